@@ -1,0 +1,203 @@
+//! An entity's declaration, parsed.
+
+use heck::ToSnakeCase;
+use proc_macro2::TokenStream;
+use syn::{
+    Attribute, Ident, ItemStruct, Token, Type, Visibility, ext::IdentExt, parse::ParseStream, parse::Parser,
+    parse_quote,
+};
+
+use crate::{
+    mistakes::Mistakes,
+    names::{self, Docs},
+    options::{Examples, Options},
+    syntax,
+};
+
+const OPTIONS: Examples = &[
+    "soft_delete",
+    "tenant",
+    "unique(first_field, second_field)",
+    "index(first_field, second_field)",
+    "check = function",
+    "hooks",
+    "internal",
+    "rest_only",
+    "name = wire_name",
+    "renamed_from = old_name",
+    "__builtin",
+];
+
+const ACCESS: Examples =
+    &["read = rule", "create = rule", "update = rule", "delete = rule", "restore = rule", "write = rule"];
+
+const FIELD_OPTIONS: Examples = &[
+    "key",
+    "default = value",
+    "len = 1..=200",
+    "range = 0..=100",
+    "pattern = \"^[a-z]+$\"",
+    "email",
+    "url",
+    "as_string",
+    "unique",
+    "ignore_case",
+    "index",
+    "label",
+    "search",
+    "references = Entity",
+    "relation = name",
+    "inverse = name",
+    "on_delete = cascade",
+    "read = rule",
+    "write = rule",
+    "set = caller.id",
+    "immutable",
+    "renamed_from = old_name",
+    "alias = old_name",
+    "backfill = value",
+];
+
+const TRANSITION: Examples = &["from = Open | Pending", "to = Closed", "access = rule", "undo = rule"];
+
+pub struct Entity {
+    pub attributes: Vec<Attribute>,
+    pub vis: Visibility,
+    pub ident: Ident,
+    pub name: String,
+    pub description: String,
+    pub options: Options,
+    pub access: Options,
+    pub fields: Vec<Field>,
+}
+
+pub struct Field {
+    pub attributes: Vec<Attribute>,
+    pub vis: Visibility,
+    pub ident: Ident,
+    pub name: String,
+    pub description: String,
+    pub ty: Type,
+    pub options: Options,
+    pub transitions: Vec<Transition>,
+}
+
+pub struct Transition {
+    pub ident: Ident,
+    pub options: Options,
+}
+
+impl Entity {
+    pub fn parse(options: TokenStream, mut item: ItemStruct, mistakes: &mut Mistakes) -> Self {
+        let options = Options::parse(options, OPTIONS, mistakes);
+        let name = match options.ident("name", mistakes) {
+            Some(name) => names::of(&name, "entity", mistakes),
+            None => {
+                let name = item.ident.unraw().to_string().to_snake_case();
+                names::check(&item.ident, "entity", &name, mistakes);
+                name
+            }
+        };
+        names::check_rename_all(&item.attrs, mistakes);
+        item.attrs.retain(|attribute| !attribute.path().is_ident("serde"));
+        Self {
+            description: Docs::require(&item.attrs, &item.ident, mistakes).description,
+            access: Options::take(&mut item.attrs, "access", ACCESS, mistakes),
+            fields: item.fields.into_iter().filter_map(|field| Field::parse(field, mistakes)).collect(),
+            attributes: item.attrs,
+            vis: item.vis,
+            ident: item.ident,
+            name,
+            options,
+        }
+    }
+
+    pub fn keys(&self) -> Vec<&Field> {
+        self.fields.iter().filter(|field| field.options.has("key")).collect()
+    }
+
+    /// Whether the server makes this field's values. The runtime decides the same from the descriptor.
+    pub fn generates(&self, field: &Field) -> bool {
+        let is_given = field.options.has("references") || field.options.has("set");
+        field.options.has("key")
+            && self.keys().len() == 1
+            && !is_given
+            && syntax::is_named(&field.ty, &["i32", "i64", "Uuid"])
+    }
+
+    pub fn table(&self) -> String {
+        if self.options.has("__builtin") { format!("onefold_{}", self.name) } else { self.name.clone() }
+    }
+
+    /// The fields that the runtime adds after the declared ones, in its order.
+    pub fn added_fields(&self) -> Vec<(&'static str, &'static str, Type)> {
+        let tenant = ("tenant_id", "The tenant that it belongs to.", parse_quote!(::onefold::Uuid));
+        let deleted = ("deleted_at", "When it went to the bin.", parse_quote!(Option<::onefold::Timestamp>));
+        let always = [
+            ("version", "Starts at 1, and grows with each change.", parse_quote!(i64)),
+            ("created_at", "When it was created.", parse_quote!(::onefold::Timestamp)),
+            ("updated_at", "When it last changed.", parse_quote!(::onefold::Timestamp)),
+        ];
+        let (tenant, deleted) =
+            (self.options.has("tenant").then_some(tenant), self.options.has("soft_delete").then_some(deleted));
+        tenant.into_iter().chain(always).chain(deleted).collect()
+    }
+
+    /// The names of all fields, declared and added.
+    pub fn field_names(&self) -> Vec<&str> {
+        let added = self.added_fields().into_iter().map(|(name, ..)| name);
+        self.fields.iter().map(|field| field.name.as_str()).chain(added).collect()
+    }
+}
+
+impl Field {
+    fn parse(mut field: syn::Field, mistakes: &mut Mistakes) -> Option<Self> {
+        let ident = field.ident?;
+        let name = names::on_wire(&field.attrs, &ident, ident.unraw().to_string(), "field", mistakes);
+        for attribute in field.attrs.extract_if(.., |attribute| attribute.path().is_ident("serde")) {
+            if names::serde_texts(std::slice::from_ref(&attribute), "rename").is_empty() {
+                mistakes.add(
+                    attribute,
+                    "an entity's field takes only `#[serde(rename = \"…\")]`; see #[field(…)] for the rest",
+                );
+            }
+        }
+        let transitions = syntax::take_attributes(&mut field.attrs, "transition", mistakes).into_iter();
+        let transitions = transitions.filter_map(|tokens| Transition::parse(tokens, mistakes)).collect();
+        Some(Self {
+            options: Options::take(&mut field.attrs, "field", FIELD_OPTIONS, mistakes),
+            description: Docs::read(&field.attrs, mistakes).description,
+            attributes: field.attrs,
+            vis: field.vis,
+            ty: field.ty,
+            ident,
+            name,
+            transitions,
+        })
+    }
+
+    pub fn is_nullable(&self) -> bool {
+        syntax::inside(&self.ty, "Option").is_some()
+    }
+
+    /// The type without its `Option`.
+    pub fn value_type(&self) -> &Type {
+        syntax::inside(&self.ty, "Option").unwrap_or(&self.ty)
+    }
+
+    /// Whether a handler's record may lack it.
+    pub fn may_be_hidden(&self) -> bool {
+        self.options.has("read") || syntax::is_named(self.value_type(), &["Secret"])
+    }
+}
+
+impl Transition {
+    fn parse(tokens: TokenStream, mistakes: &mut Mistakes) -> Option<Self> {
+        let split = |input: ParseStream<'_>| Ok((input.parse()?, input.parse::<Token![,]>()?, input.parse()?));
+        let Ok((ident, _, rest)) = split.parse2(tokens.clone()) else {
+            mistakes.add(tokens, "write `#[transition(close, from = Open | Pending, to = Closed, access = rule)]`");
+            return None;
+        };
+        Some(Self { ident, options: Options::parse(rest, TRANSITION, mistakes) })
+    }
+}

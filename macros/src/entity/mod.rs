@@ -1,0 +1,32 @@
+//! `#[entity]`: a struct becomes a descriptor, typed structs for handlers, and a SeaORM entity.
+
+mod ast;
+mod descriptor;
+mod orm;
+mod structs;
+mod valid;
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::{Fields, ItemStruct};
+
+use crate::mistakes::Mistakes;
+
+pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut mistakes = Mistakes::default();
+    let parsed = syn::parse2::<ItemStruct>(item.clone()).ok();
+    let Some(item) = parsed.filter(|item| matches!(item.fields, Fields::Named(_)) && item.generics.params.is_empty())
+    else {
+        mistakes.add(&item, "#[entity] goes on a struct with named fields and no generics");
+        return quote!(#mistakes #item);
+    };
+    let entity = ast::Entity::parse(options, item, &mut mistakes);
+    valid::check(&entity, &mut mistakes);
+    let descriptor = descriptor::expand(&entity, &mut mistakes);
+    if !mistakes.is_empty() {
+        let stub = structs::expand(&entity, &quote!(::core::unreachable!()));
+        return quote!(#mistakes #stub);
+    }
+    let (structs, orm) = (structs::expand(&entity, &descriptor), orm::expand(&entity));
+    quote!(#structs #orm)
+}

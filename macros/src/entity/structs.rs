@@ -1,0 +1,193 @@
+//! Expands to what handlers use: the record, its typed columns, and its create and patch structs.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{format_ident, quote, quote_spanned};
+use syn::{Ident, Type, ext::IdentExt, spanned::Spanned};
+
+use super::ast::{Entity, Field};
+
+pub fn expand(entity: &Entity, descriptor: &TokenStream) -> TokenStream {
+    let (record, conversions) = (record(entity), conversions(entity, descriptor));
+    let (new, patch) = (new(entity), patch(entity));
+    quote!(#record #conversions #new #patch)
+}
+
+/// The declared fields, without those that clash with an added one: that mistake has been reported.
+fn declared(entity: &Entity) -> impl Iterator<Item = &Field> {
+    let added = entity.added_fields();
+    entity.fields.iter().filter(move |field| !added.iter().any(|(name, ..)| field.ident == name))
+}
+
+fn docs(field: &Field) -> TokenStream {
+    let description =
+        if field.description.is_empty() { format!("The `{}` field.", field.name) } else { field.description.clone() };
+    quote!(#[doc = #description])
+}
+
+fn record(entity: &Entity) -> TokenStream {
+    let Entity { attributes, vis, ident, .. } = entity;
+    let fields = declared(entity).map(|field| {
+        let Field { attributes, vis, ident, ty, .. } = field;
+        let ty = if field.may_be_hidden() && !field.is_nullable() { quote!(Option<#ty>) } else { quote!(#ty) };
+        quote!(#(#attributes)* #vis #ident: #ty)
+    });
+    let added = entity.added_fields();
+    let added_fields = added.iter().map(|(name, doc, ty)| {
+        let name = Ident::new(name, Span::call_site());
+        quote!(#[doc = #doc] pub #name: #ty)
+    });
+
+    let column = |ident: &str, name: &str, ty: &Type| {
+        let (constant, doc) =
+            (format_ident!("{}", ident.to_uppercase()), format!("The `{name}` field, for filters and sorting."));
+        quote!(#[doc = #doc] pub const #constant: ::onefold::Column<Self, #ty> = ::onefold::Column::named(#name);)
+    };
+    let columns =
+        declared(entity).map(|field| column(&field.ident.unraw().to_string(), &field.name, field.value_type()));
+    let added_columns =
+        added.iter().map(|(name, _, ty)| column(name, name, crate::syntax::inside(ty, "Option").unwrap_or(ty)));
+    let mut moves: Vec<_> = entity.fields.iter().flat_map(|field| &field.transitions).map(|each| &each.ident).collect();
+    moves.sort();
+    moves.dedup();
+    let moves = moves.into_iter().map(|ident| {
+        let name = ident.unraw().to_string();
+        let doc = format!("The `{name}` transition, for `Cx::transition`.");
+        quote!(#[doc = #doc] pub const fn #ident() -> ::onefold::Transition<Self> { ::onefold::Transition::named(#name) })
+    });
+    quote! {
+        #(#attributes)*
+        #[derive(Clone, Debug, PartialEq)]
+        #vis struct #ident {
+            #(#fields,)*
+            #(#added_fields,)*
+            __hidden: ::onefold::__private::Hidden,
+        }
+
+        #[allow(dead_code)]
+        impl #ident { #(#columns)* #(#added_columns)* #(#moves)* }
+    }
+}
+
+fn conversions(entity: &Entity, descriptor: &TokenStream) -> TokenStream {
+    let Entity { ident, name, .. } = entity;
+    let added =
+        entity.added_fields().into_iter().map(|(name, ..)| (Ident::new(name, Span::call_site()), Span::call_site()));
+    let fields: Vec<_> =
+        declared(entity).map(|field| (field.ident.clone(), field.value_type().span())).chain(added).collect();
+    let reads = fields.iter().map(|(field, span)| quote_spanned!(*span=> #field: cells.take()?));
+    let writes = fields.iter().map(|(field, span)| quote_spanned!(*span=> rt::FieldType::into_value(self.#field)));
+
+    let keys = entity.keys();
+    let key_types = keys.iter().map(|key| &key.ty);
+    let parts: Vec<_> = (0..keys.len()).map(|at| format_ident!("part_{at}")).collect();
+    let (key_type, key_pattern) = match keys.len() {
+        1 => (quote!(#(#key_types)*), quote!(#(#parts)*)),
+        _ => (quote!((#(#key_types),*)), quote!((#(#parts),*))),
+    };
+    quote! {
+        const _: () = {
+            use ::onefold::__private as rt;
+
+            impl ::onefold::Entity for #ident {
+                type Key = #key_type;
+                const __NAME: &'static str = #name;
+
+                fn __descriptor() -> &'static rt::Entity {
+                    static DESCRIPTOR: ::std::sync::LazyLock<rt::Entity> = ::std::sync::LazyLock::new(|| #descriptor);
+                    &DESCRIPTOR
+                }
+                fn __key(#key_pattern: Self::Key) -> rt::Key {
+                    ::std::vec![#(rt::FieldType::into_value(#parts)),*]
+                }
+                fn __from_cells(mut cells: rt::Cells) -> Option<Self> {
+                    Some(Self { #(#reads,)* __hidden: cells.hidden() })
+                }
+                fn __into_cells(self) -> (::std::vec::Vec<rt::Value>, rt::Hidden) {
+                    (::std::vec![#(#writes),*], self.__hidden)
+                }
+            }
+
+            ::onefold::__record!(#ident);
+        };
+    }
+}
+
+fn new(entity: &Entity) -> TokenStream {
+    let Entity { vis, ident, name, .. } = entity;
+    let new = format_ident!("New{}", ident.unraw());
+    let (mut members, mut entries) = (Vec::new(), Vec::new());
+    let (mut parameters, mut initial) = (Vec::new(), Vec::new());
+    for field in declared(entity).filter(|field| !entity.generates(field) && !field.options.has("set")) {
+        let (Field { ident, name, ty, .. }, docs) = (field, docs(field));
+        let has_default = field.options.has("default");
+        members.push(if has_default { quote!(#docs pub #ident: Option<#ty>) } else { quote!(#docs pub #ident: #ty) });
+        if has_default || field.is_nullable() {
+            initial.push(quote!(#ident: None));
+            entries.push(quote_spanned!(field.value_type().span()=> data.put(#name, self.#ident)));
+        } else {
+            parameters.push(quote!(#ident: impl Into<#ty>));
+            initial.push(quote!(#ident: #ident.into()));
+            entries.push(quote_spanned!(ty.span()=> data.put(#name, Some(self.#ident))));
+        }
+    }
+    if entity.options.has("tenant") {
+        members.push(quote!(#[doc = "May be `None` where the caller has just one tenant."] pub tenant_id: Option<::onefold::Uuid>));
+        initial.push(quote!(tenant_id: None));
+        entries.push(quote!(data.put("tenant_id", self.tenant_id)));
+    }
+    let doc = format!("What `Cx::create` needs for a new `{name}`. `None` leaves a field to its default.");
+    let data = data_impl(&quote!(NewRecord), &new, ident, &entries);
+    quote! {
+        #[doc = #doc]
+        #[derive(Clone, Debug, PartialEq)]
+        #[allow(dead_code)]
+        #vis struct #new { #(#members),* }
+
+        #[allow(dead_code, clippy::too_many_arguments, clippy::new_without_default)]
+        impl #new {
+            /// Takes the required fields, in the order declared.
+            pub fn new(#(#parameters),*) -> Self {
+                Self { #(#initial),* }
+            }
+        }
+        #data
+    }
+}
+
+fn patch(entity: &Entity) -> TokenStream {
+    let Entity { vis, ident, name, .. } = entity;
+    let patch = format_ident!("{}Patch", ident.unraw());
+    let is_fixed = |field: &Field| ["key", "set", "immutable"].iter().any(|option| field.options.has(option));
+    let fields: Vec<_> = declared(entity).filter(|field| !is_fixed(field) && field.transitions.is_empty()).collect();
+    let members = fields.iter().map(|field| {
+        let (Field { ident, ty, .. }, docs) = (field, docs(field));
+        quote!(#docs pub #ident: Option<#ty>)
+    });
+    let entries = fields.iter().map(|field| {
+        let Field { ident, name, .. } = field;
+        quote_spanned!(field.value_type().span()=> data.put(#name, self.#ident))
+    });
+    let doc = format!("What `Cx::update` changes in a `{name}`. `None` keeps a field, and `Some(None)` clears it.");
+    let data = data_impl(&quote!(Patch), &patch, ident, &entries.collect::<Vec<_>>());
+    quote! {
+        #[doc = #doc]
+        #[derive(Clone, Debug, Default, PartialEq)]
+        #[allow(dead_code)]
+        #vis struct #patch { #(#members),* }
+        #data
+    }
+}
+
+fn data_impl(role: &TokenStream, data: &Ident, entity: &Ident, entries: &[TokenStream]) -> TokenStream {
+    quote! {
+        impl ::onefold::#role for #data {
+            type Entity = #entity;
+            #[allow(unused_mut)]
+            fn __data(self) -> ::onefold::__private::Data {
+                let mut data = ::onefold::__private::Data::default();
+                #(#entries;)*
+                data
+            }
+        }
+    }
+}

@@ -1,0 +1,189 @@
+//! `#[operation]`: an async function, and the shim that the registry calls it through.
+
+use proc_macro2::TokenStream;
+use quote::{quote, quote_spanned};
+use syn::{FnArg, ItemFn, LitStr, ReturnType, Signature, Type, spanned::Spanned};
+
+use crate::{
+    mistakes::Mistakes,
+    names::{self, Docs},
+    options::{Examples, Options},
+    rule::{self, Subject},
+    syntax::{self, optional},
+};
+
+const OPTIONS: Examples = &[
+    "access = role(sales)",
+    "undo = role(sales)",
+    "read_only",
+    "destructive",
+    "idempotent",
+    "outside_effects",
+    "rest_only",
+    "route = \"GET /api/v1/reports/{year}\"",
+    "title = \"Place an order\"",
+    "timeout_secs = 30",
+    "__may_destroy",
+];
+
+const SHAPE: &str = "`async fn name(cx: &Cx, input: Input) -> Result<Output>`";
+
+enum Parameter<'a> {
+    Input(&'a Type),
+    State(&'a Type),
+}
+
+pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
+    let mut mistakes = Mistakes::default();
+    let Ok(function) = syn::parse2::<ItemFn>(item.clone()) else {
+        mistakes.add(&item, format!("#[operation] goes on a function: {SHAPE}"));
+        return quote!(#mistakes #item);
+    };
+    let options = Options::parse(options, OPTIONS, &mut mistakes);
+    let ident = &function.sig.ident;
+    let name = names::of(ident, "operation", &mut mistakes);
+    let Docs { description, details } = Docs::require(&function.attrs, ident, &mut mistakes);
+    let parameters = parameters(&function.sig, &mut mistakes);
+    let output = output(&function.sig, &mut mistakes);
+    let settings = settings(&options, &name, &mut mistakes);
+    let Some(output) = output.filter(|_| mistakes.is_empty()) else { return quote!(#mistakes #function) };
+
+    // Each use of an author's type is spanned on it, so that an unmet bound is reported there.
+    let arguments = parameters.iter().map(|parameter| match parameter {
+        Parameter::Input(ty) => quote_spanned!(ty.span()=> rt::decode::<#ty>(arguments)?),
+        Parameter::State(ty) => quote_spanned!(ty.span()=> cx.state::<#ty>()?),
+    });
+    let input = parameters.iter().find_map(|parameter| match parameter {
+        Parameter::Input(ty) => Some(quote_spanned!(ty.span()=> input: rt::input_schema::<#ty>(),)),
+        Parameter::State(_) => None,
+    });
+    let states = parameters.iter().filter_map(|parameter| match parameter {
+        Parameter::State(ty) => Some(quote!((::core::any::TypeId::of::<#ty>(), stringify!(#ty)))),
+        Parameter::Input(_) => None,
+    });
+    let encode = quote_spanned!(output.span()=> rt::encode::<#output>);
+    let output = quote_spanned!(output.span()=> rt::output_schema::<#output>());
+    quote! {
+        #function
+        const _: () = {
+            use ::onefold::__private as rt;
+            #[allow(unused_variables)]
+            fn __handle<'a>(
+                cx: &'a ::onefold::Cx,
+                arguments: ::onefold::serde_json::Value,
+            ) -> rt::BoxFuture<'a, ::onefold::Result<::onefold::serde_json::Value>> {
+                ::std::boxed::Box::pin(async move { #encode(#ident(cx, #(#arguments),*).await?) })
+            }
+            fn __describe() -> rt::Operation {
+                rt::Operation {
+                    description: #description,
+                    details: #details,
+                    #settings
+                    #input
+                    output: #output,
+                    states: ::std::vec![#(#states),*],
+                    ..rt::Operation::new(#name, __handle)
+                }
+            }
+            rt::inventory::submit!(rt::Declaration::Operation(module_path!(), __describe));
+        };
+    }
+}
+
+fn parameters<'a>(signature: &'a Signature, mistakes: &mut Mistakes) -> Vec<Parameter<'a>> {
+    if signature.asyncness.is_none() {
+        mistakes.add(signature.fn_token, "an operation is async; write `async fn`");
+    }
+    if !signature.generics.params.is_empty() {
+        mistakes.add(&signature.generics, "an operation cannot be generic; name concrete types");
+    }
+    let mut types = signature.inputs.iter().map(|input| match input {
+        FnArg::Typed(typed) => (input, Some(&*typed.ty)),
+        FnArg::Receiver(_) => (input, None),
+    });
+    match types.next() {
+        Some((_, Some(Type::Reference(cx)))) if cx.mutability.is_none() && syntax::is_named(&cx.elem, &["Cx"]) => {}
+        Some((first, _)) => mistakes.add(first, format!("the first parameter must be `cx: &Cx`, as in {SHAPE}")),
+        None => mistakes.add(&signature.ident, format!("an operation takes `cx: &Cx` first, as in {SHAPE}")),
+    }
+    let mut parameters = Vec::new();
+    for (at, ty) in types.filter_map(|(at, ty)| Some((at, ty?))) {
+        match syntax::inside(ty, "State") {
+            Some(state) => parameters.push(Parameter::State(state)),
+            None if parameters.iter().any(|parameter| matches!(parameter, Parameter::Input(_))) => {
+                mistakes.add(at, "an operation takes one input; gather its arguments in an #[input] struct");
+            }
+            None if !matches!(ty, Type::Path(_) | Type::Group(_)) => {
+                mistakes.add(ty, "the input is an #[input] struct, taken by value");
+            }
+            None => parameters.push(Parameter::Input(ty)),
+        }
+    }
+    parameters
+}
+
+fn output<'a>(signature: &'a Signature, mistakes: &mut Mistakes) -> Option<&'a Type> {
+    let mend = "an operation returns `Result<T>`, or `Result<()>` for nothing";
+    match &signature.output {
+        ReturnType::Type(_, ty) if syntax::inside(ty, "Result").is_some() => return syntax::inside(ty, "Result"),
+        ReturnType::Type(_, ty) => mistakes.add(ty, mend),
+        ReturnType::Default => mistakes.add(&signature.ident, mend),
+    }
+    None
+}
+
+/// The descriptor's fields that come from the attribute.
+fn settings(options: &Options, name: &str, mistakes: &mut Mistakes) -> TokenStream {
+    options.exclude("read_only", "destructive", "an operation is one or the other", mistakes);
+    options.exclude("read_only", "undo", "there is nothing to undo", mistakes);
+    options.exclude("outside_effects", "undo", "outside effects cannot be undone", mistakes);
+    let [access, undo] = ["access", "undo"].map(|which| rule::expand(options.value(which), Subject::Caller, mistakes));
+    let effect = match ["read_only", "destructive", "__may_destroy"].map(|flag| options.has(flag)) {
+        [true, ..] => quote!(ReadOnly),
+        [_, true, _] => quote!(Destructive),
+        [.., true] => quote!(MayDestroy),
+        _ => quote!(Write),
+    };
+    let exposure = if options.has("rest_only") { quote!(RestOnly) } else { quote!(Everywhere) };
+    let title = options.text("title", mistakes).map_or_else(
+        || {
+            name.chars()
+                .enumerate()
+                .map(|(at, c)| {
+                    if at == 0 {
+                        c.to_ascii_uppercase()
+                    } else if c == '_' {
+                        ' '
+                    } else {
+                        c
+                    }
+                })
+                .collect()
+        },
+        |title| title.value(),
+    );
+    let route = options.text("route", mistakes).and_then(|text| route(&text, options.has("read_only"), mistakes));
+    let route = optional(route);
+    let timeout = options.value("timeout_secs").map(|secs| quote!(timeout: ::core::time::Duration::from_secs(#secs),));
+    let (idempotent, outside_effects) = (options.has("idempotent"), options.has("outside_effects"));
+    quote! {
+        title: #title, access: #access, undo: #undo, effect: rt::Effect::#effect, idempotent: #idempotent,
+        outside_effects: #outside_effects, exposure: rt::Exposure::#exposure, route: #route, #timeout
+    }
+}
+
+fn route(text: &LitStr, read_only: bool, mistakes: &mut Mistakes) -> Option<TokenStream> {
+    let is_segment = |segment: &str| {
+        let name = segment.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(segment);
+        !name.is_empty() && name.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_.".contains(&b))
+    };
+    let is_path = |path: &str| path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_segment));
+    match text.value().split_once(' ') {
+        Some(("GET", _)) if !read_only => mistakes.add(text, "a GET must change nothing; add `read_only`, or use POST"),
+        Some((method @ ("GET" | "POST" | "PUT" | "PATCH" | "DELETE"), path)) if is_path(path) => {
+            return Some(quote!((#method, #path)));
+        }
+        _ => mistakes.add(text, "write the route as a method and a path: \"GET /api/v1/reports/{year}\""),
+    }
+    None
+}

@@ -1,0 +1,104 @@
+CREATE TABLE onefold_meta (
+    name text COLLATE "C" NOT NULL PRIMARY KEY,
+    value text COLLATE "C" NOT NULL
+);
+
+CREATE TABLE onefold_user (
+    id uuid NOT NULL PRIMARY KEY,
+    email text COLLATE "C" NOT NULL,
+    name text COLLATE "C",
+    roles text COLLATE "C" NOT NULL,
+    disabled boolean NOT NULL,
+    version bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL
+);
+CREATE UNIQUE INDEX onefold_user_email ON onefold_user (email);
+
+CREATE TABLE onefold_tenant (
+    id uuid NOT NULL PRIMARY KEY,
+    name text COLLATE "C" NOT NULL,
+    version bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL
+);
+
+CREATE TABLE onefold_membership (
+    id uuid NOT NULL PRIMARY KEY,
+    user_id uuid NOT NULL REFERENCES onefold_user (id) DEFERRABLE INITIALLY DEFERRED,
+    role text COLLATE "C" NOT NULL,
+    tenant_id uuid NOT NULL REFERENCES onefold_tenant (id) DEFERRABLE INITIALLY DEFERRED,
+    version bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL
+);
+CREATE UNIQUE INDEX onefold_membership_tenant ON onefold_membership (tenant_id, id);
+CREATE UNIQUE INDEX onefold_membership_user ON onefold_membership (user_id, tenant_id);
+
+CREATE TABLE onefold_invitation (
+    id uuid NOT NULL PRIMARY KEY,
+    email text COLLATE "C" NOT NULL,
+    role text COLLATE "C" NOT NULL,
+    invited_by uuid NOT NULL REFERENCES onefold_user (id) DEFERRABLE INITIALLY DEFERRED,
+    expires_at timestamptz NOT NULL,
+    tenant_id uuid NOT NULL REFERENCES onefold_tenant (id) DEFERRABLE INITIALLY DEFERRED,
+    version bigint NOT NULL,
+    created_at timestamptz NOT NULL,
+    updated_at timestamptz NOT NULL
+);
+CREATE UNIQUE INDEX onefold_invitation_tenant ON onefold_invitation (tenant_id, id);
+CREATE UNIQUE INDEX onefold_invitation_email ON onefold_invitation (email, tenant_id);
+CREATE INDEX onefold_invitation_inviter ON onefold_invitation (invited_by);
+
+CREATE TABLE onefold_tokens (
+    id uuid NOT NULL PRIMARY KEY,
+    user_id uuid NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    hash bytea NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    scope text COLLATE "C" NOT NULL,
+    created_at timestamptz NOT NULL,
+    expires_at timestamptz
+);
+CREATE UNIQUE INDEX onefold_tokens_hash ON onefold_tokens (hash);
+CREATE INDEX onefold_tokens_user ON onefold_tokens (user_id);
+
+CREATE TABLE onefold_audit (
+    seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    change_id uuid NOT NULL,
+    at timestamptz NOT NULL,
+    actor_id uuid,
+    client text COLLATE "C",
+    surface text COLLATE "C" NOT NULL,
+    operation text COLLATE "C" NOT NULL,
+    irreversible boolean NOT NULL,
+    entity text COLLATE "C" NOT NULL,
+    record_key text COLLATE "C" NOT NULL,
+    tenant_id uuid,
+    version bigint NOT NULL,
+    born_at timestamptz NOT NULL,
+    binned_at timestamptz,
+    action text COLLATE "C" NOT NULL,
+    fields text COLLATE "C" NOT NULL,
+    before text COLLATE "C",
+    after text COLLATE "C",
+    handler text COLLATE "C",
+    transition text COLLATE "C",
+    derived boolean NOT NULL,
+    erased boolean NOT NULL
+);
+CREATE INDEX onefold_audit_record ON onefold_audit (entity, record_key, seq);
+CREATE INDEX onefold_audit_change ON onefold_audit (change_id);
+CREATE INDEX onefold_audit_at ON onefold_audit (at);
+
+CREATE TABLE onefold_idempotency (
+    user_id uuid NOT NULL,
+    operation text COLLATE "C" NOT NULL,
+    key text COLLATE "C" NOT NULL,
+    digest bytea NOT NULL,
+    change_id uuid NOT NULL,
+    created_at timestamptz NOT NULL,
+    answer text COLLATE "C" NOT NULL,
+    witnesses text COLLATE "C" NOT NULL,
+    PRIMARY KEY (user_id, operation, key)
+);
+CREATE INDEX onefold_idempotency_age ON onefold_idempotency (created_at);

@@ -1,0 +1,65 @@
+//! `aggregate_records`.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::arguments::{self, Names, Object};
+use crate::{Cx, Result, engine::budget, input, limits, operation, query::Cond};
+
+#[input]
+pub struct AggregateRecords {
+    entity: String,
+    /// As in list_records.
+    filter: Option<Object>,
+    /// Fields or paths through relations to one. A date takes :year, :month or :day. Leave out for one total.
+    group_by: Option<Names>,
+    /// Names with their measures, like {"revenue": "sum(unit_price * quantity)"}. Functions: count(),
+    /// count_distinct, sum, avg, min, max, over + - * of fields and numbers. Leave out to count.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    measures: Option<Object>,
+    /// Measure names or group_by keys; a leading - sorts downwards.
+    sort: Option<Names>,
+    #[field(range = 1..=limits::PAGE)]
+    limit: Option<usize>,
+}
+
+/// Count, sum, average or find extremes over all matching records, in groups or in total. Decimals are exact.
+#[operation(access = public, read_only)]
+async fn aggregate_records(cx: &Cx, input: AggregateRecords) -> Result<Object> {
+    let (view, db) = (cx.view(), cx.db());
+    let entity = view.readable_entity(&input.entity)?;
+    let measures = input
+        .measures
+        .filter(|measures| !measures.is_empty())
+        .unwrap_or_else(|| crate::object(json!({"count": "count()"})));
+    let measures: Vec<_> =
+        measures.into_iter().map(|(name, text)| (name, text.as_str().unwrap_or_default().to_owned())).collect();
+    let filter = arguments::filter(&view, entity, input.filter);
+    let cond = filter.clone().unwrap_or(Cond::FALSE).and(Cond::live(entity));
+    let aggregate =
+        view.aggregate(entity, cond, &input.group_by.unwrap_or_default(), &measures, &input.sort.unwrap_or_default());
+    crate::Error::together([filter.as_ref().err(), aggregate.as_ref().err()])?;
+    let aggregate = aggregate?;
+
+    // Without a limit of the caller's, one more row than can be shown says whether there are more.
+    let rows = db.query(db.build(&aggregate.statement(db.dialect(), input.limit.unwrap_or(limits::PAGE + 1)))).await?;
+    let mut groups = rows
+        .iter()
+        .take(limits::PAGE)
+        .map(|row| aggregate.decode(row).map(crate::object))
+        .collect::<Result<Vec<_>>>()?;
+    if cx.is_tool_call() {
+        budget::fit_page(&mut groups, budget::fit_item);
+    }
+    let (shown, mut result) = (groups.len(), crate::object(json!({"groups": groups})));
+    if shown < rows.len() {
+        result.insert("truncated".into(), true.into());
+    }
+    if cx.is_tool_call() && (shown == 0 || shown < rows.len()) {
+        let cut = format!("Only the first {shown} groups fit. Sort by what matters, or narrow the filter.");
+        result
+            .insert("_note".into(), if shown == 0 { format!("No {} records match.", entity.name) } else { cut }.into());
+    }
+    Ok(result)
+}

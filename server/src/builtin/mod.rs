@@ -1,0 +1,13 @@
+//! The built-in operations, declared with the same macro as an application's.
+//!
+//! Their doc comments are what a model reads in every conversation, so each word counts against a budget.
+
+mod aggregate;
+mod arguments;
+mod batch;
+mod catalog;
+mod describe;
+mod guides;
+mod history;
+mod reads;
+mod writes;

@@ -1,0 +1,105 @@
+//! The command line.
+
+mod accounts;
+mod database;
+mod serve;
+mod settings;
+
+use std::{io::Write, path::PathBuf, process::ExitCode};
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use settings::Settings;
+
+use crate::{App, Result, contract::generate};
+
+#[derive(Parser)]
+#[command(about = "Serves this application's records and operations over REST and MCP")]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten, next_help_heading = "Settings")]
+    settings: Settings,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Migrate the database, and serve
+    Serve {
+        /// Add sample records, once, and show the whole API on the docs page
+        #[arg(long)]
+        demo: bool,
+    },
+    /// Load CSV files: all of their rows, or none
+    Import {
+        #[arg(required_unless_present = "dir", requires = "file")]
+        entity: Option<String>,
+        file: Option<PathBuf>,
+        /// Load every file in this folder that is named after an entity
+        #[arg(long, conflicts_with = "entity")]
+        dir: Option<PathBuf>,
+    },
+    /// Manage users
+    #[command(subcommand)]
+    User(accounts::UserCommand),
+    /// Manage personal tokens
+    #[command(subcommand)]
+    Token(accounts::TokenCommand),
+    /// Apply the migrations that the database lacks
+    Migrate {
+        /// Only list the migrations, and which are applied
+        #[arg(long)]
+        status: bool,
+        /// Only print the SQL that would run
+        #[arg(long, visible_alias = "dry-run", conflicts_with = "status")]
+        preview: bool,
+    },
+    /// Write a consistent copy of the SQLite database, which may be in use
+    Backup { file: PathBuf },
+    /// Write the contract and the next migration from the declarations
+    Gen(generate::Options),
+}
+
+/// Writes a line of a command's output. A reader that has left, as `head` does, is no error.
+fn say(line: impl std::fmt::Display) {
+    drop(writeln!(std::io::stdout(), "{line}"));
+}
+
+pub fn run(app: App) -> ExitCode {
+    let matches = Arguments::command().name(app.declared.name).version(app.declared.version).get_matches();
+    let Arguments { command, settings } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let outcome = settings.start_logging(matches!(command, Command::Serve { .. })).and_then(|()| {
+        settings.check()?;
+        tokio::runtime::Runtime::new()?.block_on(dispatch(app, command, &settings))
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The operator may see the private half.
+        Err(error) => {
+            match (error.code(), error.cause()) {
+                (crate::Code::Internal, Some(cause)) => eprintln!("error: {cause}"),
+                (_, cause) => {
+                    eprintln!("error: {error}{}", cause.map(|cause| format!(" ({cause})")).unwrap_or_default())
+                }
+            }
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()> {
+    let instance = match &command {
+        Command::Gen(options) => return generate::run(&app, options).map(say),
+        Command::Migrate { status, preview } => return database::migrate(&app, settings, *status, *preview).await,
+        Command::Backup { file } => return database::back_up(settings, file).await,
+        _ => database::open(&app, settings).await?,
+    };
+    let outcome = match command {
+        Command::Serve { demo } => serve::serve(app, &instance, settings, demo).await,
+        Command::Import { entity, file, dir } => database::import(&instance.engine, entity.zip(file), dir).await,
+        Command::User(command) => accounts::user(&instance.engine, command).await,
+        Command::Token(command) => accounts::token(&instance.engine, command).await,
+        Command::Gen(_) | Command::Migrate { .. } | Command::Backup { .. } => Ok(()),
+    };
+    instance.engine.store.close().await;
+    outcome
+}

@@ -1,0 +1,133 @@
+//! The settings, each a flag and a variable. A value's name in an error is that of its variable.
+
+use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
+
+use tracing_subscriber::EnvFilter;
+use url::Url;
+
+use crate::{Error, Result, http::Serving, instance::open_store, store::Store};
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// The folder for the SQLite database and its backups
+    #[arg(long, global = true, env = "ONEFOLD_DATA_DIR", value_name = "ONEFOLD_DATA_DIR", default_value = "./data")]
+    data_dir: PathBuf,
+    /// A postgres:// or sqlite:// URL [default: SQLite in the data folder]
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_DATABASE_URL",
+        value_name = "ONEFOLD_DATABASE_URL",
+        hide_env_values = true
+    )]
+    database_url: Option<String>,
+    /// The address and port to listen on
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_LISTEN",
+        value_name = "ONEFOLD_LISTEN",
+        default_value = "127.0.0.1:8080"
+    )]
+    pub listen: String,
+    /// The URL at which callers reach the server [default: from the listen address]
+    #[arg(long, global = true, env = "ONEFOLD_PUBLIC_URL", value_name = "ONEFOLD_PUBLIC_URL", value_parser = origin)]
+    public_url: Option<Url>,
+    /// A static bearer token that acts as the admin; 32 characters or more
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_ADMIN_TOKEN",
+        value_name = "ONEFOLD_ADMIN_TOKEN",
+        hide_env_values = true
+    )]
+    pub admin_token: Option<String>,
+    /// The email of the admin that a first start makes
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_ADMIN_EMAIL",
+        value_name = "ONEFOLD_ADMIN_EMAIL",
+        default_value = "admin@localhost"
+    )]
+    pub admin_email: String,
+    /// Further origins whose pages may call, joined by commas
+    #[arg(long, global = true, env = "ONEFOLD_ALLOWED_ORIGINS", value_name = "ONEFOLD_ALLOWED_ORIGINS", value_delimiter = ',', value_parser = origin)]
+    allowed_origins: Vec<Url>,
+    /// Give the whole OpenAPI document to callers who are not signed in
+    #[arg(long, global = true, env = "ONEFOLD_PUBLIC_DOCS", value_name = "ONEFOLD_PUBLIC_DOCS", value_parser = clap::builder::BoolishValueParser::new())]
+    public_docs: bool,
+    /// The time limit for one statement, in milliseconds
+    #[arg(long, global = true, env = "ONEFOLD_STATEMENT_TIMEOUT_MS", value_name = "ONEFOLD_STATEMENT_TIMEOUT_MS", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=3_600_000))]
+    statement_timeout_ms: u32,
+    /// What to log: error, warn, info, debug or trace [default: info for serve, otherwise warn]
+    #[arg(long, global = true, env = "ONEFOLD_LOG", value_name = "ONEFOLD_LOG")]
+    log: Option<tracing::Level>,
+}
+
+fn origin(text: &str) -> Result<Url, &'static str> {
+    let is_origin = |url: &Url| {
+        matches!(url.scheme(), "http" | "https") && url.as_str() == format!("{}/", url.origin().ascii_serialization())
+    };
+    Url::parse(text.trim()).ok().filter(is_origin).ok_or("it must be like https://example.com, with no path")
+}
+
+impl Settings {
+    /// What clap cannot check without printing a secret.
+    pub fn check(&self) -> Result<()> {
+        match self
+            .admin_token
+            .as_deref()
+            .filter(|token| token.len() < 32 || !token.bytes().all(|b| b.is_ascii_graphic()))
+        {
+            Some(_) => {
+                Err(Error::invalid("ONEFOLD_ADMIN_TOKEN must have 32 characters or more, all ASCII and none a space."))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Lines for a person at a terminal, and JSON otherwise.
+    pub fn start_logging(&self, serving: bool) -> Result<()> {
+        let level = self.log.unwrap_or(if serving { tracing::Level::INFO } else { tracing::Level::WARN });
+        // These libraries log whole requests and statements, which may hold secrets.
+        let logger = tracing_subscriber::fmt()
+            .with_env_filter(EnvFilter::new(format!("{level},rmcp=off,sqlx=off,sea_orm=off")))
+            .with_writer(std::io::stderr);
+        if std::io::stderr().is_terminal() {
+            logger.with_target(false).try_init()
+        } else {
+            logger.json().flatten_event(true).with_span_list(false).try_init()
+        }
+        .map_err(Error::internal)
+    }
+
+    pub async fn open_store(&self) -> Result<Store> {
+        let url = match self.database_url.clone().filter(|url| !url.is_empty()) {
+            Some(url) => url,
+            None => {
+                let mut folder = std::fs::DirBuilder::new();
+                #[cfg(unix)]
+                std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+                let failed = |error| {
+                    Error::invalid(format!("ONEFOLD_DATA_DIR: {} cannot be created: {error}.", self.data_dir.display()))
+                };
+                folder.recursive(true).create(&self.data_dir).map_err(failed)?;
+                format!("sqlite://{}", self.data_dir.join("onefold.db").display())
+            }
+        };
+        open_store(&url, Duration::from_millis(self.statement_timeout_ms.into())).await
+    }
+
+    pub fn serving(&self, mut address: SocketAddr, demo: bool) -> Result<Serving> {
+        if address.ip().is_unspecified() {
+            address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
+        }
+        Ok(Serving {
+            public_url: self.public_url.clone().map_or_else(|| format!("http://{address}").parse(), Ok)?,
+            admin_token: self.admin_token.clone(),
+            allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
+            public_docs: self.public_docs || demo,
+        })
+    }
+}

@@ -1,0 +1,125 @@
+//! Creates a record.
+
+use serde_json::{Map, Value as Json};
+use uuid::Uuid;
+
+use super::{Cx, hooks::check_together};
+use crate::{
+    Result,
+    error::Faults,
+    query::{Authority, Change},
+    registry::{Action, Entity, Field, Record, Source},
+    value::{Kind, Value},
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Creation {
+    Fresh,
+    /// The record has a history elsewhere: it may be in any state, and the job checks its references at the end.
+    Imported,
+}
+
+impl Cx {
+    /// Gives the whole stored record.
+    pub(crate) async fn create_record(
+        &self,
+        entity: &'static Entity,
+        data: &Map<String, Json>,
+        creation: Creation,
+    ) -> Result<Record> {
+        let view = self.view();
+        view.need_scope(Action::Create)?;
+        let refusal = || view.refusal(format!("You may not create this {}.", entity.name));
+        if !view.may(entity, Action::Create) {
+            return Err(refusal());
+        }
+
+        let mut faults = Faults::default();
+        let mut record = Record::empty(entity);
+        let mut chosen = Vec::new();
+        for (field, value) in self.read_data(entity, data, None, &mut faults) {
+            let usual = self.usual_value(entity, field).filter(|usual| *usual == value);
+            match self.objection(entity, field, creation).filter(|_| usual.is_none()) {
+                Some(objection) => faults.add(field.name, objection),
+                None if usual.is_some() && !view.mask(entity, field).is(false) => record.set(field, value),
+                None => {
+                    record.set(field, value);
+                    chosen.push(field);
+                }
+            }
+        }
+        for field in entity.fields.iter().filter(|field| !data.keys().any(|name| field.answers_to(name))) {
+            match self.usual_value(entity, field) {
+                Some(value) => record.set(field, value),
+                None if field.source != Source::Given || (entity.requires(field) && !view.may_write(entity, field)) => {
+                    return Err(refusal());
+                }
+                None if entity.tenant == Some(field.index) => {
+                    faults.add(
+                        field.name,
+                        "Is required, unless you belong to just one tenant. list_tenants shows yours.",
+                    );
+                }
+                None => faults.add(field.name, "Is required."),
+            }
+        }
+        faults.finish()?;
+
+        if !self.holds(&view.rows(entity, Action::Create, Change::Actual { old: None, new: &record }), &record).await? {
+            return Err(refusal());
+        }
+        self.check_writable(&chosen, None, &record).await?;
+        let given = record.clone();
+        if creation == Creation::Fresh {
+            self.check_references(None, &record).await?;
+        }
+        self.before_write(Action::Create, None, Some(&mut record)).await?;
+        self.system().check_references(Some(&given), &record).await?;
+        check_together(&record)?;
+        self.insert_or_explain(&mut record).await?;
+        self.note(Action::Create, None, Some(&record), None);
+        self.after_write(Action::Create, None, Some(&mut record)).await?;
+        Ok(record)
+    }
+
+    /// What a field gets when the caller does not give it, or `None` where they must.
+    fn usual_value(&self, entity: &Entity, field: &Field) -> Option<Value> {
+        let caller = self.caller();
+        let value = match field.source {
+            Source::CallerId => caller.map(|caller| Value::Uuid(caller.id)),
+            Source::CallerEmail => caller.map(|caller| Value::Text(caller.email.clone())),
+            Source::Runtime if field.nullable => None,
+            Source::Runtime if matches!(field.kind, Kind::Timestamp) => Some(Value::Timestamp(self.now())),
+            Source::Runtime => Some(Value::Int(1)),
+            Source::Given if entity.generated_key().is_some_and(|key| key.index == field.index) => {
+                Some(if field.kind.is_integer() { Value::Null } else { Value::Uuid(Uuid::now_v7()) })
+            }
+            Source::Given if entity.tenant == Some(field.index) => match (self.view().authority, caller) {
+                (Authority::Elevated(Some(reach)), _) if reach.len() == 1 => reach.first().copied(),
+                (_, Some(caller)) if caller.memberships.len() == 1 => caller.memberships.first().map(|(id, _)| *id),
+                _ => None,
+            }
+            .map(Value::Uuid),
+            Source::Given => field.default.and_then(|default| field.kind.parse(&default()).ok()),
+        };
+        value.or(field.nullable.then_some(Value::Null))
+    }
+
+    /// Why the caller cannot choose this field's value, if they cannot.
+    fn objection(&self, entity: &Entity, field: &Field, creation: Creation) -> Option<String> {
+        let view = self.view();
+        let brings_history = creation == Creation::Imported && view.is_admin();
+        if entity.generated_key().is_some_and(|key| key.index == field.index) {
+            // A chosen key could probe for hidden records, or use up the sequence.
+            let may_choose = brings_history || (entity.tenant.is_none() && (view.is_admin() || !view.under_rules()));
+            (!may_choose).then(|| "Is made by the server; leave it out.".into())
+        } else if field.source != Source::Given && !brings_history {
+            Some("Is set from the signed-in user; leave it out.".into())
+        } else if !field.transitions.is_empty() && !brings_history {
+            let first = field.default.map(|default| default()).unwrap_or_default();
+            Some(format!("Starts as {first}; move it on with a transition afterwards."))
+        } else {
+            None
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! The context of one call: its caller, its transaction, and what it has done so far.
+
+use std::{
+    any::TypeId,
+    collections::HashMap,
+    ops::Deref,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use futures_util::future::BoxFuture;
+use sea_orm::DatabaseTransaction;
+use uuid::Uuid;
+
+use super::{Engine, Visitor, journal::Entry};
+use crate::{
+    Caller, Error, Result, Timestamp,
+    query::{Authority, View},
+    registry::{Exposure, Operation, Record},
+    store::Session,
+};
+
+/// What a handler or a hook works through. All its reads and writes share one transaction, and obey the caller's
+/// rules unless it is [elevated](Cx::elevated).
+pub struct Cx {
+    pub(super) call: Arc<Call>,
+    authority: Authority,
+    depth: Exposure,
+    /// The tenants that elevation reaches; `None` for all.
+    reach: Option<Arc<[Uuid]>>,
+    pub(super) origin: Origin,
+}
+
+/// Why a write is being made, which decides who may undo it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    /// The application's operation whose handler is running.
+    pub operation: Option<&'static str>,
+    pub transition: Option<&'static str>,
+    /// It follows from another write, by a cascade or a hook.
+    pub derived: bool,
+    pub hooks_entered: u8,
+}
+
+pub(super) struct Call {
+    pub engine: Engine,
+    pub visitor: Visitor,
+    pub operation: &'static str,
+    pub db: Session,
+    pub writes: bool,
+    pub now: Timestamp,
+    pub change_id: Uuid,
+    pub dry_run: bool,
+    pub confirmed: bool,
+    pub ledger: Mutex<Ledger>,
+}
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    /// The writes whose audit entries are not yet stored.
+    pub entries: Vec<Entry>,
+    /// Records that a write returned without changing them.
+    pub unchanged: Vec<Record>,
+    /// The number of statements that have changed something.
+    pub mutations: u64,
+    /// A write failed half way, so the transaction must not commit even if the handler goes on.
+    pub doomed: Option<Error>,
+    pub needs_confirmation: bool,
+    pub irreversible: bool,
+    /// For each table, the highest key that was given rather than generated, until its sequence is told.
+    pub given_keys: HashMap<&'static str, (&'static str, i64)>,
+    pub after_commit: Vec<BoxFuture<'static, Result<()>>>,
+}
+
+/// A value that the application gave to [`App::state`](crate::App::state). An operation gets it by taking a
+/// parameter of this type.
+pub struct State<T>(Arc<T>);
+
+impl<T> Clone for State<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for State<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl Cx {
+    /// The signed-in user, or `None` in a `public` call without one.
+    pub fn caller(&self) -> Option<&Caller> {
+        self.call.visitor.caller.as_deref()
+    }
+
+    /// The signed-in user, or the error that asks the caller to sign in.
+    pub fn user(&self) -> Result<&Caller> {
+        self.caller().ok_or_else(crate::query::sign_in)
+    }
+
+    /// The time of this call. It is the same throughout, and is what the audit records.
+    pub fn now(&self) -> Timestamp {
+        self.call.now
+    }
+
+    /// A context that passes every rule, `never` included, and sees hidden fields and secrets.
+    ///
+    /// Validation, state machines and the credential's scope still hold, and the audit names the real caller. It
+    /// reaches only the tenants in which the caller passes the operation's `access` rule. What is read through it
+    /// is not filtered, so take care over what the handler returns.
+    pub fn elevated(&self) -> Cx {
+        Cx { authority: Authority::Elevated(self.reach.clone()), ..self.copy() }
+    }
+
+    /// The value of this type that was given to [`App::state`](crate::App::state).
+    pub fn state<T: Send + Sync + 'static>(&self) -> Result<State<T>> {
+        let state = self.call.engine.states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok());
+        state
+            .map(State)
+            .ok_or_else(|| Error::internal(format!("`App::state` was given no {}", std::any::type_name::<T>())))
+    }
+
+    /// Runs `effect` once the transaction has committed, and never in a dry run or an attempt that is rolled back.
+    ///
+    /// Outside effects, such as mail, belong here, because a handler may run more than once. The caller's answer
+    /// waits for the effect. If it fails the failure is logged, and the call still succeeds. An effect is lost if
+    /// the process dies just after the commit.
+    pub fn after_commit(&self, effect: impl Future<Output = Result<()>> + Send + 'static) {
+        self.ledger().after_commit.push(Box::pin(effect));
+    }
+
+    /// The call's SeaORM transaction, for what the typed methods cannot say.
+    ///
+    /// **Nothing that goes through it is checked or recorded**: no rule, tenant, scope, soft delete, validation,
+    /// hook, version or audit entry. Its writes roll back with the call, but show in no dry run and cannot be undone.
+    pub fn transaction(&self) -> Result<&DatabaseTransaction> {
+        self.call.db.transaction()
+    }
+}
+
+impl Cx {
+    pub(super) fn root(call: Call) -> Self {
+        let view = call.visitor.view(call.engine.registry);
+        let reach =
+            (!view.is_admin()).then(|| view.caller.iter().flat_map(|c| &c.memberships).map(|(id, _)| *id).collect());
+        let depth = view.depth;
+        Self { call: Arc::new(call), authority: Authority::Caller, depth, reach, origin: Origin::default() }
+    }
+
+    fn copy(&self) -> Cx {
+        Cx { call: self.call.clone(), authority: self.authority.clone(), reach: self.reach.clone(), ..*self }
+    }
+
+    /// The context that an operation's handler gets.
+    pub(crate) fn for_handler(&self, operation: &'static Operation) -> Cx {
+        self.ledger().irreversible |= operation.outside_effects;
+        if operation.builtin {
+            return self.copy();
+        }
+        let origin = Origin { operation: Some(operation.name), ..self.origin };
+        Cx { reach: self.view().tenants_passing(&operation.access), origin, ..self.in_code() }
+    }
+
+    /// For the application's own code, which can name internal entities.
+    pub(crate) fn in_code(&self) -> Cx {
+        Cx { depth: Exposure::Internal, ..self.copy() }
+    }
+
+    pub(super) fn with_origin(&self, origin: Origin) -> Cx {
+        Cx { origin, ..self.copy() }
+    }
+
+    /// For a hook, which behaves the same whoever's authority made the write.
+    pub(super) fn for_hook(&self) -> Cx {
+        let origin =
+            Origin { derived: true, transition: None, hooks_entered: self.origin.hooks_entered + 1, ..self.origin };
+        Cx { authority: Authority::Caller, origin, ..self.in_code() }
+    }
+
+    pub(crate) fn system(&self) -> Cx {
+        Cx { authority: Authority::System, ..self.in_code() }
+    }
+
+    pub(crate) fn view(&self) -> View<'_> {
+        View {
+            registry: self.call.engine.registry,
+            caller: self.caller(),
+            authority: &self.authority,
+            depth: self.depth,
+        }
+    }
+
+    /// What the caller sees, whatever this context's authority.
+    pub(crate) fn callers_view(&self) -> View<'_> {
+        self.call.visitor.view(self.call.engine.registry)
+    }
+
+    pub(crate) fn db(&self) -> &Session {
+        &self.call.db
+    }
+
+    /// Whether a model reads the result.
+    pub(crate) fn is_tool_call(&self) -> bool {
+        self.call.visitor.surface.is_tool()
+    }
+
+    pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.call.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Makes the call commit only with `confirm`. Say it before the first write.
+    pub(crate) fn require_confirmation(&self) {
+        self.ledger().needs_confirmation = true;
+    }
+
+    pub(super) fn lacks_confirmation(&self) -> bool {
+        self.ledger().needs_confirmation && !self.call.confirmed
+    }
+
+    /// Whether the transaction is going to be rolled back whatever happens.
+    pub(super) fn is_rehearsal(&self) -> bool {
+        self.call.dry_run || self.lacks_confirmation()
+    }
+}

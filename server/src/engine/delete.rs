@@ -1,0 +1,233 @@
+//! Deletes records, with what their references say must follow.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::atomic::{AtomicI64, Ordering},
+};
+
+use chrono::DateTime;
+use sea_orm::sea_query::LockType;
+
+use super::{Cx, cx::Origin, preview::enumerate};
+use crate::{
+    Error, Result,
+    query::{Change, Cond, Select},
+    registry::{Action, Hop, OnDelete, Record},
+    value::Value,
+};
+
+/// Records that one delete may take with it.
+const MOST_RECORDS: usize = 100_000;
+/// Keys in one statement.
+const BATCH: usize = 1_000;
+
+struct Doomed {
+    record: Record,
+    /// Whether its row goes, rather than to the bin. Whatever cascades from a row that goes must go too.
+    for_good: bool,
+    derived: bool,
+}
+
+/// Everything that a delete touches, with parents before their children.
+#[derive(Default)]
+struct Plan {
+    doomed: Vec<Doomed>,
+    places: HashMap<(&'static str, String), usize>,
+    /// The references that restrict, and those that are set to null, each with the records that hold it.
+    restricting: Vec<(Hop, Cond)>,
+    clearing: Vec<(Hop, Cond)>,
+}
+
+impl Plan {
+    /// Gives whether there is anything new to follow from the record.
+    fn add(&mut self, record: Record, for_good: bool, derived: bool) -> bool {
+        let place = *self.places.entry(record.identity()).or_insert(self.doomed.len());
+        match self.doomed.get_mut(place) {
+            Some(known) => for_good && !std::mem::replace(&mut known.for_good, true),
+            None => {
+                self.doomed.push(Doomed { record, for_good, derived });
+                true
+            }
+        }
+    }
+}
+
+/// A time that no other delete in this process has. A restore brings back the children that share their parent's.
+pub(super) fn bin_time(cx: &Cx) -> Value {
+    static LAST: AtomicI64 = AtomicI64::new(0);
+    let now = cx.now().timestamp_micros();
+    let last =
+        LAST.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |last| Some(now.max(last + 1))).unwrap_or_default();
+    Value::Timestamp(DateTime::from_timestamp_micros(now.max(last + 1)).unwrap_or(cx.now()))
+}
+
+impl Cx {
+    pub(super) fn refusal(&self, action: Action, record: &Record) -> Error {
+        self.view().refusal(format!("You may not {} {}.", action.name(), record.title()))
+    }
+
+    pub(super) async fn authorize(&self, action: Action, record: &Record) -> Result<()> {
+        let view = self.view();
+        view.need_scope(action)?;
+        if self.holds(&view.rows(record.entity, action, Change::Still), record).await? {
+            Ok(())
+        } else {
+            Err(self.refusal(action, record))
+        }
+    }
+
+    /// Takes whole locked records of one entity. Gives how many records went, of those that the caller could see.
+    pub(crate) async fn delete_records(&self, records: Vec<Record>, purge: bool) -> Result<usize> {
+        if purge && !self.view().is_admin() {
+            return Err(self.view().refusal("Only an admin may purge.".into()));
+        }
+        for record in &records {
+            self.authorize(Action::Delete, record).await?;
+        }
+        let plan = self.plan_delete(records, purge).await?;
+        let derived = self.system().with_origin(Origin { derived: true, ..self.origin });
+        for (hop, referrers) in &plan.restricting {
+            let doomed = plan.doomed.iter().filter(|doomed| doomed.record.entity.name == hop.target.name).count();
+            let found =
+                self.fetch(&Select::whole(hop.target, referrers.clone()).in_key_order().limit(doomed + 1)).await?;
+            if found.iter().any(|record| !plan.places.contains_key(&record.identity())) {
+                return Err(self.still_referred_to(*hop, referrers).await?);
+            }
+        }
+
+        let mut sights = Vec::new();
+        for Doomed { record, .. } in &plan.doomed {
+            sights.push(self.sight(&self.callers_view(), record).await?);
+            if !record.is_deleted() {
+                self.before_write(Action::Delete, Some(record), None).await?;
+            }
+        }
+        for (hop, referrers) in &plan.clearing {
+            let found = self.fetch(&Select::whole(hop.target, referrers.clone()).locked(LockType::NoKeyUpdate)).await?;
+            for old in found {
+                let place = plan.places.get(&old.identity());
+                if place.is_none() {
+                    let mut new = old.clone();
+                    new.set(hop.there, Value::Null);
+                    derived.store_update(&old, new, false).await?;
+                }
+            }
+        }
+
+        let (time, seen) = (bin_time(self), sights.iter().flatten().count());
+        // Children first, so that an undo, which runs backwards, brings parents back first.
+        for (doomed, seen) in plan.doomed.iter().zip(sights).rev() {
+            let (cx, record) = (if doomed.derived { &derived } else { self }, &doomed.record);
+            if purge {
+                cx.delete_row(record).await?;
+                cx.note_purge(record, seen).await?;
+            } else {
+                cx.take_away(record, (!doomed.for_good).then(|| time.clone()), seen).await?;
+            }
+        }
+        for Doomed { record, .. } in plan.doomed.iter().rev() {
+            if !record.is_deleted() {
+                self.after_write(Action::Delete, Some(record), None).await?;
+            }
+        }
+        Ok(seen)
+    }
+
+    /// Purges what the audit still holds of a record whose row is gone. Gives `false` where that is not the case.
+    pub(crate) async fn purge_history(
+        &self,
+        entity: &'static crate::registry::Entity,
+        key: &crate::registry::Key,
+    ) -> Result<bool> {
+        if !self.view().is_admin() || !self.fetch(&Select::keys(entity, Cond::key(entity, key))).await?.is_empty() {
+            return Ok(false);
+        }
+        let mut record = Record::empty(entity);
+        entity.key_fields().zip(key).for_each(|(field, value)| record.set(field, value.clone()));
+        record.set(entity.created_at(), Value::Timestamp(self.now()));
+        let remembered = "SELECT 1 FROM onefold_audit WHERE entity = $1 AND record_key = $2 AND NOT erased LIMIT 1";
+        if self
+            .db()
+            .fetch(remembered, vec![entity.lineage.into(), super::journal::key_text(entity, key).into()])
+            .await?
+            .is_empty()
+        {
+            return Ok(false);
+        }
+        self.note_purge(&record, Some(record.clone())).await.map(|()| true)
+    }
+
+    /// Moves one record to the bin at `time`, or without a time removes its row.
+    pub(super) async fn take_away(&self, old: &Record, time: Option<Value>, seen: Option<Record>) -> Result<()> {
+        let mut binned = None;
+        match old.entity.deleted_at().zip(time) {
+            Some((field, time)) => {
+                let new = binned.insert(old.clone());
+                new.set(field, time);
+                self.update_row(old, new).await?;
+            }
+            None => self.delete_row(old).await?,
+        }
+        self.note(Action::Delete, Some(old), binned.as_ref(), seen);
+        Ok(())
+    }
+
+    async fn plan_delete(&self, records: Vec<Record>, purge: bool) -> Result<Plan> {
+        let mut plan = Plan::default();
+        let mut generations = VecDeque::from([(records, purge, false)]);
+        while let Some((records, inherited, derived)) = generations.pop_front() {
+            let Some(entity) = records.first().map(|record| record.entity) else { continue };
+            let for_good = inherited || !entity.soft_delete;
+            let keys = records
+                .into_iter()
+                .filter_map(|record| Some(record.key()).filter(|_| plan.add(record, for_good, derived)));
+            let keys: Vec<Value> = keys.flatten().collect();
+            if plan.doomed.len() > MOST_RECORDS {
+                return Err(Error::invalid(format!(
+                    "This would delete more than {MOST_RECORDS} records. Delete the related ones first, in parts."
+                )));
+            }
+            let referrers = self.view().registry.referrers(entity);
+            let lookups: Vec<_> =
+                referrers.flat_map(|each| keys.chunks(BATCH).map(move |batch| (each, batch))).collect();
+            for ((hop, on_delete), batch) in lookups {
+                // A record in the bin may go on referring to another in the bin, but not to a row that is gone.
+                let referrers = Cond::one_of(hop.there, batch.to_vec()).and(if for_good {
+                    Cond::TRUE
+                } else {
+                    Cond::live(hop.target)
+                });
+                match on_delete {
+                    OnDelete::Restrict => plan.restricting.push((hop, referrers)),
+                    OnDelete::SetNull => plan.clearing.push((hop, referrers)),
+                    OnDelete::Cascade => {
+                        let children =
+                            Select::whole(hop.target, referrers).locked(LockType::Update).limit(MOST_RECORDS + 1);
+                        generations.push_back((self.fetch(&children).await?, for_good, true));
+                    }
+                }
+            }
+        }
+        Ok(plan)
+    }
+
+    /// Names the records that stand in the way, as far as the caller may see them.
+    pub(super) async fn still_referred_to(&self, hop: Hop, referrers: &Cond) -> Result<Error> {
+        let view = self.callers_view();
+        let Some(step) = view.step(hop) else { return Ok(Error::conflict("Other records still refer to it.")) };
+        let visible =
+            self.fetch(&Select::whole(hop.target, referrers.clone().and(step.far)).in_key_order().limit(100)).await?;
+        let names =
+            visible.iter().map(|record| record.title() + if record.is_deleted() { " (in the bin)" } else { "" });
+        Ok(Error::conflict(match visible.len() {
+            0 => "Other records still refer to it.".to_owned(),
+            found => format!(
+                "Records still refer to this {} by {}: {}{}. Change or delete them first.",
+                hop.source.name,
+                hop.there.name,
+                enumerate(names.collect()),
+                if found == 100 { " at least" } else { "" }
+            ),
+        }))
+    }
+}

@@ -1,0 +1,98 @@
+//! Attaches related records, with one statement for each relation however many records there are.
+
+use std::collections::{BTreeMap, HashMap};
+
+use futures_util::future::BoxFuture;
+use serde_json::{Map, Value as Json};
+
+use super::Cx;
+use crate::{
+    Error, Result, limits,
+    query::{Cond, Select, Selection, Step},
+    registry::Record,
+};
+
+/// A record as it is shown, with the number of related records inside it.
+type Shown = (Map<String, Json>, usize);
+
+fn too_many() -> Error {
+    let message =
+        format!("Brings in more than {} related records. Lower the limit, or expand less.", limits::EXPANDED_RECORDS);
+    Error::field("expand", message)
+}
+
+impl Cx {
+    pub(super) async fn expand(&self, selection: &Selection, records: &[Record]) -> Result<Vec<Map<String, Json>>> {
+        Ok(self.shown(selection, records).await?.into_iter().map(|(members, _)| members).collect())
+    }
+
+    fn shown<'a>(&'a self, selection: &'a Selection, records: &'a [Record]) -> BoxFuture<'a, Result<Vec<Shown>>> {
+        Box::pin(async move {
+            let mut shown: Vec<Shown> =
+                records.iter().map(|record| (record.json_of(|field| selection.shows(field)), 0)).collect();
+            let mut total = 0;
+            for (step, beyond) in &selection.related {
+                let hop = step.hop;
+                let related = self.related(step, beyond, records).await?;
+                for (record, (members, inside)) in records.iter().zip(&mut shown) {
+                    // Where the reference is hidden, so is the relation.
+                    let Some(value) = record.cell(hop.here) else { continue };
+                    let found = related
+                        .get(&hop.here.kind.to_text(value))
+                        .filter(|_| !value.is_null())
+                        .map_or(&[][..], Vec::as_slice);
+                    let kept = &found[..found.len().min(limits::EXPANDED_PER_RECORD)];
+                    let weight: usize = kept.iter().map(|(_, inside)| 1 + inside).sum();
+                    (*inside, total) = (*inside + weight, total + weight);
+                    if total > limits::EXPANDED_RECORDS {
+                        return Err(too_many());
+                    }
+                    let mut kept = kept.iter().map(|(members, _)| Json::Object(members.clone()));
+                    members.insert(
+                        hop.name.into(),
+                        if hop.many { kept.collect() } else { kept.next().unwrap_or_default() },
+                    );
+                    if found.len() > limits::EXPANDED_PER_RECORD
+                        && let Json::Array(names) = members.entry("_more").or_insert(Json::Array(Vec::new()))
+                    {
+                        names.push(hop.name.into());
+                    }
+                }
+            }
+            Ok(shown)
+        })
+    }
+
+    /// The records beyond one step, by the value that ties them to the near end.
+    async fn related(
+        &self,
+        step: &Step,
+        beyond: &Selection,
+        records: &[Record],
+    ) -> Result<HashMap<String, Vec<Shown>>> {
+        let hop = step.hop;
+        let values: BTreeMap<_, _> = records
+            .iter()
+            .map(|record| record.get(hop.here))
+            .map(|value| (hop.here.kind.to_text(value), value))
+            .collect();
+        let view = self.view();
+        let cond = Cond::all([
+            Cond::one_of(hop.there, values.into_values().cloned()),
+            Cond::live(hop.target),
+            view.mask(hop.target, hop.there),
+        ]);
+        let mut select =
+            Select::visible(&view, hop.target, |field| beyond.needs(field) || field.index == hop.there.index, cond);
+        select.per_parent = hop.many.then_some((hop.there, limits::EXPANDED_PER_RECORD + 1));
+        let found = self.fetch(&select.limit(limits::EXPANDED_RECORDS + 1)).await?;
+        if found.len() > limits::EXPANDED_RECORDS {
+            return Err(too_many());
+        }
+        let mut related: HashMap<String, Vec<Shown>> = HashMap::new();
+        for (record, shown) in found.iter().zip(self.shown(beyond, &found).await?) {
+            related.entry(hop.there.kind.to_text(record.get(hop.there))).or_default().push(shown);
+        }
+        Ok(related)
+    }
+}

@@ -1,0 +1,162 @@
+//! Keeps references and unique keys sound, with messages that name the field and nothing that the caller may not see.
+
+use std::collections::{BTreeMap, HashSet};
+
+use sea_orm::sea_query::LockType;
+
+use super::Cx;
+use crate::{
+    Code, Error, Result,
+    error::Faults,
+    query::{Cond, Select},
+    registry::{Hop, Record, Source},
+    spelling::excerpt,
+    value::Value,
+};
+
+fn dangling(hop: Hop, value: &Value) -> String {
+    format!("No {} has the id {}.", hop.target.name, excerpt(&hop.here.kind.to_text(value)))
+}
+
+/// The references that a write sets or changes, leaving aside a record's reference to itself.
+fn new_references<'a>(cx: &Cx, old: Option<&'a Record>, new: &'a Record) -> impl Iterator<Item = Hop> + use<'a> {
+    cx.view().registry.references(new.entity).filter(move |hop| {
+        let value = new.get(hop.here);
+        let is_itself = hop.target.name == new.entity.name && new.get(hop.there) == value;
+        !value.is_null() && !is_itself && old.is_none_or(|old| old.get(hop.here) != value)
+    })
+}
+
+impl Cx {
+    /// The live records that a reference may name: those that the writer can see. What the runtime fills in needs
+    /// only to exist.
+    fn referable(&self, hop: Hop) -> Cond {
+        let is_filled_in = hop.here.source != Source::Given || hop.source.tenant == Some(hop.here.index);
+        Cond::live(hop.target).and(if is_filled_in { Cond::TRUE } else { self.view().readable(hop.target) })
+    }
+
+    /// The new references that lead nowhere. Each record that one does lead to is locked against deletion.
+    pub(super) async fn dangling_references(&self, old: Option<&Record>, new: &Record) -> Result<Vec<Hop>> {
+        let mut dangling = Vec::new();
+        for hop in new_references(self, old, new) {
+            let target = Select::keys(hop.target, Cond::beyond(hop, new).and(self.referable(hop)));
+            if self.fetch(&target.locked(LockType::KeyShare)).await?.is_empty() {
+                dangling.push(hop);
+            }
+        }
+        Ok(dangling)
+    }
+
+    pub(super) async fn check_references(&self, old: Option<&Record>, new: &Record) -> Result<()> {
+        let mut faults = Faults::default();
+        for hop in self.dangling_references(old, new).await? {
+            faults.add(hop.here.name, dangling(hop, new.get(hop.here)));
+        }
+        faults.finish()
+    }
+
+    /// Checks the unique keys that a write touches: all of them, where there is no `old`.
+    pub(super) async fn check_unique(&self, old: Option<&Record>, new: &Record) -> Result<()> {
+        let entity = new.entity;
+        let mut faults = Faults::default();
+        for set in &entity.uniques {
+            let fields: Vec<_> = set.iter().map(|index| &entity.fields[*index]).collect();
+            if old.is_some_and(|old| fields.iter().all(|field| old.get(field) == new.get(field))) {
+                continue;
+            }
+            let scope = entity.tenant_field().filter(|_| entity.tenanted);
+            let same = Cond::all(fields.iter().copied().chain(scope).map(|field| Cond::same(field, new.get(field))));
+            let others = Cond::all([same, Cond::live(entity), Cond::key(entity, &new.key()).negate()]);
+            if !self.fetch(&Select::keys(entity, others).limit(1)).await?.is_empty() {
+                let known = self.view().known_fields(entity);
+                let names: Vec<_> = fields
+                    .iter()
+                    .map(|field| field.name)
+                    .filter(|name| known.iter().any(|f| f.name == *name))
+                    .collect();
+                if names.is_empty() {
+                    return Err(Error::conflict(format!("It clashes with another {}.", entity.name)));
+                }
+                for name in &names {
+                    faults.add(*name, format!("Another {} has the same {}.", entity.name, names.join(" and ")));
+                }
+            }
+        }
+        faults.finish_as(Code::Conflict)
+    }
+
+    /// Inserts a record, or says which of its values is taken.
+    pub(super) async fn insert_or_explain(&self, record: &mut Record) -> Result<()> {
+        let entity = record.entity;
+        let key_was_given = record.key().iter().all(|part| !part.is_null());
+        if self.insert_row(record).await? {
+            return Ok(());
+        }
+        if let Some(existing) = self.reload(record).await?.filter(|_| key_was_given) {
+            let place = if existing.is_deleted() { ", in the bin; restore it instead" } else { "" };
+            let mut faults = Faults::default();
+            entity
+                .key_fields()
+                .for_each(|field| faults.add(field.name, format!("A {} with this key exists{place}.", entity.name)));
+            return faults.finish_as(Code::Conflict);
+        }
+        self.check_unique(None, record).await?;
+        Err(Error::conflict(format!("It clashes with another {}.", entity.name)).lost_race())
+    }
+}
+
+/// References that are checked in bulk, and may lead to records that come later in the same job.
+#[derive(Default)]
+pub struct LateReferences {
+    /// By the entity and field that hold them and their tenant: each value, with where it first came up.
+    open: BTreeMap<(&'static str, &'static str, Option<uuid::Uuid>), (Hop, OpenValues)>,
+    /// How many were still open when the database was last asked.
+    left_open: usize,
+}
+
+type OpenValues = BTreeMap<String, (Value, String)>;
+
+impl LateReferences {
+    fn len(&self) -> usize {
+        self.open.values().map(|(_, values)| values.len()).sum()
+    }
+
+    pub async fn add(&mut self, cx: &Cx, record: &Record, place: &str) -> Result<()> {
+        for hop in new_references(cx, None, record) {
+            let (_, values) =
+                self.open.entry((hop.source.name, hop.here.name, record.tenant())).or_insert((hop, BTreeMap::new()));
+            let value = record.get(hop.here);
+            values.entry(hop.there.kind.to_text(value)).or_insert_with(|| (value.clone(), place.to_owned()));
+        }
+        // Only once the number has doubled, so that those which stay open are not asked about again and again.
+        if self.len() > 2 * self.left_open + 5_000 { self.settle(cx).await } else { Ok(()) }
+    }
+
+    /// Forgets the references that lead somewhere by now.
+    async fn settle(&mut self, cx: &Cx) -> Result<()> {
+        for ((.., tenant), (hop, values)) in &mut self.open {
+            let tenant = hop.target.tenant_field().zip(*tenant);
+            let within =
+                tenant.map_or(Cond::TRUE, |(field, id)| Cond::one_of(field, [Value::Uuid(id)])).and(cx.referable(*hop));
+            let wanted: Vec<Value> = values.values().map(|(value, _)| value.clone()).collect();
+            let mut found = HashSet::new();
+            for batch in wanted.chunks(1_000) {
+                let targets = Select::keys(hop.target, Cond::one_of(hop.there, batch.to_vec()).and(within.clone()));
+                found.extend(cx.fetch(&targets.locked(LockType::KeyShare)).await?.iter().map(Record::id));
+            }
+            values.retain(|id, _| !found.contains(id));
+        }
+        self.open.retain(|_, (_, values)| !values.is_empty());
+        self.left_open = self.len();
+        Ok(())
+    }
+
+    /// Fails on a reference that still leads nowhere.
+    pub async fn finish(mut self, cx: &Cx) -> Result<()> {
+        self.settle(cx).await?;
+        let first = self.open.values().find_map(|(hop, values)| Some((*hop, values.values().next()?)));
+        first.map_or(Ok(()), |(hop, (value, place))| {
+            Err(Error::field(hop.here.name, dangling(hop, value)).during(place))
+        })
+    }
+}

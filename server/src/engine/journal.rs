@@ -1,0 +1,189 @@
+//! Notes each write as it is made, and stores the notes as audit entries before the commit.
+
+use sea_orm::{
+    Value as Bound,
+    sea_query::{Expr, Query},
+};
+use serde_json::{Map, Value as Json};
+
+use super::{Cx, cx::Origin};
+use crate::{
+    Result,
+    registry::{Action, Entity, Field, Record},
+    store::bind,
+    value::{Kind, Value},
+};
+
+/// Entries in one statement.
+const BATCH: usize = 500;
+
+const COLUMNS: [&str; 21] = [
+    "change_id",
+    "at",
+    "actor_id",
+    "client",
+    "surface",
+    "operation",
+    "irreversible",
+    "entity",
+    "record_key",
+    "tenant_id",
+    "version",
+    "born_at",
+    "binned_at",
+    "action",
+    "fields",
+    "before",
+    "after",
+    "handler",
+    "transition",
+    "derived",
+    "erased",
+];
+
+#[derive(Clone)]
+pub(super) struct Entry {
+    pub action: Action,
+    pub purge: bool,
+    /// The whole record on each side. One that went to the bin has both.
+    pub before: Option<Record>,
+    pub after: Option<Record>,
+    /// For a delete: the record as the caller could see it then, since afterwards the rules may no longer say.
+    pub seen_before: Option<Record>,
+    pub origin: Origin,
+}
+
+/// A key as the audit keeps it: a JSON array of wire values.
+pub(super) fn key_text(entity: &Entity, key: &[Value]) -> String {
+    entity.key_fields().zip(key).map(|(field, value)| field.kind.to_json(value)).collect::<Json>().to_string()
+}
+
+impl Entry {
+    pub fn action_name(&self) -> &'static str {
+        if self.purge { "purge" } else { self.action.name() }
+    }
+
+    fn record(&self) -> Option<&Record> {
+        self.after.as_ref().or(self.before.as_ref())
+    }
+
+    /// What an update changed, or else all the data.
+    pub fn fields(&self) -> Vec<&'static Field> {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) if self.action == Action::Update => before.differences(after),
+            _ => self.record().map(|record| record.entity.data_fields().collect()).unwrap_or_default(),
+        }
+    }
+
+    /// The values that are shown and stored, before and after. Secrets are not among them.
+    pub fn sides(&self) -> [Option<Record>; 2] {
+        let fields = self.fields();
+        let side = |record: &Option<Record>, shown: bool| {
+            let kept = |field: &Field| !field.is_secret() && fields.iter().any(|changed| changed.index == field.index);
+            record.as_ref().filter(|_| shown && !self.purge).map(|record| record.only(kept))
+        };
+        [side(&self.before, self.action != Action::Restore), side(&self.after, self.action != Action::Delete)]
+    }
+
+    fn columns(&self) -> Option<Vec<Bound>> {
+        let record = self.record()?;
+        let entity = record.entity;
+        let stored = |side: Option<Record>| {
+            side.map(|side| {
+                let values = entity
+                    .fields
+                    .iter()
+                    .filter_map(|field| Some((field.lineage.to_owned(), field.kind.to_json(side.cell(field)?))));
+                Json::Object(values.collect::<Map<_, _>>()).to_string()
+            })
+        };
+        let [before, after] = self.sides().map(stored);
+        let touched =
+            self.fields().into_iter().filter(|field| self.action == Action::Update || !record.get(field).is_null());
+        let touched: String = touched.flat_map(|field| [field.lineage, ","]).collect();
+        let binned_at =
+            self.before.as_ref().zip(entity.deleted_at()).map_or(&Value::Null, |(before, field)| before.get(field));
+        Some(vec![
+            entity.lineage.into(),
+            key_text(entity, &record.key()).into(),
+            record.tenant().into(),
+            record.version().into(),
+            bind(&Kind::Timestamp, record.get(entity.created_at())),
+            bind(&Kind::Timestamp, binned_at),
+            self.action_name().into(),
+            format!(",{touched}").into(),
+            before.into(),
+            after.into(),
+            self.origin.operation.map(str::to_owned).into(),
+            self.origin.transition.map(str::to_owned).into(),
+            self.origin.derived.into(),
+            self.purge.into(),
+        ])
+    }
+}
+
+impl Cx {
+    pub(super) fn note(
+        &self,
+        action: Action,
+        before: Option<&Record>,
+        after: Option<&Record>,
+        seen_before: Option<Record>,
+    ) {
+        let (before, after) = (before.cloned(), after.cloned());
+        self.ledger().entries.push(Entry { action, purge: false, before, after, seen_before, origin: self.origin });
+    }
+
+    /// Stores the entries noted so far. A long job calls it as it goes, to bound its memory.
+    pub(crate) async fn flush(&self) -> Result<()> {
+        self.continue_generated_keys().await?;
+        let (entries, irreversible) = {
+            let mut ledger = self.ledger();
+            (std::mem::take(&mut ledger.entries), ledger.irreversible)
+        };
+        if entries.is_empty() {
+            return Ok(());
+        }
+        let call = &self.call;
+        let shared: [Bound; 7] = [
+            call.change_id.into(),
+            call.now.into(),
+            self.caller().map(|caller| caller.id).into(),
+            self.caller().and_then(|caller| caller.client.clone()).into(),
+            call.visitor.surface.name().into(),
+            call.operation.into(),
+            irreversible.into(),
+        ];
+        self.db().announce_audit_entries().await?;
+        for batch in entries.chunks(BATCH) {
+            let mut insert = Query::insert();
+            insert.into_table("onefold_audit").columns(COLUMNS);
+            for own in batch.iter().filter_map(Entry::columns) {
+                insert.values(shared.iter().cloned().chain(own).map(Expr::val))?;
+            }
+            self.db().execute(self.db().build(&insert)).await?;
+        }
+        Ok(())
+    }
+
+    /// Erases a record's values from the audit and from the answers kept for retries, and notes the purge.
+    pub(super) async fn note_purge(&self, record: &Record, seen_before: Option<Record>) -> Result<()> {
+        let (entity, key) = (record.entity.lineage, key_text(record.entity, &record.key()));
+        self.forget_answers_about(record).await?;
+        let erase =
+            "UPDATE onefold_audit SET before = NULL, after = NULL, erased = TRUE WHERE entity = $1 AND record_key = $2";
+        self.db().run(erase, vec![entity.into(), key.into()]).await?;
+        let mut ledger = self.ledger();
+        let before = Some(record.clone());
+        ledger.entries.push(Entry {
+            action: Action::Delete,
+            purge: true,
+            before,
+            after: None,
+            seen_before,
+            origin: self.origin,
+        });
+        ledger.irreversible = true;
+        Ok(())
+    }
+}

@@ -1,0 +1,109 @@
+//! The engine: the one pipeline, and the reads and writes that run on it.
+
+mod audit;
+pub mod budget;
+mod create;
+mod cx;
+mod delete;
+mod expand;
+mod hooks;
+mod idempotency;
+mod input;
+mod integrity;
+mod journal;
+mod pipeline;
+mod preview;
+mod read;
+mod restore;
+mod rows;
+mod transaction;
+mod typed;
+mod undo;
+mod update;
+
+use std::{
+    any::{Any, TypeId},
+    collections::HashMap,
+    sync::Arc,
+};
+
+pub use audit::AuditQuery;
+pub use create::Creation;
+pub use cx::{Cx, State};
+pub use integrity::LateReferences;
+pub use pipeline::conform_arguments;
+pub use preview::NOT_YET;
+pub use read::{Deleted, Listing, not_found};
+pub use typed::Find;
+pub use update::Edit;
+
+use crate::{
+    Caller,
+    query::View,
+    registry::{Exposure, Registry},
+    store::Store,
+};
+
+/// Application state, by type.
+pub type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
+
+/// An application on its database. It holds nothing that a second replica would need.
+#[derive(Clone)]
+pub struct Engine {
+    pub registry: &'static Registry,
+    pub store: Store,
+    pub states: Arc<States>,
+    /// A random key that lives in the database, for sealing what goes out to a client and must come back unchanged.
+    pub seal_key: Arc<[u8]>,
+    /// The admin that the first start made.
+    pub operator_id: uuid::Uuid,
+}
+
+/// The way by which a call came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Surface {
+    Rest,
+    Mcp,
+    Assistant,
+    Cli,
+    /// A [`Client`](crate::Client) in the same process.
+    Local,
+}
+
+impl Surface {
+    fn name(self) -> &'static str {
+        match self {
+            Surface::Rest => "rest",
+            Surface::Mcp => "mcp",
+            Surface::Assistant => "assistant",
+            Surface::Cli => "cli",
+            Surface::Local => "local",
+        }
+    }
+
+    /// Whether a model reads the results.
+    pub fn is_tool(self) -> bool {
+        matches!(self, Surface::Mcp | Surface::Assistant)
+    }
+
+    pub fn depth(self) -> Exposure {
+        match self {
+            Surface::Mcp | Surface::Assistant => Exposure::Everywhere,
+            Surface::Rest | Surface::Local => Exposure::RestOnly,
+            Surface::Cli => Exposure::Internal,
+        }
+    }
+}
+
+/// Who calls, and by which way.
+#[derive(Clone, Debug)]
+pub struct Visitor {
+    pub caller: Option<Arc<Caller>>,
+    pub surface: Surface,
+}
+
+impl Visitor {
+    pub fn view(&self, registry: &'static Registry) -> View<'_> {
+        View::of(registry, self.caller.as_deref(), self.surface.depth())
+    }
+}

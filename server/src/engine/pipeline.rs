@@ -1,0 +1,168 @@
+//! The one path of every call: scope, arguments, confirmation, handler, audit, commit.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value as Json, json};
+use tracing::Instrument;
+
+use super::{Cx, Engine, Visitor, budget, cx::Call, idempotency::Claim, transaction::guarded};
+use crate::{
+    Error, Result,
+    error::Faults,
+    query::View,
+    registry::{Effect, Operation},
+};
+
+/// How often a write runs before a deadlock or a lost race is reported.
+const ATTEMPTS: u32 = 8;
+
+/// The arguments that the pipeline reads itself.
+#[derive(Default)]
+struct Controls {
+    confirm: bool,
+    dry_run: bool,
+    idempotency_key: Option<String>,
+}
+
+/// Checks that the caller may call the operation, and brings the arguments into the form that its handler takes.
+pub fn conform_arguments(
+    view: &View<'_>,
+    operation: &Operation,
+    mut arguments: Map<String, Json>,
+) -> Result<Map<String, Json>> {
+    if !view.may_call(operation) {
+        return Err(view.refusal(format!("You may not call {}.", operation.name)));
+    }
+    view.caller.map_or(Ok(()), |caller| caller.need(operation.scope()))?;
+    operation.shape.drop_blanks(&mut arguments, !operation.builtin);
+    let mut faults = Faults::default();
+    let conformed = operation.shape.conform(arguments.into(), "", &mut faults);
+    faults.finish()?;
+    Ok(if let Json::Object(conformed) = conformed { conformed } else { Map::new() })
+}
+
+impl Engine {
+    /// The tool of this name. One that the caller's rules do not allow is as unknown as one that does not exist.
+    pub fn tool(&self, visitor: &Visitor, name: &str) -> Result<&'static Operation> {
+        let view = visitor.view(self.registry);
+        self.registry.operation(name).filter(|operation| view.may_call(operation)).ok_or_else(|| {
+            let names: Vec<_> = view.operations().iter().map(|operation| operation.name).collect();
+            Error::not_found(crate::spelling::unknown("tool", name, &names))
+        })
+    }
+
+    pub async fn call(
+        &self,
+        visitor: &Visitor,
+        operation: &'static Operation,
+        arguments: Map<String, Json>,
+    ) -> Result<Map<String, Json>> {
+        let mut arguments = conform_arguments(&visitor.view(self.registry), operation, arguments)?;
+        let mut take = |name| arguments.shift_remove(name).unwrap_or_default();
+        let controls = Controls {
+            confirm: take(Operation::CONFIRM) == true,
+            dry_run: take(Operation::DRY_RUN) == true,
+            idempotency_key: take(Operation::IDEMPOTENCY_KEY).as_str().filter(|key| !key.is_empty()).map(str::to_owned),
+        };
+        let result = if operation.writes() {
+            // In a task of its own, a write runs to its end even if the client leaves.
+            let (engine, visitor) = (self.clone(), visitor.clone());
+            tokio::spawn(
+                async move { engine.write(&visitor, operation, arguments.into(), controls).await }.in_current_span(),
+            )
+            .await??
+        } else {
+            self.read(visitor, operation, arguments.into()).await?
+        };
+        Ok(if visitor.surface.is_tool() { budget::fit_result(result) } else { result })
+    }
+
+    async fn read(
+        &self,
+        visitor: &Visitor,
+        operation: &'static Operation,
+        arguments: Json,
+    ) -> Result<Map<String, Json>> {
+        let db = if operation.builtin { self.store.reader() } else { self.store.snapshot().await? };
+        let cx = Cx::root(self.call_on(db, visitor, operation.name, false));
+        let outcome = guarded(operation.timeout, cx.run(operation, arguments)).await;
+        cx.finish(outcome).await
+    }
+
+    async fn write(
+        &self,
+        visitor: &Visitor,
+        operation: &'static Operation,
+        arguments: Json,
+        controls: Controls,
+    ) -> Result<Map<String, Json>> {
+        let mut attempt = 0;
+        loop {
+            let call = self.call_on(self.store.writer().await?, visitor, operation.name, true);
+            let cx = Cx::root(Call { dry_run: controls.dry_run, confirmed: controls.confirm, ..call });
+            let outcome = guarded(operation.timeout, cx.attempt(operation, &arguments, &controls)).await;
+            attempt += 1;
+            match cx.finish(outcome).await {
+                Err(error) if error.is_lost_race() && attempt < ATTEMPTS => {
+                    tokio::time::sleep(Duration::from_millis(rand::random_range(0..=2 << attempt))).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+}
+
+impl Cx {
+    async fn attempt(
+        &self,
+        operation: &'static Operation,
+        arguments: &Json,
+        controls: &Controls,
+    ) -> Result<Map<String, Json>> {
+        let key = controls.idempotency_key.as_deref().filter(|_| !controls.dry_run);
+        if let Some(key) = key
+            && let Claim::Answered(answer) = self.claim(key, arguments).await?
+        {
+            return Ok(answer);
+        }
+        let mut result = self.unless_doomed(self.run(operation, arguments.clone()).await)?;
+        if controls.dry_run {
+            return Ok(Map::from_iter([
+                ("dry_run".into(), json!(true)),
+                ("changes".into(), self.changes().await?.into()),
+            ]));
+        }
+        if self.lacks_confirmation() {
+            return Err(self.confirmation_request().await?);
+        }
+        result.insert("_change_id".into(), json!(self.call.change_id));
+        if let Some(key) = key {
+            self.remember(key, &result).await?;
+        }
+        Ok(result)
+    }
+
+    /// Runs a handler on conformed arguments, in this transaction.
+    pub(crate) async fn run(&self, operation: &'static Operation, arguments: Json) -> Result<Map<String, Json>> {
+        if operation.effect == Effect::Destructive {
+            self.require_confirmation();
+        }
+        if operation.outside_effects && self.call.dry_run {
+            return Err(Error::field(
+                Operation::DRY_RUN,
+                format!("{} has outside effects, which cannot be previewed.", operation.name),
+            ));
+        }
+        if operation.outside_effects && self.lacks_confirmation() {
+            return Err(super::preview::unconfirmed(&format!(
+                "{} has outside effects, and cannot be undone.",
+                operation.name
+            )));
+        }
+        Ok(match (operation.handler)(&self.for_handler(operation), arguments).await? {
+            Json::Object(result) if !operation.wraps_result => result,
+            Json::Null if operation.output["properties"].get("result").is_none() => Map::new(),
+            result => Map::from_iter([("result".into(), result)]),
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! The three statements that change a table. They check nothing: the callers have.
+
+use sea_orm::sea_query::{DynIden, Expr, ExprTrait, OnConflict, Query};
+
+use super::Cx;
+use crate::{
+    Error, Result,
+    query::{Cond, Select, Sql},
+    registry::{Field, Record},
+    store::{self, bind},
+    value::{Kind, Value},
+};
+
+/// A field's column with its value, and the folded column beside it where there is one.
+fn assignments(record: &Record, field: &Field) -> impl Iterator<Item = (DynIden, Expr)> + use<> {
+    let value = record.get(field);
+    let folded = field.fold_column().map(|column| (column.into(), Expr::val(bind(&Kind::Text, &value.folded()))));
+    [(field.name.into(), Expr::val(bind(&field.kind, value)))].into_iter().chain(folded)
+}
+
+/// Matches the record as it was read. It is locked, so only this call's own hooks can have changed it.
+fn as_read(record: &Record) -> Expr {
+    let fields = record.entity.key_fields().chain([record.entity.version()]);
+    Sql::all(fields.map(|field| Expr::col(field.name).eq(bind(&field.kind, record.get(field)))).collect())
+}
+
+impl Cx {
+    fn count_mutation(&self) -> Result<()> {
+        self.ledger().mutations += 1;
+        if self.call.writes {
+            Ok(())
+        } else {
+            Err(Error::internal("an operation that is declared `read_only` tried to write"))
+        }
+    }
+
+    /// Inserts the record, filling in an integer key that it lacks. Gives `false` where a unique value is taken.
+    pub(super) async fn insert_row(&self, record: &mut Record) -> Result<bool> {
+        let (entity, db) = (record.entity, self.db());
+        self.count_mutation()?;
+        let counter = entity.generated_key().filter(|key| key.kind.is_integer());
+        if let Some(key) = counter {
+            match record.get(key).as_int() {
+                Some(given) => {
+                    let mut ledger = self.ledger();
+                    let (_, highest) = ledger.given_keys.entry(entity.table).or_insert((key.name, given));
+                    *highest = Ord::max(given, *highest);
+                }
+                None if self.is_rehearsal() => self.borrow_key(record, key).await?,
+                None => self.continue_generated_keys().await?,
+            }
+        }
+        let generated = counter.filter(|key| record.get(key).is_null());
+        let given = entity.fields.iter().filter(|field| generated.is_none_or(|key| key.index != field.index));
+        let (columns, values): (Vec<_>, Vec<_>) = given.flat_map(|field| assignments(record, field)).unzip();
+        let mut insert = Query::insert();
+        insert.into_table(entity.table).columns(columns).values(values)?;
+        insert
+            .on_conflict(OnConflict::new().do_nothing().to_owned())
+            .returning_col(generated.unwrap_or(entity.version()).name);
+        // No time limit: interrupting a write would end SQLite's whole transaction.
+        let rows = db.execute_returning(db.build(&insert)).await?;
+        match (rows.first(), generated) {
+            (Some(row), Some(key)) => record.set(key, store::read(row, 0, &key.kind)?),
+            (None, _) => self.ledger().mutations -= 1,
+            _ => {}
+        }
+        Ok(!rows.is_empty())
+    }
+
+    /// Gives a rehearsal the key that the real call would get, without using it up.
+    async fn borrow_key(&self, record: &mut Record, key: &'static Field) -> Result<()> {
+        let entity = record.entity;
+        if let Some(last) = self.db().last_key_if_irrevocable(entity.table, key.name).await? {
+            let mut ledger = self.ledger();
+            let (_, highest) = ledger.given_keys.entry(entity.table).or_insert((key.name, last));
+            *highest = Ord::max(last, *highest).saturating_add(1);
+            record.set(key, Value::Int(*highest));
+        }
+        Ok(())
+    }
+
+    pub(super) async fn continue_generated_keys(&self) -> Result<()> {
+        let given = std::mem::take(&mut self.ledger().given_keys);
+        for (table, (column, highest)) in given {
+            self.db().continue_keys_after(table, column, highest).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores what differs in `new`, as the next version.
+    pub(super) async fn update_row(&self, old: &Record, new: &mut Record) -> Result<()> {
+        let entity = old.entity;
+        new.set(entity.version(), Value::Int(old.version() + 1));
+        new.set(entity.updated_at(), Value::Timestamp(self.now()));
+        let changed = entity.fields.iter().filter(|field| old.get(field) != new.get(field));
+        let mut update = Query::update();
+        update.table(entity.table).values(changed.flat_map(|field| assignments(new, field))).and_where(as_read(old));
+        self.change_one(self.db().build(&update), old).await
+    }
+
+    pub(super) async fn delete_row(&self, old: &Record) -> Result<()> {
+        self.change_one(self.db().build(Query::delete().from_table(old.entity.table).and_where(as_read(old))), old)
+            .await
+    }
+
+    async fn change_one(&self, statement: sea_orm::Statement, old: &Record) -> Result<()> {
+        self.count_mutation()?;
+        match self.db().execute(statement).await? {
+            0 => Err(Error::internal(format!(
+                "a hook wrote to a {} that was about to be written; change `write.new` instead",
+                old.entity.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// The record as it is stored now, in the bin or not.
+    pub(super) async fn reload(&self, record: &Record) -> Result<Option<Record>> {
+        Ok(self.fetch(&Select::whole(record.entity, Cond::key(record.entity, &record.key()))).await?.pop())
+    }
+}

@@ -1,0 +1,279 @@
+//! The one error type: a public half for the caller and a private half for the log.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::{Value as Json, json};
+
+/// The result of anything that a caller can ask for.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The stable, machine-readable kind of an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Code {
+    /// The request could not be read at all (400).
+    Malformed,
+    /// No valid credential came with the request (401).
+    Unauthenticated,
+    /// The caller's rules do not allow it (403).
+    Forbidden,
+    /// The credential's scope is too narrow (403).
+    InsufficientScope,
+    /// It does not exist, or the caller may not see it (404).
+    NotFound,
+    /// The route does not take this method (405).
+    MethodNotAllowed,
+    /// It clashes with the present state of the data (409).
+    Conflict,
+    /// The record changed since the version that the caller named (412).
+    StaleVersion,
+    /// The request body is over the limit (413).
+    TooLarge,
+    /// An argument or field is wrong (422).
+    Invalid,
+    /// A destructive call came without `confirm` (422).
+    ConfirmationRequired,
+    /// Something unexpected went wrong; the log has the cause (500).
+    Internal,
+    /// The database cannot be reached or is too busy; try again (503).
+    Unavailable,
+    /// A statement or an operation ran past its time limit (503).
+    Timeout,
+}
+
+impl Code {
+    /// The HTTP status that REST answers with.
+    pub fn status(self) -> u16 {
+        match self {
+            Code::Malformed => 400,
+            Code::Unauthenticated => 401,
+            Code::Forbidden | Code::InsufficientScope => 403,
+            Code::NotFound => 404,
+            Code::MethodNotAllowed => 405,
+            Code::Conflict => 409,
+            Code::StaleVersion => 412,
+            Code::TooLarge => 413,
+            Code::Invalid | Code::ConfirmationRequired => 422,
+            Code::Internal => 500,
+            Code::Unavailable | Code::Timeout => 503,
+        }
+    }
+}
+
+/// What is wrong with one argument or field.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct FieldError {
+    /// The path to it, such as `lines[2].quantity`.
+    pub field: String,
+    /// A sentence that says how to mend it.
+    pub message: String,
+}
+
+/// A failed call.
+///
+/// The constructors that take a sentence make errors meant for the caller. Any other error converts with `?`
+/// into an internal one, whose cause is logged and never shown.
+#[derive(Clone)]
+pub struct Error(Box<Parts>);
+
+#[derive(Clone, Debug)]
+struct Parts {
+    code: Code,
+    detail: String,
+    errors: Vec<FieldError>,
+    cause: Option<String>,
+    lost_race: bool,
+}
+
+impl Error {
+    pub(crate) fn new(code: Code, detail: impl Into<String>) -> Self {
+        Self(Box::new(Parts { code, detail: detail.into(), errors: Vec::new(), cause: None, lost_race: false }))
+    }
+
+    /// The request is understood but wrong as a whole (422).
+    pub fn invalid(detail: impl Into<String>) -> Self {
+        Self::new(Code::Invalid, detail)
+    }
+
+    /// One argument or field is wrong (422).
+    pub fn field(field: impl Into<String>, message: impl Into<String>) -> Self {
+        let mut faults = Faults::default();
+        faults.add(field, message);
+        faults.into_error(Code::Invalid)
+    }
+
+    /// The request clashes with the present state of the data (409).
+    pub fn conflict(detail: impl Into<String>) -> Self {
+        Self::new(Code::Conflict, detail)
+    }
+
+    /// The caller may not do this (403).
+    pub fn forbidden(detail: impl Into<String>) -> Self {
+        Self::new(Code::Forbidden, detail)
+    }
+
+    /// What the caller named does not exist (404).
+    pub fn not_found(detail: impl Into<String>) -> Self {
+        Self::new(Code::NotFound, detail)
+    }
+
+    /// Something unexpected (500). `cause` goes to the log; the caller gets a general sentence.
+    pub fn internal(cause: impl fmt::Display) -> Self {
+        Self::new(Code::Internal, "Something went wrong on the server. Its log has the cause, under the request id.")
+            .caused_by(cause)
+    }
+
+    /// The kind of error.
+    pub fn code(&self) -> Code {
+        self.0.code
+    }
+
+    /// The sentence for the caller.
+    pub fn detail(&self) -> &str {
+        &self.0.detail
+    }
+
+    /// The arguments and fields at fault.
+    pub fn errors(&self) -> &[FieldError] {
+        &self.0.errors
+    }
+
+    pub(crate) fn cause(&self) -> Option<&str> {
+        self.0.cause.as_deref()
+    }
+
+    pub(crate) fn caused_by(mut self, cause: impl fmt::Display) -> Self {
+        self.0.cause = Some(cause.to_string());
+        self
+    }
+
+    /// Fails with the faults of all these errors, where there are any.
+    pub(crate) fn together<'a>(errors: impl IntoIterator<Item = Option<&'a Error>>) -> Result<()> {
+        let mut faults = Faults::default();
+        for error in errors.into_iter().flatten() {
+            if error.errors().is_empty() {
+                return Err(error.clone());
+            }
+            error.errors().iter().for_each(|fault| faults.add(&fault.field, &fault.message));
+        }
+        faults.finish()
+    }
+
+    /// Marks an error that running the whole call again may cure.
+    pub(crate) fn lost_race(mut self) -> Self {
+        self.0.lost_race = true;
+        self
+    }
+
+    pub(crate) fn is_lost_race(&self) -> bool {
+        self.0.lost_race
+    }
+
+    /// Says where in a larger job the error arose, such as a step of a batch or a line of a file.
+    pub(crate) fn during(mut self, place: impl fmt::Display) -> Self {
+        self.0.detail = format!("{place}: {}", self.0.detail);
+        self
+    }
+
+    /// Puts the fields at fault under `path`.
+    pub(crate) fn under(mut self, path: &str) -> Self {
+        for error in &mut self.0.errors {
+            error.field = format!("{path}.{}", error.field);
+        }
+        if self.0.errors.is_empty() {
+            self.0.errors.push(FieldError { field: path.to_owned(), message: self.0.detail.clone() });
+        }
+        self
+    }
+
+    /// The public half as an RFC 9457 problem document. The private half is logged here, as the error leaves.
+    pub(crate) fn publish(&self, request_id: &str) -> Json {
+        let Parts { code, detail, errors, cause, .. } = &*self.0;
+        let status = code.status();
+        let title = axum::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+        let mut problem = json!({"title": title, "status": status, "code": code, "detail": detail, "errors": errors});
+        if status >= 500 {
+            tracing::error!(request_id, cause = cause.as_deref().unwrap_or(detail), "call failed");
+            problem["request_id"] = request_id.into();
+        }
+        problem
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.detail)
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}: {}", self.0.code, self.0.detail)?;
+        self.0.cause.iter().try_for_each(|cause| write!(f, " ({cause})"))
+    }
+}
+
+// `Error` does not implement `std::error::Error`, which is what leaves room for this conversion.
+impl<E: std::error::Error + 'static> From<E> for Error {
+    fn from(error: E) -> Self {
+        let error: &dyn std::error::Error = &error;
+        match error.downcast_ref() {
+            Some(database) => crate::store::classify(database),
+            None => Self::internal(error),
+        }
+    }
+}
+
+/// Collects every bad field of a call, so that the caller can mend them all at once.
+#[derive(Debug, Default)]
+pub(crate) struct Faults {
+    errors: Vec<FieldError>,
+    left_out: usize,
+}
+
+impl Faults {
+    const LISTED: usize = 20;
+
+    pub fn add(&mut self, field: impl Into<String>, message: impl Into<String>) {
+        self.add_with(field, || message.into());
+    }
+
+    /// For a message that takes work to make, which is skipped once the list is full.
+    pub fn add_with(&mut self, field: impl Into<String>, message: impl FnOnce() -> String) {
+        if self.errors.len() < Self::LISTED {
+            self.errors.push(FieldError { field: field.into(), message: message() });
+        } else {
+            self.left_out += 1;
+        }
+    }
+
+    /// Keeps the value, or records the message against `field`.
+    pub fn keep<T>(&mut self, field: &str, outcome: Result<T, String>) -> Option<T> {
+        outcome.map_err(|message| self.add(field, message)).ok()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.errors.is_empty()
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.finish_as(Code::Invalid)
+    }
+
+    pub fn finish_as(self, code: Code) -> Result<()> {
+        if self.is_empty() { Ok(()) } else { Err(self.into_error(code)) }
+    }
+
+    pub fn into_error(self, code: Code) -> Error {
+        let mut sentences: Vec<_> = self.errors.iter().map(|e| format!("{}: {}", e.field, e.message)).collect();
+        if self.left_out > 0 {
+            sentences.push(format!("And {} more.", self.left_out));
+        }
+        let mut error = Error::new(code, sentences.join(" "));
+        error.0.errors = self.errors;
+        error
+    }
+}

@@ -1,0 +1,7 @@
+//! Users, and the credentials that stand for them. Credentials live outside the registry, so no query reaches them.
+
+mod tokens;
+mod users;
+
+pub use tokens::NewToken;
+pub use users::{NewUser, User, UserPatch};

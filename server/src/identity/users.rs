@@ -1,0 +1,102 @@
+//! The built-in user entity, and how a user becomes a caller.
+
+use sea_orm::Value as Bound;
+use uuid::Uuid;
+
+use crate::{
+    Caller, Cx, Error, Hooks, Result, Write,
+    caller::Scope,
+    engine::{Engine, Surface, Visitor},
+    entity,
+    registry::ADMIN,
+    spelling,
+};
+
+/// A person who can sign in.
+#[entity(__builtin, hooks)]
+#[access(read = id == caller.id || memberships.some(staff))]
+pub struct User {
+    /// The user's id.
+    #[field(key)]
+    pub id: Uuid,
+    /// Verified, and kept in lower case.
+    #[field(email, len = ..=254, unique, label, search)]
+    pub email: String,
+    /// What to call them.
+    #[field(len = ..=200, search)]
+    pub name: Option<String>,
+    /// Global roles.
+    #[field(default = Vec::new(), read = id == caller.id)]
+    pub roles: Vec<String>,
+    /// A disabled user's credentials are refused.
+    #[field(default = false, read = id == caller.id)]
+    pub disabled: bool,
+}
+
+impl Hooks for User {
+    async fn before_write(cx: &Cx, write: &mut Write<Self>) -> Result<()> {
+        let Some(user) = &mut write.new else { return Ok(()) };
+        user.email = user.email.to_lowercase();
+        let known = cx.view().registry.roles.global();
+        let held = write.old.iter().flat_map(|old| old.roles.iter().flatten()).collect::<Vec<_>>();
+        match user.roles.iter().flatten().find(|role| !known.contains(&role.as_str()) && !held.contains(role)) {
+            Some(role) => Err(Error::field("roles", spelling::unknown("global role", role, &known))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Engine {
+    /// The enabled user that `from` picks, with their memberships as they are now. `from` names the user `u`.
+    pub(super) async fn load_caller(&self, extra: &str, from: &str, values: Vec<Bound>) -> Result<Option<Caller>> {
+        let (from, only) = from.split_once(" WHERE ").unwrap_or((from, "TRUE"));
+        let sql = format!(
+            "SELECT u.id, u.email, u.roles, m.tenant_id, m.role, {extra} FROM {from} \
+             LEFT JOIN onefold_membership m ON m.user_id = u.id WHERE NOT u.disabled AND {only} ORDER BY m.tenant_id"
+        );
+        let mut caller = None;
+        for row in self.store.reader().fetch(&sql, values).await? {
+            type Row = (Uuid, String, String, Option<Uuid>, Option<String>, String, Option<String>);
+            let (id, email, roles, tenant, role, scope, client): Row = row.try_get_many_by_index()?;
+            let (roles, scope) = (serde_json::from_str(&roles)?, scope.parse().map_err(Error::internal)?);
+            let caller = caller.get_or_insert(Caller { id, email, roles, memberships: Vec::new(), scope, client });
+            caller.memberships.extend(tenant.zip(role));
+        }
+        Ok(caller)
+    }
+
+    /// A user with all their rights.
+    pub(crate) async fn caller_with_id(&self, id: Uuid) -> Result<Option<Caller>> {
+        let whole = format!("'{}', CAST(NULL AS text)", Scope::Delete);
+        self.load_caller(&whole, "onefold_user u WHERE u.id = $1", vec![id.into()]).await
+    }
+
+    /// The admin that the first start made, for whom the command line and the static token act. They stay an admin
+    /// whatever becomes of their record, so that an operator cannot be locked out.
+    pub(crate) async fn operator(&self) -> Result<Caller> {
+        let (id, scope) = (self.operator_id, Scope::Delete);
+        let stand_in =
+            Caller { id, email: String::new(), roles: Vec::new(), memberships: Vec::new(), scope, client: None };
+        let mut operator = self.caller_with_id(id).await?.unwrap_or(stand_in);
+        if !operator.is_admin() {
+            operator.roles.push(ADMIN.to_owned());
+        }
+        Ok(operator)
+    }
+
+    pub(crate) async fn as_operator(&self, surface: Surface) -> Result<Visitor> {
+        Ok(Visitor { caller: Some(self.operator().await?.into()), surface })
+    }
+}
+
+impl Cx {
+    pub(crate) async fn user_with_email(&self, email: &str) -> Result<User> {
+        let user = self.find(User::EMAIL.eq(email.to_lowercase())).first().await?;
+        user.ok_or_else(|| {
+            Error::not_found(format!(
+                "No user has the email {}. Add one with `onefold user add`.",
+                spelling::excerpt(email)
+            ))
+        })
+    }
+}

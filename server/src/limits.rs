@@ -1,0 +1,35 @@
+//! The stated limits, in one place. `docs/limits.md` lists them for users.
+
+/// Bytes in a JSON request body.
+pub const BODY_BYTES: usize = 4 * 1024 * 1024;
+/// Records in a page when the caller names no limit.
+pub const DEFAULT_PAGE: usize = 25;
+/// Records in a page, steps in a batch, and values in one `in`.
+pub const PAGE: usize = 1_000;
+/// Values in all the `in` lists of one filter: SQLite binds at most 32,766 to a statement.
+pub const FILTER_VALUES: usize = 10_000;
+pub const FILTER_DEPTH: usize = 8;
+pub const FILTER_CONDITIONS: usize = 200;
+pub const RELATION_HOPS: usize = 4;
+/// Characters in a search, or in the operand of a text operator.
+pub const SEARCH_CHARS: usize = 1_000;
+pub const SEARCH_WORDS: usize = 16;
+/// Sort keys, grouping keys, measures or expansions in one call.
+pub const TERMS: usize = 12;
+/// Related records shown under one record for a to-many expansion.
+pub const EXPANDED_PER_RECORD: usize = 100;
+/// Related records in one answer.
+pub const EXPANDED_RECORDS: usize = 25_000;
+/// Records that one write by filter may select.
+pub const SELECTED_RECORDS: usize = 10_000;
+/// Levels of nesting in a JSON field.
+pub const JSON_DEPTH: usize = 32;
+/// Bytes in a text value that is indexed: PostgreSQL refuses index entries above about 2,700.
+pub const INDEXED_TEXT_BYTES: usize = 2_000;
+/// Levels of hooks that write and so trigger further hooks.
+pub const HOOK_DEPTH: u8 = 8;
+/// Characters in a tool result.
+pub const RESULT_CHARS: usize = 40_000;
+/// Characters in the whole tool listing, and the part of them kept for built-in tools.
+pub const LISTING_CHARS: usize = 120_000;
+pub const LISTING_BUILTIN_CHARS: usize = 30_000;

@@ -1,0 +1,212 @@
+//! Sorting, and the cursors that page through it.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use sea_orm::sea_query::{self, Expr, ExprTrait, NullOrdering, SelectStatement};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+
+use super::{
+    Sql, View,
+    path::Path,
+    sql::{operator, rank},
+};
+use crate::{
+    Error, Result,
+    error::Faults,
+    limits,
+    registry::{Entity, Key, Op},
+    store::bind,
+    value::{Kind, Value},
+};
+
+/// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
+const CURSOR_TEXT_BYTES: usize = 512;
+
+#[derive(Clone, Debug)]
+pub struct SortKey {
+    pub path: Path,
+    descending: bool,
+}
+
+impl SortKey {
+    fn nullable(&self) -> bool {
+        self.path.field.nullable || !self.path.is_plain()
+    }
+}
+
+/// A total order: the caller's keys, then the entity's.
+#[derive(Clone, Debug)]
+pub struct Order {
+    entity: &'static Entity,
+    pub(super) keys: Vec<SortKey>,
+}
+
+/// Where a page starts.
+pub enum Position {
+    /// After a record with these values.
+    After(Vec<Value>),
+    /// After this record, whose values were too long to carry.
+    AfterRecord(Key),
+}
+
+/// A stretch of the order that one seek in an index finds: the records that tie with the cursor on the first
+/// `tied` keys, and stand in some relation to it on the next.
+#[derive(Clone, Copy, Debug)]
+pub struct Band {
+    tied: usize,
+    next: Next,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Next {
+    Beyond,
+    Present,
+    Missing,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cursor(String, Vec<Json>, bool);
+
+impl View<'_> {
+    pub fn order(&self, entity: &'static Entity, sort: &[String]) -> Result<Order> {
+        if sort.len() > limits::TERMS {
+            return Err(Error::field("sort", format!("Must have at most {} keys.", limits::TERMS)));
+        }
+        let mut faults = Faults::default();
+        let keys = sort.iter().filter_map(|term| {
+            let (name, descending) = Order::direction(term);
+            faults.keep("sort", self.path(entity, name)).map(|path| SortKey { path, descending })
+        });
+        let order = Order::then_by_key(entity, keys.collect());
+        faults.finish().map(|()| order)
+    }
+}
+
+impl Order {
+    /// Splits `-name` into the name and whether it sorts downwards.
+    pub(super) fn direction(term: &str) -> (&str, bool) {
+        term.strip_prefix('-').map_or((term.trim_start_matches('+'), false), |name| (name, true))
+    }
+
+    pub fn by_key(entity: &'static Entity) -> Self {
+        Self::then_by_key(entity, Vec::new())
+    }
+
+    fn then_by_key(entity: &'static Entity, mut keys: Vec<SortKey>) -> Self {
+        for field in entity.key_fields() {
+            if !keys.iter().any(|key| key.path.is_plain() && key.path.field.index == field.index) {
+                keys.push(SortKey { path: Path::own(field), descending: false });
+            }
+        }
+        Self { entity, keys }
+    }
+
+    /// Ties a cursor to the entity and the order that it was made for.
+    fn fingerprint(&self) -> String {
+        let mut hash = Sha256::new_with_prefix(self.entity.name);
+        for SortKey { path, descending } in &self.keys {
+            let names: Vec<_> = path.steps.iter().map(|step| step.hop.name).chain([path.field.name]).collect();
+            hash.update(format!("{}{}", if *descending { '-' } else { '+' }, names.join(".")));
+        }
+        URL_SAFE_NO_PAD.encode(&hash.finalize()[..6])
+    }
+
+    /// The cursor for the page after a record with these sort values and this key.
+    pub fn cursor(&self, values: &[Value], key: &Key) -> String {
+        let by_record = values.iter().any(|value| value.as_text().is_some_and(|text| text.len() > CURSOR_TEXT_BYTES));
+        let carried = self.carried_kinds(by_record).into_iter().zip(if by_record { key } else { values });
+        let cursor = Cursor(self.fingerprint(), carried.map(|(kind, value)| kind.to_json(value)).collect(), by_record);
+        URL_SAFE_NO_PAD.encode(serde_json::to_vec(&cursor).unwrap_or_default())
+    }
+
+    fn carried_kinds(&self, by_record: bool) -> Vec<&'static Kind> {
+        match by_record {
+            true => self.entity.key_fields().map(|field| &field.kind).collect(),
+            false => self.keys.iter().map(|key| &key.path.field.kind).collect(),
+        }
+    }
+
+    pub fn position(&self, cursor: &str) -> Result<Position> {
+        let read = || {
+            let Cursor(fingerprint, values, by_record) =
+                serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+            let kinds = self.carried_kinds(by_record);
+            let fits = fingerprint == self.fingerprint() && kinds.len() == values.len();
+            let values = kinds.iter().zip(&values).map(|(kind, value)| kind.parse(value).ok());
+            let values = values.collect::<Option<Vec<_>>>().filter(|_| fits)?;
+            Some(if by_record { Position::AfterRecord(values) } else { Position::After(values) })
+        };
+        read().ok_or_else(|| {
+            Error::field("cursor", "Is not a next_cursor of this entity and sort. Pass one unchanged, or leave it out.")
+        })
+    }
+
+    /// The statements that a page takes, each as the bands that it covers; no bands means all records.
+    ///
+    /// One condition with `OR` cannot seek, so its cost grows with the page's depth. Where an index leads the order,
+    /// each band is asked for by itself, until the page is full.
+    pub fn stretches(&self, after: &[Value]) -> Vec<Vec<Band>> {
+        let mut bands = Vec::new();
+        for (tied, (key, _)) in self.keys.iter().zip(after).enumerate().rev().filter(|(_, (_, value))| !value.is_null())
+        {
+            bands.push(Band { tied, next: Next::Beyond });
+            bands.extend(key.nullable().then_some(Band { tied, next: Next::Missing }));
+        }
+        let Some(leading) = self.keys.first() else { return vec![bands] };
+        let field = leading.path.field;
+        let sets = self.entity.indexes.iter().chain(&self.entity.uniques).chain([&self.entity.key]);
+        let is_indexed =
+            field.reference.is_some() || sets.filter_map(|set| set.first()).any(|first| *first == field.index);
+        if !is_indexed || !leading.path.is_plain() || matches!(field.kind, Kind::Enum(_)) {
+            return vec![bands];
+        }
+        if after.is_empty() && leading.nullable() {
+            bands = [Next::Present, Next::Missing].map(|next| Band { tied: 0, next }).into();
+        }
+        if bands.is_empty() { vec![bands] } else { bands.into_iter().map(|band| vec![band]).collect() }
+    }
+
+    /// Adds the order, and the condition for `bands`, to a statement. `values` are the keys' expressions.
+    pub(super) fn apply(&self, select: &mut SelectStatement, values: &[Expr], bands: &[Band], after: &[Value]) {
+        let ranks: Vec<_> =
+            self.keys.iter().zip(values).map(|(key, value)| rank(&key.path.field.kind, value.clone())).collect();
+        let compare = |at: usize, op: Op| {
+            let kind = &self.keys[at].path.field.kind;
+            match &after[at] {
+                Value::Null => ranks[at].clone().is_null(),
+                value => ranks[at].clone().binary(operator(op), rank(kind, Expr::val(bind(kind, value)))),
+            }
+        };
+        let conds = bands.iter().map(|Band { tied, next }| {
+            let last = match next {
+                Next::Beyond => compare(*tied, if self.keys[*tied].descending { Op::Lt } else { Op::Gt }),
+                Next::Present => ranks[*tied].clone().is_not_null(),
+                Next::Missing => ranks[*tied].clone().is_null(),
+            };
+            Sql::all((0..*tied).map(|at| compare(at, Op::Eq)).chain([last]).collect())
+        });
+        if !bands.is_empty() {
+            select.and_where(Sql::any(conds.collect()));
+        }
+
+        // Within one band the leading keys do not vary, and the first that does is not null. Saying only that much
+        // lets the index give the order in either direction.
+        let (fixed, present) = match bands {
+            [Band { tied, next: Next::Missing }] => (tied + 1, None),
+            [Band { tied, .. }] => (*tied, Some(*tied)),
+            _ => (0, None),
+        };
+        for (at, (key, rank)) in self.keys.iter().zip(ranks.iter().cloned()).enumerate() {
+            let direction = if key.descending { sea_query::Order::Desc } else { sea_query::Order::Asc };
+            match at {
+                // PostgreSQL does not know that `IS NULL` fixes a column, and walks the index only if it is named.
+                _ if at < fixed => select.order_by_expr(rank, sea_query::Order::Asc),
+                _ if key.nullable() && present != Some(at) => {
+                    select.order_by_expr_with_nulls(rank, direction, NullOrdering::Last)
+                }
+                _ => select.order_by_expr(rank, direction),
+            };
+        }
+    }
+}

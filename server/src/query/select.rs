@@ -1,0 +1,137 @@
+//! One statement that reads records.
+
+use sea_orm::{
+    QueryResult,
+    sea_query::{self, Asterisk, Expr, ExprTrait, LockType, OverStatement, Query, SelectStatement, WindowStatement},
+};
+
+use super::{
+    Cond, Order, Sql, View,
+    order::Band,
+    sql::{From, column},
+};
+use crate::{
+    Result,
+    registry::{Entity, Field, Record},
+    store::{self, Dialect},
+    value::Value,
+};
+
+#[derive(Clone)]
+pub struct Select {
+    pub entity: &'static Entity,
+    /// Each field, with the condition under which the caller gets it.
+    columns: Vec<(&'static Field, Cond)>,
+    pub cond: Cond,
+    pub order: Option<Order>,
+    pub bands: Vec<Band>,
+    /// The sort values that the bands are relative to.
+    pub after: Vec<Value>,
+    pub limit: Option<usize>,
+    pub lock: Option<LockType>,
+    /// Keeps only so many records, in key order, for each value of a field.
+    pub per_parent: Option<(&'static Field, usize)>,
+}
+
+pub struct Row {
+    pub record: Record,
+    pub sort_values: Vec<Value>,
+}
+
+impl Select {
+    fn new(entity: &'static Entity, columns: Vec<(&'static Field, Cond)>, cond: Cond) -> Self {
+        let (bands, after) = Default::default();
+        Self { entity, columns, cond, order: None, bands, after, limit: None, lock: None, per_parent: None }
+    }
+
+    /// Whole records, as only the engine sees them.
+    pub fn whole(entity: &'static Entity, cond: Cond) -> Self {
+        Self::new(entity, entity.fields.iter().map(|field| (field, Cond::TRUE)).collect(), cond)
+    }
+
+    pub fn keys(entity: &'static Entity, cond: Cond) -> Self {
+        Self::new(entity, entity.key_fields().map(|field| (field, Cond::TRUE)).collect(), cond)
+    }
+
+    /// The records that pass `cond`, and the fields among `wanted`, as far as the caller may see them.
+    pub fn visible(view: &View<'_>, entity: &'static Entity, wanted: impl Fn(&Field) -> bool, cond: Cond) -> Self {
+        let columns = entity.fields.iter().filter(|field| wanted(field)).map(|field| (field, view.mask(entity, field)));
+        Self::new(entity, columns.filter(|(_, mask)| !mask.is(false)).collect(), view.readable(entity).and(cond))
+    }
+
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Locks the records, in key order, so that two calls that lock the same ones cannot deadlock.
+    pub fn locked(self, lock: LockType) -> Self {
+        Self { lock: Some(lock), ..self.in_key_order() }
+    }
+
+    pub fn in_key_order(self) -> Self {
+        Self { order: Some(Order::by_key(self.entity)), ..self }
+    }
+
+    fn filtered(&self, sql: &Sql) -> From {
+        let mut from = sql.from(self.entity);
+        from.select.and_where(sql.cond(std::slice::from_ref(&from.alias), &self.cond));
+        from
+    }
+
+    pub fn count(&self, dialect: Dialect) -> SelectStatement {
+        self.filtered(&Sql::new(dialect)).select.expr(Expr::col(Asterisk).count()).take()
+    }
+
+    pub fn statement(&self, dialect: Dialect) -> SelectStatement {
+        let sql = Sql::new(dialect);
+        let mut from = self.filtered(&sql);
+        let mut columns = Vec::new();
+        for (field, mask) in &self.columns {
+            columns.push(sql.masked(&from.alias, field, mask));
+            // A field that is hidden is absent, which is not the same as null.
+            columns.extend((!mask.is(true)).then(|| Sql::flag(sql.cond(std::slice::from_ref(&from.alias), mask))));
+        }
+        if let Some(order) = &self.order {
+            let values: Vec<_> = order.keys.iter().map(|key| sql.value(&mut from, &key.path)).collect();
+            order.apply(&mut from.select, &values, &self.bands, &self.after);
+            columns.extend(values);
+        }
+        let From { mut select, alias, .. } = from;
+        for (at, column) in columns.into_iter().enumerate() {
+            select.expr_as(column, format!("c{at}"));
+        }
+        if let Some(lock) = self.lock {
+            select.lock_with_tables(lock, [alias.clone()]);
+        }
+        if let Some((parent, most)) = self.per_parent {
+            let mut window = WindowStatement::new();
+            window.add_partition_by(column(&alias, parent));
+            for field in self.entity.key_fields() {
+                window.order_by_expr(column(&alias, field), sea_query::Order::Asc);
+            }
+            select.expr_window_as(Expr::cust("ROW_NUMBER()"), window, "place");
+            let mut outer = Query::select();
+            outer.column(Asterisk).from_subquery(select, "ranked").and_where(Expr::col("place").lte(most as i64));
+            select = outer.order_by("place", sea_query::Order::Asc).take();
+        }
+        if let Some(limit) = self.limit {
+            select.limit(limit as u64);
+        }
+        select
+    }
+
+    pub fn decode(&self, row: &QueryResult) -> Result<Row> {
+        let mut record = Record::empty(self.entity);
+        let mut at = 0..;
+        let mut next = || at.next().unwrap_or_default();
+        for (field, mask) in &self.columns {
+            let value = store::read(row, next(), &field.kind)?;
+            if mask.is(true) || row.try_get_by_index(next())? {
+                record.set(field, value);
+            }
+        }
+        let keys = self.order.iter().flat_map(|order| &order.keys);
+        let sort_values = keys.map(|key| store::read(row, next(), &key.path.field.kind)).collect::<Result<_, _>>()?;
+        Ok(Row { record, sort_values })
+    }
+}

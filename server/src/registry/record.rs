@@ -1,0 +1,125 @@
+//! One row of an entity, and its id.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde_json::{Map, Value as Json};
+use uuid::Uuid;
+
+use super::{Entity, Field};
+use crate::value::Value;
+
+/// Everything but the unreserved characters of RFC 3986.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The values of an entity's key fields.
+pub type Key = Vec<Value>;
+
+#[derive(Clone)]
+pub struct Record {
+    pub entity: &'static Entity,
+    /// One for each field: `None` where it was not asked for, or may not be read.
+    pub cells: Vec<Option<Value>>,
+}
+
+impl Record {
+    pub fn empty(entity: &'static Entity) -> Self {
+        Self { entity, cells: vec![None; entity.fields.len()] }
+    }
+
+    pub fn cell(&self, field: &Field) -> Option<&Value> {
+        self.cells.get(field.index)?.as_ref()
+    }
+
+    /// The value, taking one that is not at hand as null.
+    pub fn get(&self, field: &Field) -> &Value {
+        self.cell(field).unwrap_or(&Value::Null)
+    }
+
+    pub fn set(&mut self, field: &Field, value: Value) {
+        self.cells[field.index] = Some(value);
+    }
+
+    pub fn unset(&mut self, field: &Field) {
+        self.cells[field.index] = None;
+    }
+
+    pub fn key(&self) -> Key {
+        self.entity.key_fields().map(|field| self.get(field).clone()).collect()
+    }
+
+    pub fn id(&self) -> String {
+        self.entity.format_id(&self.key())
+    }
+
+    /// The record as a sentence names it: `invoice 7`.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.entity.name, crate::spelling::excerpt(&self.id()))
+    }
+
+    /// Tells records apart across entities.
+    pub fn identity(&self) -> (&'static str, String) {
+        (self.entity.name, self.id())
+    }
+
+    pub fn version(&self) -> i64 {
+        self.get(self.entity.version()).as_int().unwrap_or_default()
+    }
+
+    pub fn tenant(&self) -> Option<Uuid> {
+        self.get(self.entity.tenant_field()?).as_uuid()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.entity.deleted_at().is_some_and(|field| !self.get(field).is_null())
+    }
+
+    /// The data fields whose values differ between the two.
+    pub fn differences(&self, other: &Record) -> Vec<&'static Field> {
+        self.entity.data_fields().filter(|field| self.get(field) != other.get(field)).collect()
+    }
+
+    /// A copy with only the fields that `keep` accepts.
+    pub fn only(&self, keep: impl Fn(&Field) -> bool) -> Record {
+        let cells = self.entity.fields.iter().map(|field| self.cell(field).filter(|_| keep(field)).cloned());
+        Record { entity: self.entity, cells: cells.collect() }
+    }
+
+    /// The record as callers see it, which is never with a secret.
+    pub fn to_json(&self) -> Map<String, Json> {
+        self.json_of(|_| true)
+    }
+
+    pub fn json_of(&self, wanted: impl Fn(&Field) -> bool) -> Map<String, Json> {
+        let mut members = Map::with_capacity(self.cells.len());
+        for (field, cell) in self.entity.fields.iter().zip(&self.cells) {
+            if let Some(value) = cell.as_ref().filter(|_| !field.is_secret() && wanted(field)) {
+                for name in [field.name].into_iter().chain(field.alias) {
+                    members.insert(name.to_owned(), field.kind.to_json(value));
+                }
+            }
+        }
+        members
+    }
+}
+
+impl Entity {
+    /// A key as callers write it. The parts of a composite key are percent-encoded and joined with commas.
+    pub fn format_id(&self, key: &[Value]) -> String {
+        let parts = self.key_fields().zip(key).map(|(field, value)| field.kind.to_text(value));
+        match self.key.len() {
+            1 => parts.collect(),
+            _ => parts.map(|part| utf8_percent_encode(&part, RESERVED).to_string()).collect::<Vec<_>>().join(","),
+        }
+    }
+
+    pub fn parse_id(&self, id: &str) -> Result<Key, String> {
+        let parts: Option<Vec<String>> = match self.key.len() {
+            1 => Some(vec![id.to_owned()]),
+            _ => id.split(',').map(|part| Some(percent_decode_str(part).decode_utf8().ok()?.into_owned())).collect(),
+        };
+        let Some(parts) = parts.filter(|parts| parts.len() == self.key.len()) else {
+            let names: Vec<_> = self.key_fields().map(|field| field.name).collect();
+            return Err(format!("Must be {}, each part percent-encoded.", names.join(",")));
+        };
+        self.key_fields().zip(parts).map(|(field, part)| field.kind.parse(&part.into())).collect()
+    }
+}

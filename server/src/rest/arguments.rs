@@ -1,0 +1,157 @@
+//! Gathers an operation's arguments from a request's path, query, headers and body.
+
+use axum::{
+    extract::Request,
+    http::{HeaderMap, header},
+};
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value as Json};
+
+use crate::{
+    Code, Error, Result,
+    contract::routes::{Body, Route},
+    limits,
+    registry::{Operation, Registry},
+    spelling::excerpt,
+};
+
+/// Brackets in one name of a query, which is more than the deepest filter needs.
+const BRACKETS: usize = 24;
+
+fn malformed(detail: impl Into<String>) -> Error {
+    Error::new(Code::Malformed, detail)
+}
+
+pub async fn read(registry: &Registry, route: &Route, request: Request) -> Result<Map<String, Json>> {
+    let (head, body) = request.into_parts();
+    let mut given: Vec<(String, Json)> = query(head.uri.query().unwrap_or_default())?.into_iter().collect();
+    let mut is_composite = false;
+    for (pattern, segment) in route.path.split('/').zip(head.uri.path().split('/')) {
+        let Some(name) = pattern.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) else { continue };
+        // A composite id is percent-encoded already. A client may send it as it is, or encode it again, commas too.
+        let value =
+            if is_composite && name == "id" && segment.contains(',') { segment.to_owned() } else { decode(segment)? };
+        is_composite |= route.verb.is_some()
+            && name == "entity"
+            && registry.entity(&value).is_some_and(|entity| entity.key.len() > 1);
+        given.push((name.to_owned(), value.into()));
+    }
+    given.extend(from_headers(route, &head.headers)?);
+
+    let body = json_object(&head.headers, body).await?;
+    match route.body {
+        Body::Data => given.push(("data".into(), body.into())),
+        Body::Arguments | Body::None => given.extend(body),
+    }
+    let mut arguments = Map::new();
+    for (name, value) in given {
+        if arguments.insert(name.clone(), value.clone()).is_some_and(|earlier| text_of(&earlier) != text_of(&value)) {
+            return Err(Error::field(excerpt(&name), "Is given twice, with different values."));
+        }
+    }
+    // The method says as much as `confirm` would.
+    if route.method == "DELETE" && route.operation.takes_confirm() {
+        arguments.entry(Operation::CONFIRM).or_insert(true.into());
+    }
+    Ok(arguments)
+}
+
+fn text_of(value: &Json) -> String {
+    value.as_str().map_or_else(|| value.to_string(), Into::into)
+}
+
+fn decode(encoded: &str) -> Result<String> {
+    let decoded = percent_decode_str(encoded).decode_utf8();
+    decoded.map(Into::into).map_err(|_| malformed("The URL is not percent-encoded UTF-8."))
+}
+
+fn from_headers(route: &Route, headers: &HeaderMap) -> Result<Vec<(String, Json)>> {
+    let text = |name: &str| {
+        headers
+            .get(name)
+            .map(|value| value.to_str().map_err(|_| malformed(format!("The {name} header must be ASCII."))))
+            .transpose()
+    };
+    let mut arguments = Vec::new();
+    if let Some(key) = text("Idempotency-Key")?.filter(|_| route.operation.writes()) {
+        arguments.push((Operation::IDEMPOTENCY_KEY.to_owned(), key.into()));
+    }
+    let is_versioned = matches!(route.verb, Some("update" | "transition" | "delete"));
+    if let Some(tag) = text("If-Match")?.map(str::trim).filter(|tag| is_versioned && *tag != "*") {
+        // Proxies that compress mark an ETag as weak. The version is the same.
+        let version = tag.trim_start_matches("W/").trim_matches('"').parse::<i64>();
+        arguments.push((
+            "version".to_owned(),
+            version.map_err(|_| malformed("If-Match must be one ETag, such as \"3\"."))?.into(),
+        ));
+    }
+    Ok(arguments)
+}
+
+/// The body as a JSON object; an empty body is an empty one.
+pub async fn json_object(headers: &HeaderMap, body: axum::body::Body) -> Result<Map<String, Json>> {
+    let too_large =
+        || Error::new(Code::TooLarge, format!("The body is over the limit of {} MiB.", limits::BODY_BYTES >> 20));
+    let announced = headers.get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse::<usize>().ok());
+    // A client that is still sending may not read an early answer, so a body a little over the limit is taken in.
+    if announced.is_some_and(|length| length > 4 * limits::BODY_BYTES) {
+        return Err(too_large());
+    }
+    let bytes = axum::body::to_bytes(body, announced.unwrap_or_default().max(limits::BODY_BYTES)).await;
+    let bytes =
+        bytes.map_err(|_| if announced.is_some() { malformed("The body ended early.") } else { too_large() })?;
+    if bytes.len() > limits::BODY_BYTES {
+        return Err(too_large());
+    }
+    match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
+        [] => Ok(Map::new()),
+        text => match serde_json::from_slice(text)
+            .map_err(|error| malformed(format!("The body is not valid JSON: {error}.")))?
+        {
+            Json::Object(members) => Ok(members),
+            _ => Err(malformed("The body must be a JSON object.")),
+        },
+    }
+}
+
+/// Reads `a=1&filter[price][gte]=2`. Every value is a string, which the pipeline decodes by its declared type.
+fn query(query: &str) -> Result<Map<String, Json>> {
+    let mut root = Json::Object(Map::new());
+    for pair in query.split('&').filter(|pair| !pair.is_empty()).map(|pair| pair.replace('+', " ")) {
+        let (name, value) = pair.split_once('=').unwrap_or((&pair, ""));
+        let (name, value) = (decode(name)?, Json::from(decode(value)?));
+        let clash = || Error::field(excerpt(&name), "Clashes with another parameter of the same name.");
+        if name.matches('[').count() > BRACKETS {
+            return Err(Error::field(excerpt(&name), "Nests too deep."));
+        }
+        let mut place = &mut root;
+        for part in name.trim_end_matches("[]").split('[').map(|part| part.strip_suffix(']').unwrap_or(part)) {
+            if place.is_null() {
+                *place = Map::new().into();
+            }
+            place = place.as_object_mut().ok_or_else(clash)?.entry(part).or_insert(Json::Null);
+        }
+        match place {
+            Json::Null => *place = if name.ends_with("[]") { vec![value].into() } else { value },
+            Json::Array(values) => values.push(value),
+            Json::String(_) => *place = vec![place.take(), value].into(),
+            _ => return Err(clash()),
+        }
+    }
+    Ok(crate::object(root).into_iter().map(|(name, value)| (name, with_lists(value))).collect())
+}
+
+/// `or[0][…]` and `or[1][…]` make a list.
+fn with_lists(value: Json) -> Json {
+    match value {
+        Json::Object(members) if members.keys().all(|name| name.parse::<u16>().is_ok()) => {
+            let mut items: Vec<_> = members.into_iter().collect();
+            items.sort_by_key(|(at, _)| at.parse::<u16>().ok());
+            items.into_iter().map(|(_, item)| with_lists(item)).collect()
+        }
+        Json::Object(members) => {
+            Json::Object(members.into_iter().map(|(name, member)| (name, with_lists(member))).collect())
+        }
+        other => other,
+    }
+}

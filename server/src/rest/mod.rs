@@ -1,0 +1,84 @@
+//! The REST surface: a request becomes an operation's arguments, and its result a response.
+
+mod arguments;
+mod assistant;
+
+use std::sync::Arc;
+
+use axum::{
+    Extension, Router,
+    extract::{Request, State},
+    http::{HeaderValue, Method, StatusCode, header},
+    response::Response,
+    routing::{MethodFilter, get, on, post},
+};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Map, Value as Json};
+
+use crate::{
+    Result,
+    contract::{
+        openapi,
+        routes::{self, Route},
+    },
+    engine::{Surface, Visitor},
+    http::{Bearer, Problem, Shared, json_response},
+    registry::Entity,
+};
+
+const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+pub fn router(server: &Shared) -> Router<Shared> {
+    let mut router = Router::new()
+        .route("/api/v1/openapi.json", get(document))
+        .route("/api/v1/system/mcp/tools", get(assistant::tools))
+        .route("/api/v1/system/mcp/call", post(assistant::call));
+    for route in routes::all(server.engine.registry).into_iter().map(Arc::new) {
+        let method = route.method.parse::<Method>().ok().and_then(|method| MethodFilter::try_from(method).ok());
+        let path = route.path.clone();
+        let handler = move |State(server), Extension(bearer), request| async move {
+            answer(&server, &route, bearer, request).await
+        };
+        router = router.route(&path, on(method.unwrap_or(MethodFilter::POST), handler));
+    }
+    router
+}
+
+async fn document(State(server): State<Shared>, Extension(Bearer(caller)): Extension<Bearer>) -> Response {
+    let registry = server.engine.registry;
+    let mut document = match caller {
+        None if server.serving.public_docs => openapi::whole(registry),
+        caller => openapi::document(&Visitor { caller, surface: Surface::Rest }.view(registry)),
+    };
+    document["servers"] = serde_json::json!([{"url": "/"}]);
+    json_response(&document)
+}
+
+async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request: Request) -> Result<Response, Problem> {
+    let registry = server.engine.registry;
+    let arguments = arguments::read(registry, route, request).await?;
+    let entity = arguments.get("entity").and_then(|name| registry.entity(name.as_str()?));
+    let result = server.engine.call(&Visitor { caller, surface: Surface::Rest }, route.operation, arguments).await?;
+
+    let mut response = json_response(&result);
+    let is_dry_run = result.get("dry_run").is_some_and(|flag| flag == true);
+    let is_record = matches!(route.verb, Some("get" | "create" | "update" | "transition" | "restore")) && !is_dry_run;
+    if let Some(version) = result.get("version").filter(|_| is_record) {
+        response.headers_mut().extend(HeaderValue::from_str(&format!("\"{version}\"")).map(|tag| (header::ETAG, tag)));
+    }
+    if let Some(entity) = entity.filter(|_| is_record && route.verb == Some("create")) {
+        *response.status_mut() = StatusCode::CREATED;
+        response
+            .headers_mut()
+            .extend(HeaderValue::from_str(&location(entity, &result)).map(|path| (header::LOCATION, path)));
+    }
+    Ok(response)
+}
+
+fn location(entity: &Entity, record: &Map<String, Json>) -> String {
+    let parts = entity.key_fields().filter_map(|field| record.get(field.name));
+    let parts = parts.map(|part| {
+        utf8_percent_encode(&part.as_str().map_or_else(|| part.to_string(), Into::into), IN_SEGMENT).to_string()
+    });
+    format!("{}/{}", routes::ENTITY.replace("{entity}", entity.name), parts.collect::<Vec<_>>().join(","))
+}

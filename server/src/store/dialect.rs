@@ -1,0 +1,107 @@
+//! The few expressions that the two databases spell differently.
+
+use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
+use sea_orm::{
+    DbBackend,
+    sea_query::{BinOper, Expr, ExprTrait, Func, Query},
+};
+use serde_json::Value as Json;
+
+use crate::value::Kind;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+/// Where in a text a literal must stand. Case is ignored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Match {
+    Anywhere,
+    Start,
+    End,
+    Whole,
+}
+
+impl Dialect {
+    pub(super) fn backend(self) -> DbBackend {
+        match self {
+            Dialect::Sqlite => DbBackend::Sqlite,
+            Dialect::Postgres => DbBackend::Postgres,
+        }
+    }
+
+    /// Matches a literal in any case. Neither database folds case beyond ASCII in the same way, or whatever its
+    /// locale, so the pattern spells every letter's cases out: `[éÉ]`.
+    pub fn matches(self, text: Expr, place: Match, literal: &str) -> Expr {
+        let mut pattern = String::new();
+        for c in literal.chars() {
+            let mut cases = ClassUnicode::new([ClassUnicodeRange::new(c, c)]);
+            cases.case_fold_simple();
+            let cases: String = cases.iter().flat_map(|range| range.start()..=range.end()).collect();
+            match self {
+                _ if cases.chars().count() > 1 => pattern.extend(["[", &cases, "]"]),
+                Dialect::Sqlite if "*?[".contains(c) => pattern.extend(['[', c, ']']),
+                Dialect::Postgres if c.is_ascii_punctuation() => pattern.extend(['\\', c]),
+                _ => pattern.push(c),
+            }
+        }
+        let (at_start, at_end) =
+            (matches!(place, Match::Start | Match::Whole), matches!(place, Match::End | Match::Whole));
+        let when = |wanted: bool, mark: &'static str| if wanted { mark } else { "" };
+        match self {
+            Dialect::Sqlite => {
+                text.binary(BinOper::Custom("GLOB"), format!("{}{pattern}{}", when(!at_start, "*"), when(!at_end, "*")))
+            }
+            Dialect::Postgres => {
+                text.binary(BinOper::Custom("~"), format!("{}{pattern}{}", when(at_start, "^"), when(at_end, "$")))
+            }
+        }
+    }
+
+    /// Whether a list field has an item, given in its wire form.
+    pub fn list_has(self, list: Expr, item: &Json) -> Expr {
+        let wrapped = Json::Array(vec![item.clone()]).to_string();
+        match self {
+            Dialect::Postgres => {
+                list.cast_as("jsonb").binary(BinOper::Custom("@>"), Expr::val(wrapped).cast_as("jsonb"))
+            }
+            Dialect::Sqlite => {
+                let wanted = Func::cust("json_extract").arg(wrapped).arg("$[0]");
+                let mut items = Query::select();
+                items.expr(Expr::cust("1")).from_function(Func::cust("json_each").arg(list), "item");
+                Expr::exists(items.and_where(Expr::col(("item", "value")).eq(wanted)).take())
+            }
+        }
+    }
+
+    /// One part of a key that is kept as a JSON array, as a value that compares with its column.
+    pub fn key_part(self, key: Expr, at: usize, kind: &Kind) -> Expr {
+        let part = |json: Expr| json.binary(BinOper::Custom("->>"), Expr::cust(at.to_string()));
+        match (self, kind) {
+            (Dialect::Postgres, _) => part(key.cast_as("json")).cast_as(self.column_type(kind.name())),
+            (Dialect::Sqlite, Kind::Uuid) => Func::cust("unhex").arg(part(key)).arg("-").into(),
+            (Dialect::Sqlite, Kind::Timestamp) => Func::cust("replace").arg(part(key)).arg("Z").arg("+00:00").into(),
+            (Dialect::Sqlite, _) => part(key),
+        }
+    }
+
+    /// The SQL type of a column, from the name of its kind.
+    pub fn column_type(self, kind: &str) -> &'static str {
+        match (self, kind) {
+            (Dialect::Sqlite, "bool" | "i32" | "i64" | "decimal") => "INTEGER",
+            (Dialect::Sqlite, "f64") => "REAL",
+            (Dialect::Sqlite, "uuid") => "BLOB",
+            (Dialect::Sqlite, _) => "TEXT",
+            (Dialect::Postgres, "bool") => "boolean",
+            (Dialect::Postgres, "i32") => "integer",
+            (Dialect::Postgres, "i64" | "decimal") => "bigint",
+            (Dialect::Postgres, "f64") => "double precision",
+            (Dialect::Postgres, "uuid") => "uuid",
+            (Dialect::Postgres, "date") => "date",
+            (Dialect::Postgres, "timestamp") => "timestamptz",
+            (Dialect::Postgres, _) => "text",
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! The databases. Nothing outside this folder, but the migrations' DDL, knows which one is in use.
+
+mod codec;
+mod dialect;
+mod errors;
+mod postgres;
+mod session;
+mod sqlite;
+
+use std::{path::Path, sync::Arc, time::Duration};
+
+pub use codec::{bind, read};
+pub use dialect::{Dialect, Match};
+pub use errors::{classify, too_large};
+use sea_orm::DatabaseConnection;
+pub use session::Session;
+
+use crate::{Error, Result};
+
+/// A handle on the database, cheap to clone.
+#[derive(Clone)]
+pub struct Store {
+    backend: Backend,
+    statement_timeout: Duration,
+}
+
+#[derive(Clone)]
+enum Backend {
+    Sqlite(Arc<sqlite::File>),
+    Postgres(DatabaseConnection),
+}
+
+impl Store {
+    /// Opens a `postgres://` or `sqlite://` URL, creating a SQLite file that is not there.
+    pub async fn open(url: &str, statement_timeout: Duration) -> Result<Self> {
+        let backend = match url.split_once(':') {
+            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, statement_timeout).await?),
+            Some(("sqlite", path)) => {
+                Backend::Sqlite(Arc::new(sqlite::File::open(Path::new(path.strip_prefix("//").unwrap_or(path))).await?))
+            }
+            _ => return Err(Error::invalid("It must start with postgres:// or sqlite://.")),
+        };
+        Ok(Self { backend, statement_timeout })
+    }
+
+    pub fn dialect(&self) -> Dialect {
+        match self.backend {
+            Backend::Sqlite(_) => Dialect::Sqlite,
+            Backend::Postgres(_) => Dialect::Postgres,
+        }
+    }
+
+    /// The database file, where there is one.
+    pub fn file(&self) -> Option<&Path> {
+        match &self.backend {
+            Backend::Sqlite(file) => Some(&file.path),
+            Backend::Postgres(_) => None,
+        }
+    }
+
+    /// Writes a consistent copy of a SQLite database, which may be in use.
+    pub async fn copy_to(&self, destination: &Path) -> Result<()> {
+        match &self.backend {
+            Backend::Sqlite(file) => file.copy_to(destination).await,
+            Backend::Postgres(_) => Err(Error::invalid("This copies SQLite files. Back PostgreSQL up with pg_dump.")),
+        }
+    }
+
+    /// Lets SQLite's planner learn the tables' sizes where they have changed much. PostgreSQL does so by itself.
+    pub async fn refresh_statistics(&self) -> Result<()> {
+        if self.dialect() == Dialect::Postgres {
+            return Ok(());
+        }
+        let db = self.writer().await?;
+        db.script("PRAGMA optimize = 0x10002").await?;
+        db.commit().await
+    }
+
+    /// Waits for the connections to close, which lets SQLite fold its log into the file.
+    pub async fn close(&self) {
+        match &self.backend {
+            Backend::Sqlite(file) => file.close().await,
+            Backend::Postgres(pool) => drop(pool.close_by_ref().await),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! What only PostgreSQL needs: its pool, its sequences, and an order for the audit.
+
+use std::time::{Duration, Instant};
+
+use sea_orm::{
+    DatabaseConnection,
+    sqlx::{
+        self, ConnectOptions,
+        postgres::{PgConnectOptions, PgPoolOptions},
+    },
+};
+
+use super::{Dialect, Session, errors::classify_driver};
+use crate::{Error, Result};
+
+const CONNECTIONS: u32 = 16;
+/// The high bits of the advisory locks that mark audit entries in flight; the low 48 hold a sequence number.
+const AUDIT_LOCKS: i64 = 0x4F46 << 48;
+const LAST_AUDIT_NUMBER: &str =
+    "COALESCE(pg_sequence_last_value(pg_get_serial_sequence('onefold_audit', 'seq')::regclass), 0)";
+
+pub async fn connect(url: &str, statement_timeout: Duration) -> Result<DatabaseConnection> {
+    let options: PgConnectOptions =
+        url.parse().map_err(|error| Error::invalid(format!("It is not a valid URL: {error}.")))?;
+    let options = options.disable_statement_logging();
+    // The pool would retry a refused connection until its time-out, and then hide the cause.
+    let mut first = options.connect().await.map_err(|error| classify_driver(&error))?;
+    let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut first).await?;
+    sqlx::Connection::close(first).await?;
+    if encoding != "UTF8" {
+        return Err(Error::invalid(format!("The database's encoding is {encoding}; create it with ENCODING 'UTF8'.")));
+    }
+
+    let pool = PgPoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
+    let pool = pool.acquire_timeout(Duration::from_secs(10)).after_connect(move |connection, _| {
+        Box::pin(async move {
+            // Rules make plans look costly enough to compile, which takes longer than running them.
+            let settings = "SELECT set_config('statement_timeout', $1, false), set_config('jit', 'off', false)";
+            sqlx::query(settings).bind(statement_timeout.as_millis().to_string()).execute(connection).await.map(drop)
+        })
+    });
+    Ok(pool.connect_lazy_with(options).into())
+}
+
+impl Session {
+    async fn number(&self, sql: &str, values: Vec<sea_orm::Value>) -> Result<Option<i64>> {
+        if self.dialect() == Dialect::Sqlite {
+            return Ok(None);
+        }
+        let rows = self.fetch(sql, values).await?;
+        Ok(rows.first().map(|row| row.try_get_by_index(0)).transpose()?.flatten())
+    }
+
+    /// Makes the generated keys of a table go on above `used`, as SQLite's do by themselves.
+    pub async fn continue_keys_after(&self, table: &str, column: &str, used: i64) -> Result<()> {
+        let sql = "SELECT setval(s, $3) FROM (SELECT pg_get_serial_sequence(quote_ident($1), $2)::regclass AS s) AS q \
+                   WHERE $3 > COALESCE(pg_sequence_last_value(s), 0)";
+        self.number(sql, vec![table.into(), column.into(), used.into()]).await.map(drop)
+    }
+
+    /// The key last generated for a table, where a rollback would not give a generated key back.
+    pub async fn last_key_if_irrevocable(&self, table: &str, column: &str) -> Result<Option<i64>> {
+        let sql = "SELECT COALESCE(pg_sequence_last_value(pg_get_serial_sequence(quote_ident($1), $2)::regclass), 0)";
+        self.number(sql, vec![table.into(), column.into()]).await
+    }
+
+    /// Call before writing audit entries. Until this transaction ends, it tells readers that numbers above the
+    /// present one may be in flight: sequence order is not commit order.
+    pub async fn announce_audit_entries(&self) -> Result<()> {
+        let sql = format!("SELECT 0::bigint FROM pg_advisory_xact_lock_shared({AUDIT_LOCKS} | {LAST_AUDIT_NUMBER})");
+        self.number(&sql, Vec::new()).await.map(drop)
+    }
+
+    /// The audit number up to which every entry is committed or never will be, so that a reader who resumes from it
+    /// misses nothing. It waits a moment for entries in flight, so that callers see what they have just written.
+    pub async fn settled_audit_number(&self) -> Result<Option<i64>> {
+        let Some(last) = self.number(&format!("SELECT {LAST_AUDIT_NUMBER}"), Vec::new()).await? else {
+            return Ok(None);
+        };
+        let lowest = format!(
+            "SELECT min((classid::bigint << 32) | objid::bigint) - {AUDIT_LOCKS} FROM pg_locks \
+             WHERE locktype = 'advisory' AND objsubid = 1 AND classid::bigint >> 16 = {AUDIT_LOCKS} >> 48 \
+             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
+        );
+        let started = Instant::now();
+        loop {
+            let settled = self.number(&lowest, Vec::new()).await?.map_or(last, |lowest| lowest.min(last));
+            if settled == last || started.elapsed() > Duration::from_secs(1) {
+                return Ok(Some(settled));
+            }
+            tokio::time::sleep(Duration::from_millis(3)).await;
+        }
+    }
+}

@@ -1,0 +1,172 @@
+//! Runs statements, each by itself or all in one transaction.
+
+use std::time::Duration;
+
+use sea_orm::{
+    AccessMode, ConnectionTrait, DatabaseTransaction, IsolationLevel, QueryResult, SqliteTransactionMode, Statement,
+    StatementBuilder, TransactionOptions, TransactionTrait, Value,
+};
+
+use super::{Backend, Dialect, Store, sqlite::Lease};
+use crate::{Error, Result};
+
+/// The advisory lock under which replicas take turns to migrate.
+const MIGRATION_LOCK: i64 = 0x4F4D << 48;
+
+pub struct Session {
+    store: Store,
+    /// Dropped before the lease, so that a rollback is queued before the next writer's turn.
+    transaction: Option<DatabaseTransaction>,
+    lease: Option<Lease>,
+}
+
+impl Store {
+    /// A session in which each statement reads by itself.
+    pub fn reader(&self) -> Session {
+        Session { store: self.clone(), transaction: None, lease: None }
+    }
+
+    /// A transaction that reads one state of the database.
+    pub async fn snapshot(&self) -> Result<Session> {
+        let options = match self.dialect() {
+            Dialect::Sqlite => TransactionOptions::default(),
+            Dialect::Postgres => TransactionOptions {
+                isolation_level: Some(IsolationLevel::RepeatableRead),
+                access_mode: Some(AccessMode::ReadOnly),
+                sqlite_transaction_mode: None,
+            },
+        };
+        self.begin(|file| &file.readers, options).await
+    }
+
+    /// A transaction that writes. On SQLite it holds the write lock from its start, since a deferred transaction
+    /// fails instead of waiting when it has to upgrade.
+    pub async fn writer(&self) -> Result<Session> {
+        self.begin(|file| &file.writer, Self::immediate()).await
+    }
+
+    /// A transaction that changes the schema, while no other process does, and without a time limit.
+    pub async fn migrator(&self) -> Result<Session> {
+        let unhurried = Store { statement_timeout: Duration::MAX, ..self.clone() };
+        let session = unhurried.begin(|file| &file.migrator, Self::immediate()).await?;
+        if self.dialect() == Dialect::Postgres {
+            session
+                .script(&format!("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
+                .await?;
+        }
+        Ok(session)
+    }
+
+    fn immediate() -> TransactionOptions {
+        TransactionOptions { sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate), ..Default::default() }
+    }
+
+    async fn begin(
+        &self,
+        lanes: fn(&super::sqlite::File) -> &std::sync::Arc<super::sqlite::Lanes>,
+        options: TransactionOptions,
+    ) -> Result<Session> {
+        let (transaction, lease) = match &self.backend {
+            Backend::Postgres(pool) => (pool.begin_with_options(options).await?, None),
+            Backend::Sqlite(file) => {
+                let lease = lanes(file).lease().await?;
+                (lease.connection().begin_with_options(options).await?, Some(lease))
+            }
+        };
+        Ok(Session { store: self.clone(), transaction: Some(transaction), lease })
+    }
+}
+
+impl Session {
+    pub fn dialect(&self) -> Dialect {
+        self.store.dialect()
+    }
+
+    pub fn transaction(&self) -> Result<&DatabaseTransaction> {
+        self.transaction.as_ref().ok_or_else(|| Error::internal("this call has no transaction"))
+    }
+
+    pub fn build(&self, statement: &impl StatementBuilder) -> Statement {
+        self.dialect().backend().build(statement)
+    }
+
+    /// Runs a statement that gives rows, under the time limit.
+    pub async fn query(&self, statement: Statement) -> Result<Vec<QueryResult>> {
+        tracing::trace!(sql = statement.sql);
+        let limit = self.store.statement_timeout;
+        Ok(match (&self.transaction, &self.lease, &self.store.backend) {
+            (Some(transaction), Some(lease), _) => lease.within(limit, transaction.query_all_raw(statement)).await?,
+            (Some(transaction), None, _) => transaction.query_all_raw(statement).await?,
+            (None, _, Backend::Postgres(pool)) => pool.query_all_raw(statement).await?,
+            (None, _, Backend::Sqlite(file)) => {
+                let lease = file.readers.lease().await?;
+                let rows = lease.within(limit, lease.connection().query_all_raw(statement)).await;
+                lease.settle();
+                rows?
+            }
+        })
+    }
+
+    /// Runs a write, and gives the number of rows that it touched.
+    pub async fn execute(&self, statement: Statement) -> Result<u64> {
+        tracing::trace!(sql = statement.sql);
+        Ok(self.transaction()?.execute_raw(statement).await?.rows_affected())
+    }
+
+    /// Runs a write that gives rows.
+    pub async fn execute_returning(&self, statement: Statement) -> Result<Vec<QueryResult>> {
+        tracing::trace!(sql = statement.sql);
+        Ok(self.transaction()?.query_all_raw(statement).await?)
+    }
+
+    /// As [`Session::query`], for the runtime's own fixed SQL. Both databases take `$1` for a value.
+    pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
+        self.query(Statement::from_sql_and_values(self.dialect().backend(), sql, values)).await
+    }
+
+    /// As [`Session::execute`], for the runtime's own fixed SQL.
+    pub async fn run(&self, sql: &str, values: Vec<Value>) -> Result<u64> {
+        self.execute(Statement::from_sql_and_values(self.dialect().backend(), sql, values)).await
+    }
+
+    /// Runs several statements that take no values.
+    pub async fn script(&self, sql: &str) -> Result<()> {
+        Ok(self.transaction()?.execute_unprepared(sql).await.map(drop)?)
+    }
+
+    pub async fn has_table(&self, name: &str) -> Result<bool> {
+        let sql = match self.dialect() {
+            Dialect::Sqlite => "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = $1",
+            Dialect::Postgres => "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = $1",
+        };
+        Ok(!self.fetch(sql, vec![name.into()]).await?.is_empty())
+    }
+
+    /// A table with a row that refers to nothing, in a migrator's transaction, where SQLite does not check.
+    pub async fn table_with_dangling_reference(&self) -> Result<Option<String>> {
+        if self.dialect() == Dialect::Postgres {
+            return Ok(None);
+        }
+        let rows = self.fetch("SELECT \"table\" FROM pragma_foreign_key_check LIMIT 1", Vec::new()).await?;
+        Ok(rows.first().map(|row| row.try_get_by_index(0)).transpose()?)
+    }
+
+    pub async fn commit(self) -> Result<()> {
+        self.end(true).await
+    }
+
+    /// A failure to roll back loses nothing: the connection is closed, which also ends the transaction.
+    pub async fn rollback(self) {
+        drop(self.end(false).await);
+    }
+
+    async fn end(self, commit: bool) -> Result<()> {
+        match self.transaction {
+            Some(transaction) if commit => transaction.commit().await?,
+            Some(transaction) => transaction.rollback().await?,
+            None => {}
+        }
+        self.lease.map(Lease::settle).unwrap_or_default();
+        Ok(())
+    }
+}

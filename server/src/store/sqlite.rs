@@ -1,0 +1,183 @@
+//! SQLite connections: one writer, several readers, and a deadline on each.
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc, LazyLock, Mutex, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use sea_orm::{
+    ConnectionTrait, DatabaseConnection, DbBackend, Statement,
+    sqlx::{
+        ConnectOptions,
+        sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+    },
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use super::errors;
+use crate::{Error, Result};
+
+const READERS: usize = 8;
+/// How long a call waits for a connection, and a connection for another process's write.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+fn millis_from_now(wait: Duration) -> u64 {
+    u64::try_from(EPOCH.elapsed().saturating_add(wait).as_millis()).unwrap_or(u64::MAX)
+}
+
+pub struct File {
+    pub path: PathBuf,
+    pub writer: Arc<Lanes>,
+    pub readers: Arc<Lanes>,
+    /// A writer that does not enforce foreign keys, so that a table can be rebuilt without touching its children.
+    pub migrator: Arc<Lanes>,
+}
+
+impl File {
+    pub async fn open(path: &Path) -> Result<Self> {
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .busy_timeout(PATIENCE)
+            .synchronous(SqliteSynchronous::Full)
+            .disable_statement_logging();
+        let writing = options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+        let file = Self {
+            path: path.to_owned(),
+            // Erased values are overwritten, so that a purge leaves nothing in the file.
+            writer: Lanes::new(writing.clone().pragma("secure_delete", "ON"), 1),
+            readers: Lanes::new(options.pragma("query_only", "ON"), READERS),
+            migrator: Lanes::new(writing.foreign_keys(false), 1),
+        };
+        // Switching a new file to WAL does not wait for other processes that are doing the same.
+        let started = Instant::now();
+        loop {
+            match file.writer.lease().await {
+                Ok(lease) => break lease.settle(),
+                Err(error) if error.code() == crate::Code::Unavailable && started.elapsed() < PATIENCE / 10 => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(file)
+    }
+
+    pub async fn copy_to(&self, destination: &Path) -> Result<()> {
+        // A connection of its own, so that the copy can be taken while this process holds the write lock.
+        let lease = Lanes::new(self.writer.options.clone(), 1).lease().await?;
+        // The copy gets its name only when it is whole.
+        let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        let partial = tempfile::Builder::new().suffix(".partial").tempfile_in(folder)?;
+        let name = partial.path().to_str().ok_or_else(|| Error::invalid("The path must be UTF-8."))?;
+        lease
+            .connection()
+            .execute_raw(Statement::from_sql_and_values(DbBackend::Sqlite, "VACUUM INTO ?", [name.into()]))
+            .await?;
+        partial.as_file().sync_all()?;
+        partial.persist(destination)?;
+        Ok(lease.connection().close_by_ref().await?)
+    }
+
+    pub async fn close(&self) {
+        for lanes in [&self.readers, &self.migrator, &self.writer] {
+            let idle = std::mem::take(&mut *lanes.idle.lock().unwrap_or_else(PoisonError::into_inner));
+            for lane in idle {
+                drop(lane.connection.close().await);
+            }
+        }
+    }
+}
+
+/// One connection, with the moment at which its running statement is interrupted.
+///
+/// SQLite has no statement time-out, and a shared pool does not say which connection runs a statement. So each
+/// lane is a pool of one, whose progress handler watches its own deadline.
+#[derive(Clone)]
+struct Lane {
+    connection: DatabaseConnection,
+    deadline: Arc<AtomicU64>,
+}
+
+/// Lanes of one kind, handed out in the order asked for.
+pub struct Lanes {
+    options: SqliteConnectOptions,
+    turns: Arc<Semaphore>,
+    idle: Mutex<Vec<Lane>>,
+}
+
+impl Lanes {
+    fn new(options: SqliteConnectOptions, count: usize) -> Arc<Self> {
+        Arc::new(Self { options, turns: Arc::new(Semaphore::new(count)), idle: Mutex::default() })
+    }
+
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
+        let turn = tokio::time::timeout(PATIENCE, self.turns.clone().acquire_owned()).await;
+        let turn = turn.map_err(|_| errors::unavailable().caused_by("no SQLite connection came free"))??;
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let lane = match idle {
+            Some(lane) => lane,
+            None => self.connect().await?,
+        };
+        Ok(Lease { lane, lanes: self.clone(), settled: AtomicBool::new(false), _turn: turn })
+    }
+
+    async fn connect(&self) -> Result<Lane> {
+        let deadline = Arc::new(AtomicU64::new(u64::MAX));
+        let watched = deadline.clone();
+        let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
+        let pool = pool.idle_timeout(None).max_lifetime(None).after_connect(move |connection, _| {
+            let watched = watched.clone();
+            Box::pin(async move {
+                let in_time = move || millis_from_now(Duration::ZERO) < watched.load(Ordering::Relaxed);
+                connection.lock_handle().await?.set_progress_handler(1_000, in_time);
+                Ok(())
+            })
+        });
+        let pool = pool.connect_with(self.options.clone()).await.map_err(|error| errors::classify_driver(&error))?;
+        Ok(Lane { connection: pool.into(), deadline })
+    }
+}
+
+/// The use of one lane. Unless it is settled, the lane is interrupted and closed when the lease ends: it may still
+/// be running a statement for a caller who left, or be in a transaction.
+pub struct Lease {
+    lane: Lane,
+    lanes: Arc<Lanes>,
+    settled: AtomicBool,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Lease {
+    pub fn connection(&self) -> &DatabaseConnection {
+        &self.lane.connection
+    }
+
+    pub async fn within<T>(&self, limit: Duration, statement: impl Future<Output = T>) -> T {
+        self.lane.deadline.store(millis_from_now(limit), Ordering::Relaxed);
+        let outcome = statement.await;
+        self.lane.deadline.store(u64::MAX, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Says that nothing is running or open on the lane.
+    pub fn settle(self) {
+        self.lane.deadline.store(u64::MAX, Ordering::Relaxed);
+        self.settled.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if *self.settled.get_mut() {
+            self.lanes.idle.lock().unwrap_or_else(PoisonError::into_inner).push(self.lane.clone());
+        } else {
+            self.lane.deadline.store(0, Ordering::Relaxed);
+        }
+    }
+}

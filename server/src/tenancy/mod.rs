@@ -1,0 +1,6 @@
+//! Tenants, their members and invitations. An application has these where it declares tenant roles.
+
+mod entities;
+mod operations;
+
+pub use entities::{Invitation, Membership, NewMembership, NewTenant, Tenant};

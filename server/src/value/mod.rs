@@ -1,0 +1,80 @@
+//! Field types: how a value is parsed, checked, compared and shown.
+
+mod constraints;
+mod decimal;
+mod field_type;
+mod kind;
+mod relative;
+mod shape;
+mod wrappers;
+
+use std::cmp::Ordering;
+
+use chrono::{DateTime, NaiveDate, Utc};
+pub use constraints::{Constraints, Format, Limits};
+pub use decimal::{Decimal, Scaled};
+pub use field_type::FieldType;
+pub use kind::{Kind, SAFE_INTEGER};
+pub use relative::Relative;
+pub use shape::{Shape, schema_of};
+use uuid::Uuid;
+pub use wrappers::{Json, Secret};
+
+/// One stored value. Its field's [`Kind`] gives it meaning: a decimal is an `Int` of its smallest units, and an
+/// enum or a secret is `Text`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Value {
+    Null,
+    Bool(bool),
+    Int(i64),
+    Float(f64),
+    Text(String),
+    Uuid(Uuid),
+    Date(NaiveDate),
+    Timestamp(DateTime<Utc>),
+    Json(serde_json::Value),
+}
+
+impl Value {
+    pub fn is_null(&self) -> bool {
+        *self == Value::Null
+    }
+
+    pub fn as_uuid(&self) -> Option<Uuid> {
+        if let Value::Uuid(id) = self { Some(*id) } else { None }
+    }
+
+    pub fn as_int(&self) -> Option<i64> {
+        if let Value::Int(number) = self { Some(*number) } else { None }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        if let Value::Text(text) = self { Some(text) } else { None }
+    }
+
+    /// The order that the databases use, or `None` where a value is missing or has no order.
+    pub fn compare(&self, other: &Value) -> Option<Ordering> {
+        match (self, other) {
+            (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
+            (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
+            (Value::Float(a), Value::Float(b)) => a.partial_cmp(b),
+            (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
+            (Value::Uuid(a), Value::Uuid(b)) => Some(a.cmp(b)),
+            (Value::Date(a), Value::Date(b)) => Some(a.cmp(b)),
+            (Value::Timestamp(a), Value::Timestamp(b)) => Some(a.cmp(b)),
+            _ => None,
+        }
+    }
+
+    /// The form in which text that ignores case is compared.
+    pub fn folded(&self) -> Value {
+        self.as_text().map_or_else(|| self.clone(), |text| Value::Text(text.to_lowercase()))
+    }
+}
+
+/// Decodes, once, an object or a list that a model sent as a string. Anything else comes back as it was.
+pub fn unwrap_string(given: &serde_json::Value) -> std::borrow::Cow<'_, serde_json::Value> {
+    let decoded = given.as_str().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+    let decoded = decoded.filter(|json| json.is_object() || json.is_array());
+    decoded.map_or(std::borrow::Cow::Borrowed(given), std::borrow::Cow::Owned)
+}

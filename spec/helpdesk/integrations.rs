@@ -1,0 +1,18 @@
+//! A tenant's links to other systems.
+
+use onefold::prelude::*;
+
+/// Another system that this helpdesk may call.
+#[entity(tenant)]
+#[access(read = role(agent), write = role(owner))]
+pub struct Integration {
+    #[field(key)]
+    pub id: Uuid,
+    #[field(len = 1..=80, unique, ignore_case, label, search)]
+    pub name: String,
+    #[field(url, len = ..=2000)]
+    pub url: String,
+    /// It can be set, and never read back.
+    #[field(len = 1..=2000)]
+    pub api_key: Option<Secret>,
+}

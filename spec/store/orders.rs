@@ -1,0 +1,101 @@
+//! Sales: invoices, and the operation that makes them.
+
+use onefold::prelude::*;
+
+use super::{Customer, Track};
+
+/// One sale to one customer.
+#[entity(soft_delete)]
+#[access(read = via(customer))]
+pub struct Invoice {
+    #[field(key)]
+    pub invoice_id: i64,
+    #[field(references = Customer, inverse = invoices)]
+    pub customer_id: i64,
+    #[field(index)]
+    pub invoice_date: Date,
+    #[field(len = ..=70)]
+    pub billing_address: Option<String>,
+    #[field(len = ..=40, search)]
+    pub billing_city: Option<String>,
+    #[field(len = ..=40)]
+    pub billing_state: Option<String>,
+    #[field(len = ..=40, search)]
+    pub billing_country: Option<String>,
+    #[field(len = ..=10)]
+    pub billing_postal_code: Option<String>,
+    /// The sum of its lines.
+    #[field(range = 0..)]
+    pub total: Decimal<2>,
+}
+
+/// One track on an invoice.
+#[entity(soft_delete)]
+#[access(read = via(invoice))]
+pub struct InvoiceLine {
+    #[field(key)]
+    pub invoice_line_id: i64,
+    #[field(references = Invoice, inverse = lines, on_delete = cascade)]
+    pub invoice_id: i64,
+    #[field(references = Track, inverse = invoice_lines)]
+    pub track_id: i64,
+    /// The price at the time of the sale.
+    #[field(range = 0..)]
+    pub unit_price: Decimal<2>,
+    #[field(range = 1..)]
+    pub quantity: i32,
+}
+
+#[input]
+pub struct Order {
+    pub customer_id: i64,
+    #[field(len = 1..=200)]
+    pub lines: Vec<OrderLine>,
+}
+
+#[input]
+pub struct OrderLine {
+    pub track_id: i64,
+    #[field(range = 1..=10_000, default = 1)]
+    pub quantity: i32,
+}
+
+/// Sell tracks to a customer at today's prices, and get the invoice.
+#[operation(access = role(sales))]
+pub async fn place_order(cx: &Cx, order: Order) -> Result<Invoice> {
+    // Read under the caller's rules: they sell only to their own customers.
+    let customer = cx.get::<Customer>(order.customer_id).await?;
+    let tracks = cx.find(Track::TRACK_ID.is_in(order.lines.iter().map(|line| line.track_id))).await?;
+
+    let mut prices = Vec::new();
+    let mut total = Decimal::ZERO;
+    for (at, line) in order.lines.iter().enumerate() {
+        let Some(track) = tracks.iter().find(|track| track.track_id == line.track_id) else {
+            return Err(Error::field(
+                format!("lines[{at}].track_id"),
+                format!("No track has the id {}.", line.track_id),
+            ));
+        };
+        let sum = track.unit_price.checked_mul(line.quantity).and_then(|amount| total.checked_add(amount));
+        total = sum.ok_or_else(|| Error::invalid("The total is too large for one invoice."))?;
+        prices.push(track.unit_price);
+    }
+
+    // Nobody in sales may write an invoice by hand, so the books are kept with elevation.
+    let books = cx.elevated();
+    let invoice = NewInvoice {
+        customer_id: customer.customer_id,
+        invoice_date: cx.now().date_naive(),
+        billing_address: customer.address,
+        billing_city: customer.city,
+        billing_state: customer.state,
+        billing_country: customer.country,
+        billing_postal_code: customer.postal_code,
+        total,
+    };
+    let invoice = books.create(invoice).await?;
+    for (line, price) in order.lines.iter().zip(prices) {
+        books.create(NewInvoiceLine::new(invoice.invoice_id, line.track_id, price, line.quantity)).await?;
+    }
+    Ok(invoice)
+}
