@@ -1,0 +1,74 @@
+"""Runs the binary under test on a database of its own."""
+
+import json
+import os
+import secrets
+import socket
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.request import Request, urlopen
+
+
+@dataclass(frozen=True)
+class Server:
+    """A running server, and the token with which it is called."""
+
+    port: int
+    token: str
+
+    def url(self, path: str) -> str:
+        return f"http://127.0.0.1:{self.port}{path}"
+
+    @property
+    def authorization(self) -> str:
+        return f"Bearer {self.token}"
+
+    def get(self, path: str) -> Any:
+        with urlopen(Request(self.url(path), headers={"Authorization": self.authorization}), timeout=30) as response:
+            return json.load(response)
+
+
+class Onefold:
+    """One installation: a data folder, and a database that is SQLite unless a URL is given."""
+
+    def __init__(self, folder: Path, database_url: str | None = None) -> None:
+        self.binary = os.environ["ONEFOLD_BIN"]
+        # The whole environment, so that a developer's own settings never reach a test.
+        self.settings = {"ONEFOLD_DATA_DIR": str(folder / "data"), "ONEFOLD_LOG": "warn", "ONEFOLD_RATE_LIMIT": "0"}
+        if database_url:
+            self.settings["ONEFOLD_DATABASE_URL"] = database_url
+
+    def run(self, *arguments: str) -> str:
+        return subprocess.check_output([self.binary, *arguments], env=self.settings, text=True, timeout=300)
+
+    @contextmanager
+    def serve(self, *flags: str, **settings: str) -> Iterator[Server]:
+        # The port is chosen here because a server with a public URL prints that one alone.
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            server = Server(port=probe.getsockname()[1], token=secrets.token_hex(20))
+        settings |= {"ONEFOLD_LISTEN": f"127.0.0.1:{server.port}", "ONEFOLD_ADMIN_TOKEN": server.token}
+        command = [self.binary, "serve", *flags]
+        with subprocess.Popen(command, env=self.settings | settings, stdout=subprocess.DEVNULL) as process:
+            try:
+                wait_until_listening(process, server.port)
+                yield server
+                process.terminate()
+                assert process.wait(timeout=30) == 0, "the server did not shut down cleanly"
+            finally:
+                process.kill()
+
+
+def wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
+    deadline = time.monotonic() + 60
+    while process.poll() is None and time.monotonic() < deadline:
+        try:
+            socket.create_connection(("127.0.0.1", port)).close()
+            return
+        except ConnectionRefusedError:
+            time.sleep(0.05)
+    raise RuntimeError("The server did not start.")

@@ -1,0 +1,33 @@
+"""The official conformance scenarios that apply to a server with tools alone."""
+
+import subprocess
+from collections.abc import Iterator
+from pathlib import Path
+from threading import Thread
+
+import pytest
+
+from onefold import Onefold
+from proxy import Proxy
+
+SCENARIOS = {
+    "2026-07-28": ["server-stateless", "caching", "tools-list", "http-header-validation", "dns-rebinding-protection"],
+    "2025-11-25": ["server-initialize", "ping", "tools-list", "dns-rebinding-protection"],
+}
+
+
+@pytest.fixture
+def url(tmp_path: Path) -> Iterator[str]:
+    with Proxy() as proxy, Onefold(tmp_path).serve("--demo", ONEFOLD_PUBLIC_URL=proxy.url) as proxy.upstream:
+        Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"{proxy.url}/mcp"
+        proxy.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "scenario"), [(protocol, name) for protocol, names in SCENARIOS.items() for name in names]
+)
+def test_scenario(url: str, protocol: str, scenario: str, tmp_path: Path) -> None:
+    command = ["conformance", "server", "--url", url, "--spec-version", protocol, "--scenario", scenario]
+    command += ["--expected-failures", str(Path(__file__).with_name("expected-failures.yml"))]
+    subprocess.run(command, cwd=tmp_path, check=True, timeout=120)

@@ -1,0 +1,63 @@
+"""Schemathesis finds no server error, and no response that breaks the OpenAPI document."""
+
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import schemathesis
+
+from onefold import Onefold, Server
+
+CHECKS = [
+    "not_a_server_error",
+    "status_code_conformance",
+    "content_type_conformance",
+    "response_headers_conformance",
+    "response_schema_conformance",
+]
+
+
+def test_responses_keep_to_the_document(onefold: Onefold, tmp_path: Path) -> None:
+    with onefold.serve("--demo") as server:
+        command = ["schemathesis", "run", server.url("/api/v1/openapi.json"), "--checks", ",".join(CHECKS)]
+        command += ["--header", f"Authorization: {server.authorization}", "--no-color"]
+        command += ["--seed", "1", "--generation-database", "none", "--max-examples", "5", "--max-time", "85"]
+        subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
+
+        # Had a generated call locked the admin out, every later one would have passed as a documented refusal.
+        assert server.get("/api/v1/entities/user?limit=1")["records"]
+
+
+def test_successes_that_generated_calls_seldom_reach(demo: Server) -> None:
+    """These need names and ids that exist."""
+    headers = {"Authorization": demo.authorization}
+    document = schemathesis.openapi.from_url(demo.url("/api/v1/openapi.json"), headers=headers)
+    checks = [getattr(schemathesis.checks, name) for name in CHECKS]
+
+    def call(method: str, path: str, **parts: Any) -> Any:
+        case = document[f"/api/v1/{path}"][method].Case(**parts)
+        response = case.call(headers=headers)
+        assert response.status_code in (200, 201), response.text
+        case.validate_response(response, checks=checks)
+        return response.json()
+
+    first = {"id": "1"}
+    call("GET", "guides/{topic}", path_parameters={"topic": "store"})
+    call("GET", "entities/track/{id}", path_parameters=first, query={"fields": "name", "expand": "album.artist"})
+    call("GET", "entities/invoice/{id}", path_parameters=first, query={"expand": "lines"})
+
+    order = {"customer_id": 1, "lines": [{"track_id": 1}]}
+    step = {"action": "create", "entity": "artist", "data": {"name": "Newcomer"}}
+    writes: list[tuple[str, str, dict[str, Any]]] = [
+        ("POST", "operations/place_order", {"body": order}),
+        ("POST", "changes", {"body": {"steps": [step]}}),
+        ("POST", "entities/album", {"body": {"title": "Second", "artist_id": 1}}),
+        ("PATCH", "entities/track/{id}", {"path_parameters": first, "body": {"unit_price": "1.29"}}),
+        ("DELETE", "entities/invoice/{id}", {"path_parameters": first}),
+        ("POST", "entities/invoice/{id}/restore", {"path_parameters": first}),
+        ("POST", "entities/invoice/-/bulk-delete", {"body": {"ids": ["2"], "confirm": True}}),
+    ]
+    for method, path, parts in writes:
+        call(method, path, query={"dry_run": "true"}, **parts)
+        change = call(method, path, **parts)["_change_id"]
+    call("POST", "changes/undo", body={"change_ids": [change], "confirm": True})

@@ -1,0 +1,67 @@
+# Installs the tools that the machine lacks, and puts them on PATH.
+# shellcheck shell=bash
+
+tools=$PWD/.ci/.tools
+
+fail() {
+  echo "$*" >&2
+  exit 1
+}
+
+# from_conda NAME SPEC
+from_conda() {
+  [[ -x $tools/$1/bin/$1 ]] || micromamba create --quiet --yes --prefix "$tools/$1" --channel conda-forge "$2"
+  PATH=$tools/$1/bin:$PATH
+}
+
+# when_changed FILE STAMP COMMAND...: runs the command unless it has already run for this content of FILE.
+when_changed() {
+  cmp --silent "$1" "$2" && return
+  "${@:3}"
+  cp "$1" "$2"
+}
+
+# need_cargo SUBCOMMAND COMPONENT
+need_cargo() {
+  cargo "$1" --version || rustup component add "$2"
+}
+
+need_shellcheck() {
+  command -v shellcheck >/dev/null || from_conda shellcheck shellcheck
+}
+
+need_python() {
+  [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
+  PATH=$tools/venv/bin:$PATH
+  when_changed .ci/requirements.txt "$tools/venv/installed" \
+    pip install --quiet --disable-pip-version-check --requirement .ci/requirements.txt
+}
+
+# The conformance suite needs Node 22, and running TypeScript directly needs 22.18.
+need_node() {
+  node -e 'process.exit(process.features.typescript ? 0 : 1)' 2>/dev/null || from_conda node 'nodejs>=22.18'
+  when_changed .ci/package-lock.json .ci/node_modules/.installed \
+    npm ci --prefix .ci --ignore-scripts --no-audit --no-fund
+  PATH=$PWD/.ci/node_modules/.bin:$PATH
+}
+
+# Debian keeps the server's programs off PATH.
+find_postgres() {
+  local folder
+  for folder in /usr/lib/postgresql/*/bin; do
+    [[ ! -x $folder/initdb ]] || PATH=$folder:$PATH
+  done
+  command -v initdb >/dev/null
+}
+
+need_postgres() {
+  find_postgres && return
+  # Root runs the server as another user, who may be unable to read the clone.
+  if ((EUID == 0)); then
+    apt-get update -qq
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends postgresql
+    find_postgres
+  else
+    from_conda postgres postgresql
+  fi
+}
