@@ -1,6 +1,8 @@
 //! The example application: a music store, and a helpdesk for many organisations.
 
 pub mod helpdesk;
+#[cfg(doctest)]
+mod manual;
 pub mod store;
 
 onefold::roles! {

@@ -30,7 +30,7 @@ pub enum Subject<'a> {
 pub fn expand(rule: Option<&Expr>, subject: Subject<'_>, mistakes: &mut Mistakes) -> TokenStream {
     let Some(rule) = rule else { return quote!(rt::Rule::admin_only()) };
     let test = match as_ident(rule) {
-        Some(word) if word == "never" && !matches!(subject, Subject::Caller) => quote!(rt::Test::Never),
+        Some(word) if word == "never" => quote!(rt::Test::Never),
         _ => Lowering { subject, negated: false, mistakes }.test(rule),
     };
     let text = source_text(rule.to_token_stream());
@@ -130,7 +130,7 @@ impl Lowering<'_, '_> {
 
     fn word(&mut self, word: &Expr) -> TokenStream {
         match word.to_token_stream().to_string().as_str() {
-            "never" => self.wrong(word, "`never` stands alone, as the whole rule of an entity or a field"),
+            "never" => self.wrong(word, "`never` stands alone, as a whole rule"),
             "public" if self.negated || matches!(self.subject, Subject::Related) => {
                 self.wrong(word, "`public` cannot be negated or stand inside a relation; use `signed_in`")
             }

@@ -9,7 +9,7 @@ use include_dir::Dir;
 use crate::{
     Error, Instance, Result, contract,
     engine::States,
-    migrate::{Migration, Schema},
+    migrate::{Migration, Plan, Schema},
     registry::{Declared, Registry, Role, Roles},
 };
 
@@ -116,6 +116,20 @@ impl App {
     /// Runs the command line: `serve`, `import`, `gen` and the rest. Call it from `main`.
     pub fn run(self) -> ExitCode {
         crate::cli::run(self)
+    }
+
+    /// The registry and the embedded migrations, where they agree.
+    pub(crate) fn migrated_registry(&self) -> Result<(&'static Registry, Vec<Migration>)> {
+        let migrations = self.migrations.clone().map_err(Error::invalid)?;
+        let registry = self.registry(&migrations)?;
+        let plan = Plan::new(&migrations, Schema::declared(&registry.entities)).map_err(Error::invalid)?;
+        if plan.is_empty() {
+            return Ok((registry, migrations));
+        }
+        let first = plan.steps.first().map(|step| format!(" ({step})")).unwrap_or_default();
+        Err(Error::invalid(format!(
+            "The declarations are ahead of the migrations{first}. Run `cargo xtask gen`, and build again."
+        )))
     }
 
     /// Links and checks the declarations, as they stand after `migrations`.

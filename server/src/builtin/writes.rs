@@ -103,8 +103,7 @@ pub struct RestoreRecord {
 #[operation(access = public, idempotent)]
 pub async fn restore_record(cx: &Cx, input: RestoreRecord) -> Result<Object> {
     let entity = cx.view().readable_entity(&input.entity)?;
-    let old = cx.lock_one(entity, &input.id.key(entity)?, Deleted::Include, LockType::Update, None).await?;
-    let record = cx.restore_record(old).await?;
+    let record = cx.restore_record(entity, &input.id.key(entity)?).await?;
     cx.show(&record).await
 }
 

@@ -6,32 +6,17 @@ use super::{Settings, say};
 use crate::{
     App, Error, Instance, Result,
     engine::{Engine, Surface},
-    migrate::{Migration, Migrator, Plan, Schema},
-    registry::Registry,
+    migrate::Migrator,
     transfer::{self, Source},
 };
 
-/// The registry and the migrations, where they agree.
-fn checked(app: &App) -> Result<(&'static Registry, Vec<Migration>)> {
-    let migrations = app.migrations.clone().map_err(Error::invalid)?;
-    let registry = app.registry(&migrations)?;
-    let plan = Plan::new(&migrations, Schema::declared(&registry.entities)).map_err(Error::invalid)?;
-    if plan.is_empty() {
-        return Ok((registry, migrations));
-    }
-    let first = plan.steps.first().map(|step| format!(" ({step})")).unwrap_or_default();
-    Err(Error::invalid(format!(
-        "The declarations are ahead of the migrations{first}. Run `cargo xtask gen`, and build again."
-    )))
-}
-
 pub async fn open(app: &App, settings: &Settings) -> Result<Instance> {
-    let (registry, migrations) = checked(app)?;
+    let (registry, migrations) = app.migrated_registry()?;
     Instance::open(app, registry, &migrations, settings.open_store().await?, &settings.admin_email).await
 }
 
 pub async fn migrate(app: &App, settings: &Settings, status: bool, preview: bool) -> Result<()> {
-    let (registry, migrations) = checked(app)?;
+    let (registry, migrations) = app.migrated_registry()?;
     let store = settings.open_store().await?;
     let migrator = Migrator::new(&store, &migrations);
     let all = migrator.status().await?;
@@ -66,7 +51,12 @@ pub async fn back_up(settings: &Settings, file: &Path) -> Result<()> {
         return Err(Error::invalid(format!("{} exists. Name a new file.", file.display())));
     }
     let store = settings.open_store().await?;
-    let copied = store.copy_to(file).await;
+    let copied = match store.reader().has_table("onefold_migrations").await? {
+        true => store.copy_to(file).await,
+        false => {
+            Err(Error::invalid("The database is empty, so there is nothing to back up. Is ONEFOLD_DATA_DIR right?"))
+        }
+    };
     store.close().await;
     copied.map_err(|error| {
         Error::invalid(format!("{} was not written. {}", file.display(), error.cause().unwrap_or(error.detail())))

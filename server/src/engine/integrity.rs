@@ -95,9 +95,9 @@ impl Cx {
         if let Some(existing) = self.reload(record).await?.filter(|_| key_was_given) {
             let place = if existing.is_deleted() { ", in the bin; restore it instead" } else { "" };
             let mut faults = Faults::default();
-            entity
-                .key_fields()
-                .for_each(|field| faults.add(field.name, format!("A {} with this key exists{place}.", entity.name)));
+            entity.key_fields().for_each(|field| {
+                faults.add(field.name, format!("Another {} with this key exists{place}.", entity.name))
+            });
             return faults.finish_as(Code::Conflict);
         }
         self.check_unique(None, record).await?;

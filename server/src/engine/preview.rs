@@ -68,7 +68,10 @@ impl Cx {
             }
         }
         let clauses = groups.into_iter().map(|((action, entity), mut names)| {
-            names.reverse();
+            // Deletes are made in reverse already.
+            if !matches!(action, "delete" | "purge") {
+                names.reverse();
+            }
             format!(
                 "{action} {} {entity} record{} ({})",
                 names.len(),

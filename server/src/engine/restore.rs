@@ -4,20 +4,21 @@ use std::collections::VecDeque;
 
 use sea_orm::sea_query::LockType;
 
-use super::{Cx, cx::Origin};
+use super::{Cx, Deleted, cx::Origin};
 use crate::{
     Error, Result,
     query::{Cond, Select},
-    registry::{Action, OnDelete, Op, Record},
+    registry::{Action, Entity, Key, OnDelete, Op, Record},
     value::Value,
 };
 
 impl Cx {
-    /// Takes the whole locked record, and gives the whole stored one.
-    pub(crate) async fn restore_record(&self, old: Record) -> Result<Record> {
-        let Some(deleted_at) = old.entity.deleted_at() else {
-            return Err(Error::invalid(format!("{} has no bin. undo_changes can reverse a delete.", old.entity.name)));
+    /// Gives the whole stored record.
+    pub(crate) async fn restore_record(&self, entity: &'static Entity, key: &Key) -> Result<Record> {
+        let Some(deleted_at) = entity.deleted_at() else {
+            return Err(Error::invalid(format!("{} has no bin. undo_changes can reverse a delete.", entity.name)));
         };
+        let old = self.lock_one(entity, key, Deleted::Include, LockType::Update, None).await?;
         self.authorize(Action::Restore, &old).await?;
         if !old.is_deleted() {
             return Err(Error::conflict(format!("{} is not deleted.", old.title())));

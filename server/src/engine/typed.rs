@@ -83,9 +83,7 @@ impl Cx {
 
     /// Brings a record back from the bin, with what was deleted along with it.
     pub async fn restore<E: Entity>(&self, key: E::Key) -> Result<E> {
-        let old =
-            self.lock_one(self.entity_of::<E>()?, &E::__key(key), Deleted::Include, LockType::Update, None).await?;
-        self.typed(self.atomically(self.restore_record(old)).await?).await
+        self.typed(self.atomically(self.restore_record(self.entity_of::<E>()?, &E::__key(key))).await?).await
     }
 }
 

@@ -182,13 +182,15 @@ impl Cx {
         let entity = entry.entity;
         let earlier = self.as_before(entry, current.as_ref()).await?;
         let record = current.clone().unwrap_or_else(|| earlier.clone());
+        let removes = matches!(entry.action.as_str(), "create" | "restore");
+        self.view().need_scope(if removes { Action::Delete } else { Action::Update })?;
         let cx = self.undoer(entry, &record).await?;
         let seen = self.sight(&self.callers_view(), &record).await?;
         if cx.view().under_rules() && seen.is_none() {
             return Err(cx.view().refusal("You may not undo this: it touched a record that you cannot see.".into()));
         }
         let outcome = match (entry.action.as_str(), current) {
-            ("create" | "restore", _) => {
+            _ if removes => {
                 cx.authorize(Action::Delete, &record).await?;
                 let time = entry.binned_at.map_or_else(|| bin_time(self), Value::Timestamp);
                 cx.take_away(&record, Some(time), seen).await.map(|()| record.clone())
@@ -212,7 +214,6 @@ impl Cx {
                     .map(|()| new)
             }
             _ => {
-                cx.view().need_scope(Action::Update)?;
                 cx.authorize_update(&record, &earlier, &record.differences(&earlier)).await?;
                 cx.write_back(&record, earlier).await
             }

@@ -65,10 +65,8 @@ impl Cx {
 
         let new = self.with_origin(origin).store_update(&old, new, !written.is_empty()).await?;
         // Where the rule follows relations, the write itself may have changed what it finds.
-        if edit.transition.is_none() && new.version() != old.version() {
-            self.authorize_update(&old, &new, &[]).await.or_else(|error| {
-                if error.code() == Code::Forbidden { Err(self.departure(&old)) } else { Err(error) }
-            })?;
+        if is_plain_update && new.version() != old.version() {
+            self.check_stays_updatable(&old, if edit.transition.is_some() { &edited } else { &new }).await?;
         }
         Ok(new)
     }
@@ -112,11 +110,16 @@ impl Cx {
             return Err(self.refusal(Action::Update, old));
         }
         self.check_writable(written, Some(old), new).await?;
-        if self.holds(&rule.and(view.readable(entity)), new).await? { Ok(()) } else { Err(self.departure(old)) }
+        self.check_stays_updatable(old, new).await
     }
 
-    fn departure(&self, old: &Record) -> Error {
-        self.view().refusal(format!("This change would take {} out of the records that you may update.", old.title()))
+    async fn check_stays_updatable(&self, old: &Record, new: &Record) -> Result<()> {
+        let (entity, view) = (old.entity, self.view());
+        let rule = view.rows(entity, Action::Update, Change::Actual { old: Some(old), new });
+        if self.holds(&rule.and(view.readable(entity)), new).await? {
+            return Ok(());
+        }
+        Err(view.refusal(format!("This change would take {} out of the records that you may update.", old.title())))
     }
 
     /// Runs the hooks and checks of an update that is allowed, and stores it. One that changes nothing is not

@@ -26,10 +26,10 @@ pub struct User {
     #[field(len = ..=200, search)]
     pub name: Option<String>,
     /// Global roles.
-    #[field(default = Vec::new(), read = id == caller.id)]
+    #[field(default = Vec::new(), read = id == caller.id, write = role(admin))]
     pub roles: Vec<String>,
     /// A disabled user's credentials are refused.
-    #[field(default = false, read = id == caller.id)]
+    #[field(default = false, read = id == caller.id, write = role(admin))]
     pub disabled: bool,
 }
 

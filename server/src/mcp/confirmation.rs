@@ -72,7 +72,7 @@ impl Confirmation<'_> {
         let Some(answer) = request.input_responses.as_ref().and_then(|answers| answers.get(QUESTION)) else {
             return Ok(arguments);
         };
-        if answer["action"] != "accept" || answer["content"][QUESTION] == false {
+        if answer["action"] != "accept" || answer["content"][QUESTION] != true {
             return Err(Error::new(
                 Code::Forbidden,
                 "The person declined. Nothing has changed. Do not try again unless they ask.",

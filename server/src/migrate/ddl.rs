@@ -12,8 +12,9 @@ pub fn list(names: &[String]) -> String {
     names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")
 }
 
+/// A default may span lines, and none of them may pass for a comment that the runner acts on.
 pub fn text(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
+    format!("'{}'", text.replace('\'', "''").replace("\n--", "\n' || '--"))
 }
 
 pub fn literal(dialect: Dialect, value: &Value) -> String {

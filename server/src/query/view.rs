@@ -139,9 +139,11 @@ impl<'a> View<'a> {
         self.caller.is_none_or(|caller| caller.scope >= scope)
     }
 
-    /// Checks the credential's scope, which binds admins and elevated handlers too.
+    /// Checks the credential's scope, which binds admins and elevated handlers too. The runtime's own writes follow
+    /// from a call whose scope has been checked.
     pub fn need_scope(&self, action: Action) -> Result<()> {
-        self.caller.map_or(Ok(()), |caller| caller.need(scope_for(action)))
+        let bound = self.caller.filter(|_| !matches!(self.authority, Authority::System));
+        bound.map_or(Ok(()), |caller| caller.need(scope_for(action)))
     }
 
     pub fn entities(&self) -> impl Iterator<Item = &'static Entity> + use<'a> {
@@ -209,7 +211,7 @@ impl<'a> View<'a> {
     /// Whether a rule about the caller alone holds, in some tenant or outside any.
     pub fn admitted_by(&self, rule: &Rule) -> bool {
         self.binder(Action::Read, Change::Still).admits(&rule.test, None)
-            || self.tenants_passing(rule).is_none_or(|tenants| !tenants.is_empty())
+            || (!rule.is_never() && self.tenants_passing(rule).is_none_or(|tenants| !tenants.is_empty()))
     }
 
     pub fn may_call(&self, operation: &Operation) -> bool {

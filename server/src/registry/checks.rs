@@ -13,7 +13,7 @@ pub fn run(registry: &'static Registry, declared: &Declared) -> Vec<String> {
     mistakes.extend(repeated("operation", registry.operations.iter().map(|operation| operation.name)));
     mistakes.extend(repeated("guide", registry.guides.iter().map(|guide| guide.topic)));
     for entity in &registry.entities {
-        let fields = entity.fields.iter().flat_map(|field| [field.name].into_iter().chain(field.alias));
+        let fields = entity.fields.iter().flat_map(super::Field::names);
         let names = fields.chain(entity.relations.iter().filter_map(|relation| relation.name));
         let found = [repeated("field or relation", names), field_kinds(entity), references(registry, entity)];
         mistakes.extend(found.into_iter().flatten().map(|why| format!("entity `{}`: {why}", entity.name)));

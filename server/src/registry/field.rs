@@ -125,6 +125,11 @@ impl Field {
         matches!(self.kind, Kind::Secret)
     }
 
+    /// Its name, and its alias if it has one.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        [self.name].into_iter().chain(self.alias)
+    }
+
     pub fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.alias == Some(name)
     }

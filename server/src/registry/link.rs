@@ -36,6 +36,9 @@ pub struct Declared {
     pub guides: Vec<(&'static str, &'static str)>,
     pub forbidden_words: Vec<&'static str>,
     pub states: Vec<TypeId>,
+    /// Entities made at run time, so that a test can edit them.
+    #[cfg(test)]
+    pub entities: Vec<Entity>,
 }
 
 fn child_of(path: &'static str, root: &'static str) -> Option<&'static str> {
@@ -69,6 +72,8 @@ impl Declared {
                 Declaration::Operation(_, describe) => operations.push(Operation { module, builtin, ..describe() }),
             }
         }
+        #[cfg(test)]
+        entities.extend(self.entities.iter().cloned());
         // The linker decides the order of discovery, and generated files must not depend on it.
         entities.sort_by_key(|entity| (entity.builtin, entity.module, entity.name));
         operations.sort_by_key(|operation| {

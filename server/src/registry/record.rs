@@ -92,7 +92,7 @@ impl Record {
         let mut members = Map::with_capacity(self.cells.len());
         for (field, cell) in self.entity.fields.iter().zip(&self.cells) {
             if let Some(value) = cell.as_ref().filter(|_| !field.is_secret() && wanted(field)) {
-                for name in [field.name].into_iter().chain(field.alias) {
+                for name in field.names() {
                     members.insert(name.to_owned(), field.kind.to_json(value));
                 }
             }

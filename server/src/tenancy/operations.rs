@@ -114,7 +114,7 @@ pub struct InviteMember {
 }
 
 /// Invite an email into a tenant for seven days. No mail is sent: the user finds it in list_tenants.
-#[operation(access = staff)]
+#[operation(access = staff, undo = never)]
 async fn invite_member(cx: &Cx, input: InviteMember) -> Result<Invitation> {
     let ((tenant_id, own), system) = (enter(cx, input.tenant_id).await?, cx.system());
     check_role(cx, &input.role)?;
@@ -150,7 +150,7 @@ fn no_invitation(id: Uuid) -> Error {
 }
 
 /// Accept an invitation to your email, and become a member of its tenant.
-#[operation(access = signed_in)]
+#[operation(access = signed_in, undo = never)]
 async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership> {
     let (caller, system, id) = (cx.user()?, cx.system(), input.invitation_id);
     let own = || system.find(Invitation::ID.eq(id).and(Invitation::EMAIL.eq(&caller.email))).first();
@@ -180,7 +180,7 @@ async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership
 }
 
 /// Withdraw an invitation that has not been accepted.
-#[operation(access = staff, destructive, idempotent)]
+#[operation(access = staff, undo = never, destructive, idempotent)]
 async fn revoke_invitation(cx: &Cx, input: WhichInvitation) -> Result<()> {
     let id = input.invitation_id;
     let invitation = cx.find(Invitation::ID.eq(id)).first().await?.ok_or_else(|| no_invitation(id))?;

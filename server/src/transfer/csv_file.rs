@@ -2,7 +2,7 @@
 
 use std::{
     fs::File,
-    io::{Read, Seek},
+    io::{Chain, Read, Seek},
     path::Path,
 };
 
@@ -24,7 +24,10 @@ const SEPARATORS: [u8; 4] = *b",;\t|";
 const HEADER_WITHIN_ROWS: usize = 20;
 const HEADER_WITHIN_BYTES: u64 = 1 << 20;
 
-type Rows<R> = Reader<DecodeReaderBytes<R, Vec<u8>>>;
+/// A last row of our own. The reader takes an unclosed quote to run to the end, and so to swallow this too.
+const END: &str = "\n\0end\n";
+
+type Rows<R> = Reader<Chain<DecodeReaderBytes<R, Vec<u8>>, &'static [u8]>>;
 
 pub struct CsvFile {
     rows: Rows<File>,
@@ -34,7 +37,7 @@ pub struct CsvFile {
 
 fn rows<R: Read>(bytes: R, separator: u8) -> Rows<R> {
     let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text)
+    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(text.chain(END.as_bytes()))
 }
 
 fn field_for(entity: &'static Entity, header: &str) -> Option<&'static Field> {
@@ -101,10 +104,12 @@ impl CsvFile {
     pub fn next_row(&mut self) -> Result<Option<(u64, Map<String, Json>)>> {
         let mut row = StringRecord::new();
         while self.rows.read_record(&mut row).map_err(unreadable)? {
-            if row.iter().all(|cell| cell.trim().is_empty()) {
-                continue;
-            }
             let line = row.position().map_or(0, |position| position.line());
+            if row.as_slice() == END.trim() || row.iter().all(|cell| cell.trim().is_empty()) {
+                continue;
+            } else if row.as_slice().ends_with(END) {
+                return Err(Error::invalid(format!("Line {line} has a quote that is never closed.")));
+            }
             let named = self.columns.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
             let is_stray =
                 |(at, cell): (usize, &str)| !cell.trim().is_empty() && self.columns.get(at).is_none_or(Option::is_none);

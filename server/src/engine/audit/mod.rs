@@ -147,7 +147,9 @@ impl Cx {
                 let named = |values: &Map<String, Json>| {
                     readable
                         .iter()
-                        .filter_map(|field| Some((field.name.to_owned(), values.get(field.lineage)?.clone())))
+                        .flat_map(|field| {
+                            field.names().filter_map(|name| Some((name.to_owned(), values.get(field.lineage)?.clone())))
+                        })
                         .collect::<Map<_, _>>()
                 };
                 values.as_ref().map(named)

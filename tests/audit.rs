@@ -1,0 +1,95 @@
+//! The audit, and purging.
+
+use crate::support::*;
+
+#[tokio::test]
+async fn each_write_is_recorded_with_who_how_and_what() {
+    let world = World::new().await;
+    let clerk = world.user("clerk", &["clerk"]).await;
+    let created = clerk.create("specimen", specimen(json!({"price": 1}))).await;
+    clerk.rest("PATCH entities/specimen/1", json!({"price": "2.50", "text": "plain"})).await;
+    clerk.delete("specimen", 1).await.unwrap();
+    clerk.restore("specimen", 1).await.unwrap();
+    let entries = clerk.audit(json!({"entity": "specimen", "id": "1"})).await;
+    let expected = json!([
+        {"action": "create", "change_id": created["_change_id"], "at": created["created_at"], "id": "1", "actor": "clerk@example.com",
+         "client": "tests", "surface": "mcp", "operation": "create_record", "before": null, "after": {"price": "1.00"}},
+        {"action": "update", "surface": "rest"},
+        {"action": "delete", "before": {"price": "2.50"}, "after": null},
+        {"action": "restore", "before": null, "after": {"price": "2.50"}},
+    ]);
+    assert_has(&json!(entries), expected);
+    assert_eq!([&entries[1]["before"], &entries[1]["after"]], [&json!({"price": "1.00"}), &json!({"price": "2.50"})]);
+
+    let later = world
+        .admin
+        .audit(
+            json!({"actor": "Clerk@example.com", "client": "tests", "since": entries[2]["at"], "newest_first": true}),
+        )
+        .await;
+    assert_eq!(pluck(&later, "action"), json!(["restore", "delete"]));
+    assert_eq!(clerk.pages("get_audit", json!({"entity": "specimen", "limit": 1})).await, entries);
+    clerk.refused("get_audit", json!({"cursor": "AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA"})).await.is(422, "cursor");
+}
+
+#[tokio::test]
+async fn entries_are_read_under_the_records_present_rules() {
+    let world = World::with_demo().await;
+    let (sales, admin) = (world.user("sales", &["sales"]).await, &world.admin);
+    admin.update("employee", 1, json!({"birth_date": "1970-01-01"})).await.unwrap();
+    admin.update("employee", 1, json!({"birth_date": "1971-01-01", "city": "Oslo"})).await.unwrap();
+    let entries = sales.audit(json!({"entity": "employee"})).await;
+    assert_eq!(pluck(&entries, "action"), json!(["create", "update"]));
+    assert_eq!([&entries[1]["after"], &entries[1]["actor"]], [&json!({"city": "Oslo"}), &admin.id]);
+    assert!(!json!(entries).to_string().contains("birth_date"));
+
+    admin.update("customer", 1, json!({"support_rep_id": null})).await.unwrap();
+    assert_eq!(pluck(&sales.audit(json!({"entity": "invoice"})).await, "id"), json!(["2", "3"]));
+
+    // Once the row is gone its history is for admins, and a new record with the same key does not inherit it.
+    admin.create("shelf", json!({"code": "a"})).await;
+    admin.create("slot", json!({"shelf_id": "a", "day": "2021-01-01", "remark": "first"})).await;
+    admin.delete("slot", "a,2021-01-01").await.unwrap();
+    admin.create("slot", json!({"shelf_id": "a", "day": "2021-01-01", "remark": "second"})).await;
+    assert_has(&json!(sales.audit(json!({"entity": "slot"})).await), json!([{"after": {"remark": "second"}}]));
+    assert_eq!(admin.audit(json!({"entity": "slot", "id": "a,2021-01-01"})).await.len(), 3);
+}
+
+#[tokio::test]
+async fn a_purge_erases_the_record_its_history_and_kept_answers() {
+    let world = World::new().await;
+    let (clerk, admin) = (world.user("clerk", &["clerk"]).await, &world.admin);
+    let create = json!({"entity": "specimen", "data": specimen(json!({"text": "personal"})), "idempotency_key": "k"});
+    let created = clerk.ok("create_record", create).await;
+    clerk.create("specimen", specimen(json!({"text": "personal too", "parent_id": 1}))).await;
+    clerk.delete("specimen", 2).await.unwrap();
+    let purge = |entity, id| json!({"entity": entity, "id": id, "purge": true, "confirm": true});
+    clerk.refused("delete_record", purge("specimen", "1")).await.is(403, "Only an admin");
+    admin
+        .refused("delete_record", json!({"entity": "specimen", "id": 1, "purge": true}))
+        .await
+        .is(422, "cannot be undone");
+    let purged = admin.ok("delete_record", purge("specimen", "1")).await;
+    assert_eq!(purged["deleted"], 2);
+
+    // A record whose row went earlier is purged from the audit alone.
+    admin.create("shelf", json!({"code": "a", "contact": "personal@example.com"})).await;
+    admin.delete("shelf", "a").await.unwrap();
+    admin.ok("delete_record", purge("shelf", "a")).await;
+    admin.refused("delete_record", purge("shelf", "a")).await.is(404, "");
+
+    let entries = admin.audit(json!({})).await;
+    assert!(!json!(entries).to_string().contains("personal"));
+    assert_eq!(pluck(&admin.audit(json!({"entity": "specimen", "id": 1})).await, "action"), json!(["create", "purge"]));
+    assert_eq!(
+        admin.ok("list_records", json!({"entity": "specimen", "deleted": "include"})).await["records"],
+        json!([])
+    );
+    for change in [&created, &purged] {
+        admin.undo(&[change]).await.unwrap_err().is(409, "purged");
+    }
+    let again = clerk
+        .ok("create_record", json!({"entity": "specimen", "data": specimen(json!({})), "idempotency_key": "k"}))
+        .await;
+    assert_eq!(again["id"], 3, "the key is free again, and no id is used twice");
+}

@@ -1,0 +1,36 @@
+//! Black-box tests, over real HTTP and a real database: SQLite, or PostgreSQL with `ONEFOLD_TEST_DATABASE_URL`.
+
+mod fixtures;
+mod support;
+
+mod audit;
+mod bad_input;
+mod batches;
+mod command_line;
+mod compile_errors;
+mod concurrency;
+mod contract;
+mod declarations;
+mod handlers;
+mod import;
+mod leaks;
+mod manual;
+mod mcp;
+mod non_interference;
+mod previews;
+mod queries;
+mod query_model;
+mod rules;
+mod soft_delete;
+mod surfaces;
+mod tenants;
+mod transitions;
+mod undo;
+mod values;
+
+// The example application's roles, and one more.
+onefold::roles! {
+    global { sales, clerk }
+    tenant { owner, agent }
+    guest { customer }
+}

@@ -1,0 +1,140 @@
+//! The protocol's edges. The official clients and the conformance suite run from `.ci/run`.
+
+use onefold::serde_json::Value as Json;
+
+use crate::support::*;
+
+/// A request of the generation that has no handshake.
+async fn stateless(api: &Api, method: &str, mut params: Json, capabilities: Json) -> Json {
+    params["_meta"] = json!({
+        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+        "io.modelcontextprotocol/clientInfo": {"name": "tests", "version": "1"},
+        "io.modelcontextprotocol/clientCapabilities": capabilities,
+    });
+    let request =
+        api.rpc(method, params.clone()).header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
+    let request = params["name"].as_str().into_iter().fold(request, |request, name| request.header("mcp-name", name));
+    send(request).await.body["result"].clone()
+}
+
+#[tokio::test]
+async fn both_generations_are_served_without_a_session() {
+    let World { app: _app, admin } = World::new().await;
+    for version in ["2025-06-18", "2025-11-25"] {
+        let hello =
+            json!({"protocolVersion": version, "capabilities": {}, "clientInfo": {"name": "tests", "version": "1"}});
+        let answer = send(admin.rpc("initialize", hello)).await;
+        assert_eq!(
+            (answer.body["result"]["protocolVersion"].as_str(), answer.headers.get("mcp-session-id")),
+            (Some(version), None)
+        );
+    }
+    let instructions = stateless(&admin, "server/discover", json!({}), json!({})).await["instructions"].to_string();
+    let places = ["list_tenants", "list_entities", "get_guide"].map(|tool| instructions.find(tool).unwrap());
+    assert!(places.is_sorted());
+    assert_has(
+        &stateless(&admin, "tools/list", json!({}), json!({})).await,
+        json!({"resultType": "complete", "cacheScope": "private", "ttlMs": 60000}),
+    );
+}
+
+#[tokio::test]
+async fn an_application_without_tenants_has_no_word_of_them() {
+    let World { app: _app, admin } = World::of(onefold::App::new("bare", "1")).await;
+    assert!(!stateless(&admin, "server/discover", json!({}), json!({})).await.to_string().contains("tenant"));
+    assert!(!json!(admin.tools().await).to_string().contains("tenant"));
+    assert_eq!(pluck(&items(&admin.ok("list_entities", json!({})).await["entities"]), "name"), json!(["user"]));
+}
+
+#[tokio::test]
+async fn origin_and_host_are_checked_and_cors_runs_before_sign_in() {
+    let world = World::new().await;
+    let ping = |api: &Api, name: &str, value: &str| send(api.rpc("ping", json!({})).header(name, value));
+    for (origin, status) in [
+        ("https://evil.example", 403),
+        ("null", 403),
+        ("https://claude.ai.evil.example", 403),
+        ("https://claude.ai", 200),
+        (world.app.url(), 200),
+    ] {
+        assert_eq!(ping(&world.admin, "origin", origin).await.status, status, "{origin}");
+    }
+    assert_eq!(ping(&world.admin, "host", "evil.example").await.status, 403);
+
+    let refused = ping(&world.anonymous(), "origin", "https://claude.ai").await;
+    assert_eq!(
+        (refused.status, &refused.headers["access-control-allow-origin"]),
+        (401, &"https://claude.ai".parse().unwrap())
+    );
+    assert!(refused.headers["access-control-expose-headers"].to_str().unwrap().contains("www-authenticate"));
+    let preflight = world
+        .anonymous()
+        .request("OPTIONS /mcp")
+        .header("origin", "https://claude.com")
+        .header("access-control-request-method", "POST");
+    assert_eq!(send(preflight).await.status, 200);
+
+    let with_slash = world.admin.request("POST /mcp/").header("accept", "application/json, text/event-stream");
+    assert_eq!(send(with_slash.json(&json!({"jsonrpc": "2.0", "id": 1, "method": "ping"}))).await.status, 200);
+}
+
+#[tokio::test]
+async fn the_listing_has_only_what_the_caller_can_use() {
+    let world = World::of(onefold_app::app()).await;
+    let names = async |api: Api| pluck(&api.tools().await, "name").to_string();
+    let (visitor, sales) = (world.user("visitor", &[]).await, names(world.user("sales", &["sales"]).await).await);
+    assert!(sales.contains("place_order") && sales.contains("update_record") && !sales.contains("delete_record"));
+    let listed = names(visitor.clone()).await;
+    assert!(
+        ["create_record", "update_record", "place_order", "merge_tickets", "apply_changes"]
+            .iter()
+            .all(|tool| !listed.contains(tool)),
+        "{listed}"
+    );
+    for name in ["place_order", "no_such_tool"] {
+        assert_eq!(send(visitor.rpc("tools/call", json!({"name": name}))).await.body["error"]["code"], -32602);
+    }
+
+    for tool in world.admin.tools().await {
+        let hints = tool["annotations"].as_object().unwrap();
+        assert!(tool["title"].is_string() && hints.len() == 4, "{tool}");
+        assert_eq!(hints["destructiveHint"], tool["inputSchema"]["properties"].get("confirm").is_some(), "{tool}");
+    }
+}
+
+#[tokio::test]
+async fn a_client_that_can_ask_the_person_is_asked_to() {
+    let world = World::with_demo().await;
+    let admin = &world.admin;
+    let call = async |api: &Api, id: i32, extra: Json| {
+        let mut params = json!({"name": "delete_record", "arguments": {"entity": "invoice", "id": id}});
+        params.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+        stateless(api, "tools/call", params, json!({"elicitation": {"form": {}}})).await
+    };
+    let asked = call(admin, 1, json!({})).await;
+    assert_eq!(asked["resultType"], "input_required");
+    let message = asked["inputRequests"]["confirm"]["params"]["message"].as_str().unwrap();
+    assert!(message.contains("delete 5 invoice_line records") && !message.contains("confirm: true"), "{message}");
+
+    let reply = |answer: Json| json!({"requestState": asked["requestState"], "inputResponses": {"confirm": answer}});
+    let yes = reply(json!({"action": "accept", "content": {"confirm": true}}));
+    let other_admin = world.user("other", &["admin"]).await;
+    let attempts = [
+        (admin, 1, reply(json!({"action": "decline"}))),
+        (admin, 1, reply(json!({"action": "accept", "content": {"confirm": false}}))),
+        (admin, 1, reply(json!({"action": "accept", "content": {}}))),
+        (admin, 2, yes.clone()),
+        (&other_admin, 1, yes.clone()),
+    ];
+    for (api, id, reply) in attempts {
+        assert_eq!(call(api, id, reply).await["isError"], true);
+    }
+    assert_eq!(admin.count("invoice").await, 3);
+    assert_eq!(call(admin, 1, yes.clone()).await["structuredContent"]["deleted"], 6);
+
+    admin.restore("invoice", 1).await.unwrap();
+    call(admin, 1, yes).await;
+    assert_eq!(admin.count("invoice").await, 3, "one yes deletes once");
+    let plain = json!({"name": "delete_record", "arguments": {"entity": "invoice", "id": 1}});
+    assert_eq!(stateless(admin, "tools/call", plain, json!({})).await["isError"], true);
+}

@@ -1,0 +1,8 @@
+use onefold::prelude::*;
+
+#[entity]
+pub enum Book {
+    Thin,
+}
+
+fn main() {}

@@ -1,0 +1,8 @@
+use onefold::prelude::*;
+
+#[enumeration]
+pub enum State {
+    Out(i32),
+}
+
+fn main() {}

@@ -1,0 +1,10 @@
+use onefold::prelude::*;
+
+/// A book.
+#[entity(tenant)]
+pub struct Book {
+    #[field(key)]
+    pub isbn: String,
+}
+
+fn main() {}
