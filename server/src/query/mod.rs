@@ -7,6 +7,8 @@ mod filter;
 mod measure;
 mod order;
 mod path;
+#[cfg(test)]
+mod plans;
 mod select;
 mod selection;
 mod sql;

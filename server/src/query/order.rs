@@ -30,6 +30,10 @@ pub struct SortKey {
 }
 
 impl SortKey {
+    fn direction(&self) -> sea_query::Order {
+        if self.descending { sea_query::Order::Desc } else { sea_query::Order::Asc }
+    }
+
     fn nullable(&self) -> bool {
         self.path.field.nullable || !self.path.is_plain()
     }
@@ -100,6 +104,12 @@ impl Order {
             }
         }
         Self { entity, keys }
+    }
+
+    /// The direction, where the order is by a single key field alone.
+    pub(super) fn key_direction(&self) -> Option<sea_query::Order> {
+        let [only] = self.keys.as_slice() else { return None };
+        Some(only.direction())
     }
 
     /// Ties a cursor to the entity and the order that it was made for.
@@ -198,7 +208,7 @@ impl Order {
             _ => (0, None),
         };
         for (at, (key, rank)) in self.keys.iter().zip(ranks.iter().cloned()).enumerate() {
-            let direction = if key.descending { sea_query::Order::Desc } else { sea_query::Order::Asc };
+            let direction = key.direction();
             match at {
                 // PostgreSQL does not know that `IS NULL` fixes a column, and walks the index only if it is named.
                 _ if at < fixed => select.order_by_expr(rank, sea_query::Order::Asc),

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     Result,
-    registry::{Entity, Field, Record},
+    registry::{Entity, Field, Op, Record},
     store::{self, Dialect},
     value::Value,
 };
@@ -36,6 +36,20 @@ pub struct Select {
 pub struct Row {
     pub record: Record,
     pub sort_values: Vec<Value>,
+}
+
+/// Turns each demand that `field` has one value into a list of that value twice, and says whether there was any.
+fn name_twice(cond: &mut Cond, field: &'static Field) -> bool {
+    let value = match cond {
+        Cond::All(parts) => {
+            return parts.iter_mut().map(|part| name_twice(part, field)).filter(|found| *found).count() > 0;
+        }
+        Cond::Compare(tested, Op::Eq, value) if tested.index == field.index => value.clone(),
+        Cond::In(tested, values) if tested.index == field.index && values.len() == 1 => values[0].clone(),
+        _ => return false,
+    };
+    *cond = Cond::In(field, vec![value.clone(), value]);
+    true
 }
 
 impl Select {
@@ -72,19 +86,35 @@ impl Select {
         Self { order: Some(Order::by_key(self.entity)), ..self }
     }
 
-    fn filtered(&self, sql: &Sql) -> From {
+    fn filtered(&self, sql: &Sql, cond: &Cond) -> From {
         let mut from = sql.from(self.entity);
-        from.select.and_where(sql.cond(std::slice::from_ref(&from.alias), &self.cond));
+        from.select.and_where(sql.cond(std::slice::from_ref(&from.alias), cond));
         from
     }
 
+    /// For one tenant's page in key order, PostgreSQL would walk the primary key and skip the other tenants' records,
+    /// which is slow for a tenant whose records lie together. Naming the tenant twice in an `IN` hides that it is
+    /// constant, so that an order by tenant and key is one that only the tenant's index can give.
+    fn start(&self, sql: &Sql) -> From {
+        let steered = self.entity.tenant_field().filter(|_| sql.dialect == Dialect::Postgres && self.lock.is_none());
+        let mut cond = self.cond.clone();
+        match steered.zip(self.order.as_ref().and_then(Order::key_direction)) {
+            Some((tenant, direction)) if name_twice(&mut cond, tenant) => {
+                let mut from = self.filtered(sql, &cond);
+                from.select.order_by_expr(column(&from.alias, tenant), direction);
+                from
+            }
+            _ => self.filtered(sql, &cond),
+        }
+    }
+
     pub fn count(&self, dialect: Dialect) -> SelectStatement {
-        self.filtered(&Sql::new(dialect)).select.expr(Expr::col(Asterisk).count()).take()
+        self.filtered(&Sql::new(dialect), &self.cond).select.expr(Expr::col(Asterisk).count()).take()
     }
 
     pub fn statement(&self, dialect: Dialect) -> SelectStatement {
         let sql = Sql::new(dialect);
-        let mut from = self.filtered(&sql);
+        let mut from = self.start(&sql);
         let mut columns = Vec::new();
         for (field, mask) in &self.columns {
             columns.push(sql.masked(&from.alias, field, mask));

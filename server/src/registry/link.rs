@@ -6,7 +6,7 @@ use super::{Declaration, Entity, Guide, Operation, Registry, Relation, Roles, ch
 use crate::value::{Constraints, Kind, Shape};
 
 /// The Rust paths of the built-in declarations, and of those among them that only applications with tenants get.
-const RUNTIME: &str = "onefold";
+const RUNTIME: [&str; 3] = ["onefold::builtin", "onefold::identity", TENANCY];
 const TENANCY: &str = "onefold::tenancy";
 
 /// The built-in tools that are listed first, in the order in which a model meets them.
@@ -51,7 +51,7 @@ fn child_of(path: &'static str, root: &'static str) -> Option<&'static str> {
 impl Declared {
     /// The module that a declaration at `path` belongs to and whether it is built in, or `None` where it is not ours.
     fn module_of(&self, path: &'static str) -> Option<(&'static str, bool)> {
-        if child_of(path, RUNTIME).is_some() {
+        if RUNTIME.iter().any(|root| child_of(path, root).is_some()) {
             return match child_of(path, TENANCY) {
                 Some(_) => self.roles.owner().map(|_| (super::TENANCY_MODULE, true)),
                 None => Some(("system", true)),
