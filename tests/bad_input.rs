@@ -85,6 +85,8 @@ async fn each_limit_of_a_query_has_its_message_and_its_edge_works() {
     }
     let steps = vec![json!({"action": "create", "entity": "artist", "data": {"name": "A"}}); 1001];
     assert_clean(&admin.rest("POST changes", json!({"steps": steps})).await, 422, "at most 1000 items");
+    let long = json!({"entity": "artist", "group_by": ["x".repeat(100_000)], "sort": ["y"]});
+    admin.refused("aggregate_records", long).await.is(422, "Unknown");
     let junk: Json = Json::Object((0..50_000).map(|n| (format!("field_{n}"), Json::Null)).collect());
     assert_clean(&admin.rest("POST entities/artist", junk).await, 422, "And 49981 more.");
     let deep = (0..40).fold(json!(1), |inner, _| json!([inner]));
@@ -108,4 +110,26 @@ async fn a_statement_that_runs_too_long_is_stopped() {
     assert_clean(&answer, 503, "ran past its time limit");
     assert_eq!(answer.headers["retry-after"], "1");
     assert_eq!(admin.count("employee").await, 2500);
+}
+
+#[tokio::test]
+async fn a_small_request_cannot_ask_for_unbounded_memory() {
+    let World { app: _app, admin } = World::new().await;
+    admin.rest("POST entities/specimen", specimen(json!({"note": "a".repeat(3 << 20)}))).await;
+    admin.fill("specimen", (0..30).map(|_| specimen(json!({"parent_id": 1})))).await;
+    assert_clean(&admin.get("entities/specimen?limit=31&expand=parent").await, 422, "more than 64 MiB");
+    assert_eq!(admin.get("entities/specimen?limit=31&fields=parent.text").await.status, 200);
+    let steps = vec![json!({"action": "update", "entity": "specimen", "id": 1}); 50];
+    assert_clean(&admin.rest("POST changes", json!({"steps": steps})).await, 422, "more than 256 MiB");
+}
+
+#[tokio::test]
+async fn a_caller_with_very_many_tenants_gets_an_answer_or_a_refusal() {
+    let world = World::new().await;
+    let user = world.user("founder", &[]).await;
+    user.rest("POST changes", json!({"steps": vec![json!({"action": "call", "operation": "create_tenant", "arguments": {"name": "t"}}); 200]})).await;
+    assert_eq!(items(&user.get("tenants").await.body["tenants"]).len(), 200);
+    let filter = |count| json!({"filter": {"or": vec![json!({"ticket.comments": {"some": {}}}); count]}});
+    assert_eq!(user.rest("POST entities/comment/-/query", filter(20)).await.status, 200);
+    assert_clean(&user.rest("POST entities/comment/-/query", filter(200)).await, 422, "too large");
 }

@@ -62,7 +62,12 @@ async fn upserts_filters_calls_and_references_to_earlier_steps() {
 #[tokio::test]
 async fn a_step_that_is_unclear_is_refused() {
     let World { app: _app, admin } = World::with_demo().await;
-    let cases: [(Json, u64, &str); 9] = [
+    let cases: [(Json, u64, &str); 10] = [
+        (
+            json!({"action": "update", "entity": "track", "filter": {"bytes": 7}, "transition": "nope"}),
+            422,
+            "Unknown transition",
+        ),
         (
             json!({"action": "update", "entity": "track", "filter": {}, "data": {"bytes": 1}}),
             422,
@@ -120,4 +125,18 @@ async fn each_step_is_checked_against_the_callers_rules() {
         json!([{"updated": 2}])
     );
     assert_eq!(world.admin.column("customer", "city", json!({})).await, json!(["Oslo", "Oslo", null]));
+}
+
+#[tokio::test]
+async fn a_batch_can_found_a_tenant_and_an_upsert_stays_in_it() {
+    let world = World::with_demo().await;
+    let upsert = json!({"action": "upsert", "entity": "integration", "data": {"name": "Team chat", "url": "https://example.org/"}});
+    world.admin.refused("apply_changes", json!({"steps": [upsert]})).await.is(422, "tenant_id: Is required");
+    let steps = json!([{"action": "call", "operation": "create_tenant", "arguments": {"name": "Mine"}}, upsert]);
+    for founder in [&world.user("founder", &[]).await, &world.admin] {
+        let preview = founder.ok("apply_changes", json!({"steps": steps, "dry_run": true})).await;
+        assert_eq!(pluck(&items(&preview["changes"]), "entity"), json!(["tenant", "membership", "integration"]));
+        founder.ok("apply_changes", json!({"steps": steps})).await;
+    }
+    assert_eq!(world.admin.column("integration", "version", json!({})).await, json!([1, 1, 1]));
 }

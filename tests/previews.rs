@@ -88,3 +88,28 @@ async fn a_replay_is_authorised_again_and_a_key_lapses() {
         assert_eq!(sales.ok("place_order", order.clone()).await["invoice_id"], *invoice_id);
     }
 }
+
+#[tokio::test]
+async fn a_replay_is_refused_outside_the_tenant_even_once_the_row_is_gone() {
+    let world = World::new().await;
+    let (left, kept) = (world.tenant("Left").await, world.tenant("Kept").await);
+    world.member(&kept, "owner", "owner").await;
+    let owner = world.member(&left, "owner", "owner").await;
+    let create = json!({"entity": "integration", "data": {"name": "n", "url": "https://example.com/", "tenant_id": left}, "idempotency_key": "k"});
+    world.admin.delete("integration", owner.ok("create_record", create.clone()).await["id"].clone()).await.unwrap();
+    owner.ok("create_record", create.clone()).await;
+    world
+        .admin
+        .delete("membership", world.admin.column("membership", "id", json!({"tenant_id": left})).await[0].clone())
+        .await
+        .unwrap();
+    owner.refused("create_record", create).await.is(403, "no longer see");
+}
+
+#[tokio::test]
+async fn a_preview_that_is_cut_to_size_says_how_much_there_is() {
+    let World { app: _app, admin } = World::new().await;
+    let steps = vec![json!({"action": "create", "entity": "artist", "data": {"name": "A"}}); 900];
+    let preview = admin.ok("apply_changes", json!({"steps": steps, "dry_run": true})).await;
+    assert_eq!(preview["_cut"]["changes"], json!({"length": 900, "shown": items(&preview["changes"]).len()}));
+}

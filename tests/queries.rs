@@ -15,6 +15,7 @@ async fn text_operators_are_literal_and_ignore_case_beyond_ascii() {
         ("contains", "\\", json!(["a\\b"])),
         ("contains", "é", json!(["Café", "CAFÉ noir"])),
         ("contains", "]*?", json!(["[x]*?"])),
+        ("contains", "<a>-#&~ ", json!([])),
         ("contains", ".", json!(["a.b"])),
         ("starts_with", "[", json!(["[x]*?"])),
         ("starts_with", "break", json!([])),
@@ -142,7 +143,7 @@ async fn aggregates_are_exact() {
     admin
         .fill("specimen", (0..20).map(|_| specimen(json!({"price": "9999999999999999.99", "count": 2000000000}))))
         .await;
-    for measure in ["sum(price)", "sum(price * count)", "avg(price)"] {
+    for measure in ["count(price * count)", "min(price * count)", "sum(price)", "sum(price * count)", "avg(price)"] {
         admin
             .refused("aggregate_records", json!({"entity": "specimen", "measures": {"x": measure}}))
             .await

@@ -144,3 +144,15 @@ async fn bulk_delete_takes_exactly_what_was_meant() {
     );
     assert_eq!(bulk(json!({"ids": ["6", 7, 7]})).await.unwrap()["deleted"], 2);
 }
+
+#[tokio::test]
+async fn a_record_that_goes_to_the_bin_lets_go_of_a_child_that_goes_for_good() {
+    let World { app: _app, admin } = World::new().await;
+    admin.create("gallery", json!({})).await;
+    admin.create("photo", json!({"gallery_id": 1})).await;
+    admin.update("gallery", 1, json!({"cover_id": 1})).await.unwrap();
+    let deleted = admin.delete("gallery", 1).await.unwrap();
+    assert_eq!([&deleted["deleted"], &admin.count("photo").await], [2, 0]);
+    admin.undo(&[&deleted]).await.unwrap();
+    assert_eq!(admin.column("gallery", "cover_id", json!({"cover.gallery_id": 1})).await, json!([1]));
+}

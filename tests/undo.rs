@@ -189,3 +189,39 @@ async fn random_writes_are_previewed_exactly_and_undone_in_reverse_to_the_start(
         assert_eq!(live_data(&admin).await, states[0], "seed {seed}");
     }
 }
+
+#[tokio::test]
+async fn an_undo_leaves_alone_what_others_put_in_the_bin() {
+    let World { app: _app, admin } = World::new().await;
+    let shelf = admin.create("shelf", json!({"code": "a"})).await;
+    let made = admin.create("specimen", specimen(json!({"shelf_id": "a"}))).await;
+    let deleted = admin.delete("specimen", 1).await.unwrap();
+    admin.undo(&[&shelf]).await.unwrap_err().is(409, "specimen 1 (in the bin)");
+    admin.undo(&[&deleted, &made]).await.unwrap();
+    assert_eq!(admin.undo(&[&shelf]).await.unwrap()["undone"], 2, "what an undo took back goes too, and is counted");
+}
+
+#[tokio::test]
+async fn an_undo_gives_no_right_and_no_knowledge_that_the_caller_lacks() {
+    let world = World::with_demo().await;
+    let (owner, agent, customer) =
+        (world.user("owner", &[]).await, world.user("agent", &[]).await, world.user("customer", &[]).await);
+    let ticket = customer.create("ticket", json!({"subject": "s"})).await;
+    agent.update("ticket", ticket["id"].clone(), json!({"internal_note": "n"})).await.unwrap();
+    customer.undo(&[&ticket]).await.unwrap_err().is(403, "may not delete");
+
+    let stranger = world.user("stranger", &[]).await;
+    world.admin.update("ticket", ticket["id"].clone(), json!({"assignee_id": stranger.id})).await.unwrap();
+    let cleared = world.admin.update("ticket", ticket["id"].clone(), json!({"assignee_id": null})).await.unwrap();
+    agent.undo(&[&cleared]).await.unwrap_err().is(422, "No user has the id");
+
+    // Writing a secret's own value is answered as any other write of it.
+    let id = owner.column("integration", "id", json!({})).await[0].clone();
+    let guess = owner.update("integration", id, json!({"api_key": "not a real key"})).await.unwrap();
+    owner.undo(&[&guess]).await.unwrap_err().is(409, "needs a secret");
+
+    let clerk = world.user("clerk", &["clerk"]).await;
+    clerk.create("gallery", json!({})).await;
+    let both = json!({"entity": "gallery", "id": 1, "transition": "open", "data": {"rent": 5}});
+    clerk.undo(&[&world.admin.ok("update_record", both).await]).await.unwrap_err().is(403, "rent");
+}

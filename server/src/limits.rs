@@ -6,7 +6,7 @@ pub const BODY_BYTES: usize = 4 * 1024 * 1024;
 pub const DEFAULT_PAGE: usize = 25;
 /// Records in a page, steps in a batch, and values in one `in`.
 pub const PAGE: usize = 1_000;
-/// Values in all the `in` lists of one filter: SQLite binds at most 32,766 to a statement.
+/// Values in all the `in` lists of one filter.
 pub const FILTER_VALUES: usize = 10_000;
 pub const FILTER_DEPTH: usize = 8;
 pub const FILTER_CONDITIONS: usize = 200;
@@ -20,6 +20,12 @@ pub const TERMS: usize = 12;
 pub const EXPANDED_PER_RECORD: usize = 100;
 /// Related records in one answer.
 pub const EXPANDED_RECORDS: usize = 25_000;
+/// Bytes of values that one statement may read, and that the expansions of one answer may add.
+pub const READ_BYTES: usize = 64 << 20;
+/// Bytes of records, before and after, that one call may change.
+pub const CHANGED_BYTES: usize = 256 << 20;
+/// Values bound to one statement: SQLite takes 32,766.
+pub const BOUND_VALUES: usize = 32_000;
 /// Records that one write by filter may select.
 pub const SELECTED_RECORDS: usize = 10_000;
 /// Levels of nesting in a JSON field.

@@ -1,5 +1,8 @@
 //! Sentences that help a caller mend a name.
 
+/// Accepted names in one sentence.
+const LISTED: usize = 60;
+
 /// The accepted name nearest to `given`, if any is near enough to be a slip.
 pub fn nearest<'a>(given: &str, accepted: &[&'a str]) -> Option<&'a str> {
     let given = given.chars().take(64).collect::<String>().to_lowercase();
@@ -9,8 +12,14 @@ pub fn nearest<'a>(given: &str, accepted: &[&'a str]) -> Option<&'a str> {
 
 /// "Unknown field `nmae`. Did you mean `name`? Accepted: id, name."
 pub fn unknown(what: &str, given: &str, accepted: &[&str]) -> String {
-    let hint = nearest(given, accepted).map(|name| format!(" Did you mean `{name}`?")).unwrap_or_default();
-    let accepted = if accepted.is_empty() { "none".to_owned() } else { accepted.join(", ") };
+    let hint = nearest(given, accepted).map(|name| format!(" Did you mean `{}`?", excerpt(name))).unwrap_or_default();
+    // Some accepted names are the caller's own, such as those of earlier steps.
+    let listed: Vec<_> = accepted.iter().take(LISTED).map(|name| excerpt(name)).collect();
+    let accepted = if listed.is_empty() {
+        "none".to_owned()
+    } else {
+        listed.join(", ") + if accepted.len() > LISTED { ", …" } else { "" }
+    };
     format!("Unknown {what} `{}`.{hint} Accepted: {accepted}.", excerpt(given))
 }
 

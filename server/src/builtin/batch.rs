@@ -16,7 +16,7 @@ use crate::{
     query::Cond,
     registry::{Effect, Entity, Field, Operation},
     spelling::{self, excerpt},
-    value::Kind,
+    value::{Kind, Value},
 };
 
 const FROM_STEP: &str = "from_step";
@@ -226,23 +226,30 @@ async fn upsert(cx: &Cx, entity: &'static Entity, data: Object, on: Option<Names
     };
 
     let mut cond = Cond::live(entity);
-    for field in key.iter().copied().chain(entity.tenant_field()) {
+    let mut fields = key.clone();
+    // A unique key holds within a tenant: the one that a create would go to.
+    match entity.tenant_field().filter(|_| !key.iter().all(|field| entity.key.contains(&field.index))) {
+        Some(tenant) if given(tenant).is_none() => {
+            cond = cond.and(Cond::one_of(tenant, [Value::Uuid(cx.only_tenant()?)]))
+        }
+        tenant => fields.extend(tenant),
+    }
+    for field in fields {
         if let Some(value) = given(field) {
             let value = field.kind.parse(value).map_err(|why| Error::field(field.name, why))?;
             cond = Cond::all([cond, view.mask(entity, field), Cond::same(field, &value)]);
         }
     }
-    let mut found = cx.lock_all(entity, cond, LockType::NoKeyUpdate).await?;
-    let record = match (found.pop(), found.is_empty()) {
-        (Some(old), true) => cx.update_record(old, Edit { data: &data, transition: None }).await?,
-        (Some(_), false) => {
-            return Err(Error::field("tenant_id", "Is required: this key matches in several of your tenants."));
-        }
-        // Another call may have created it since the look, and then the next attempt updates it.
-        (None, _) => cx.create_record(entity, &data, Creation::Fresh).await.map_err(|error| match error.code() {
-            Code::Conflict => error.lost_race(),
-            _ => error,
-        })?,
+    let find = || cx.lock_all(entity, cond.clone(), LockType::NoKeyUpdate);
+    let record = match find().await?.pop() {
+        Some(old) => cx.update_record(old, Edit { data: &data, transition: None }).await?,
+        None => match cx.create_record(entity, &data, Creation::Fresh).await {
+            // Another call has created it since the look, so the next attempt updates it.
+            Err(error) if error.code() == Code::Conflict && (error.is_lost_race() || !find().await?.is_empty()) => {
+                return Err(error.lost_race());
+            }
+            created => created?,
+        },
     };
     cx.show(&record).await
 }

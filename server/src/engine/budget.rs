@@ -51,7 +51,8 @@ pub fn fit_record(mut record: Map<String, Json>, entity: &Entity, offset: usize)
     }
     let windowed =
         |name: &str| entity.field(name).is_some_and(|field| matches!(field.kind.name(), "text" | "list" | "json"));
-    let note = "Long values are cut to fit the size limit. To read on, call get_record with a next_text_offset from _cut as text_offset.";
+    let note = "Long values are cut to fit the size limit. To read on in a text, call get_record with its next_text_offset from _cut as \
+                text_offset. For all of a relation, list the related entity.";
     fit(record, FILL, offset, windowed, note)
 }
 
@@ -86,7 +87,14 @@ fn fit(
                     cut.insert(name.clone(), json!({"length": length, "next_text_offset": next}));
                     text.chars().skip(offset).take(window).collect::<String>().into()
                 }
-                _ => shrunk(value, window),
+                _ => {
+                    let shrunk = shrunk(value, window);
+                    let lengths = value.as_array().map(Vec::len).zip(shrunk.as_array().map(Vec::len));
+                    if let Some((length, shown)) = lengths.filter(|(length, shown)| shown < length) {
+                        cut.insert(name.clone(), json!({"length": length, "shown": shown}));
+                    }
+                    shrunk
+                }
             };
             shown.insert(name.clone(), value);
         }

@@ -12,6 +12,8 @@ use crate::{
     value::{Kind, Value},
 };
 
+const WHICH_TENANT: &str = "Is required, unless you belong to just one tenant. list_tenants shows yours.";
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Creation {
     Fresh,
@@ -54,12 +56,7 @@ impl Cx {
                 None if field.source != Source::Given || (entity.requires(field) && !view.may_write(entity, field)) => {
                     return Err(refusal());
                 }
-                None if entity.tenant == Some(field.index) => {
-                    faults.add(
-                        field.name,
-                        "Is required, unless you belong to just one tenant. list_tenants shows yours.",
-                    );
-                }
+                None if entity.tenant == Some(field.index) => faults.add(field.name, WHICH_TENANT),
                 None => faults.add(field.name, "Is required."),
             }
         }
@@ -82,6 +79,15 @@ impl Cx {
         Ok(record)
     }
 
+    /// The tenant that is meant where the caller names none.
+    pub(crate) fn only_tenant(&self) -> Result<Uuid> {
+        match (self.view().authority, self.caller().map(|caller| caller.memberships.as_slice())) {
+            (Authority::Elevated(Some(reach)), _) if reach.len() == 1 => Ok(reach[0]),
+            (_, Some([(id, _)])) => Ok(*id),
+            _ => Err(crate::Error::field("tenant_id", WHICH_TENANT)),
+        }
+    }
+
     /// What a field gets when the caller does not give it, or `None` where they must.
     fn usual_value(&self, entity: &Entity, field: &Field) -> Option<Value> {
         let caller = self.caller();
@@ -94,12 +100,7 @@ impl Cx {
             Source::Given if entity.generated_key().is_some_and(|key| key.index == field.index) => {
                 Some(if field.kind.is_integer() { Value::Null } else { Value::Uuid(Uuid::now_v7()) })
             }
-            Source::Given if entity.tenant == Some(field.index) => match (self.view().authority, caller) {
-                (Authority::Elevated(Some(reach)), _) if reach.len() == 1 => reach.first().copied(),
-                (_, Some(caller)) if caller.memberships.len() == 1 => caller.memberships.first().map(|(id, _)| *id),
-                _ => None,
-            }
-            .map(Value::Uuid),
+            Source::Given if entity.tenant == Some(field.index) => self.only_tenant().ok().map(Value::Uuid),
             Source::Given => field.default.and_then(|default| field.kind.parse(&default()).ok()),
         };
         value.or(field.nullable.then_some(Value::Null))

@@ -4,18 +4,18 @@ use std::{
     any::TypeId,
     collections::HashMap,
     ops::Deref,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
 };
 
 use futures_util::future::BoxFuture;
 use sea_orm::DatabaseTransaction;
 use uuid::Uuid;
 
-use super::{Engine, Visitor, journal::Entry};
+use super::{Engine, Surface, journal::Entry};
 use crate::{
     Caller, Error, Result, Timestamp,
     query::{Authority, View},
-    registry::{Exposure, Operation, Record},
+    registry::{Exposure, Operation, Record, Rule, Test},
     store::Session,
 };
 
@@ -25,8 +25,8 @@ pub struct Cx {
     pub(super) call: Arc<Call>,
     authority: Authority,
     depth: Exposure,
-    /// The tenants that elevation reaches; `None` for all.
-    reach: Option<Arc<[Uuid]>>,
+    /// The rule of the running operation. Elevation reaches the tenants in which it holds.
+    reach: &'static Rule,
     pub(super) origin: Origin,
 }
 
@@ -43,7 +43,8 @@ pub(super) struct Origin {
 
 pub(super) struct Call {
     pub engine: Engine,
-    pub visitor: Visitor,
+    pub surface: Surface,
+    pub standing: Standing,
     pub operation: &'static str,
     pub db: Session,
     pub writes: bool,
@@ -54,10 +55,27 @@ pub(super) struct Call {
     pub ledger: Mutex<Ledger>,
 }
 
+/// The caller, and what they have become since by joining or leaving a tenant in this call. It only grows, so that
+/// a handler can go on holding an earlier one.
+pub(super) struct Standing {
+    pub caller: Option<Arc<Caller>>,
+    pub later: OnceLock<Box<Standing>>,
+}
+
+impl Standing {
+    fn latest(&self) -> &Standing {
+        std::iter::successors(Some(self), |standing| standing.later.get().map(Box::as_ref)).last().unwrap_or(self)
+    }
+}
+
+static ANY_MEMBERSHIP: Rule = Rule { test: Test::Member, text: "member" };
+
 #[derive(Default)]
 pub(super) struct Ledger {
     /// The writes whose audit entries are not yet stored.
     pub entries: Vec<Entry>,
+    /// The bytes of the records that those writes have handled.
+    pub weight: usize,
     /// Records that a write returned without changing them.
     pub unchanged: Vec<Record>,
     /// The number of statements that have changed something.
@@ -91,7 +109,7 @@ impl<T> Deref for State<T> {
 impl Cx {
     /// The signed-in user, or `None` in a `public` call without one.
     pub fn caller(&self) -> Option<&Caller> {
-        self.call.visitor.caller.as_deref()
+        self.call.standing.latest().caller.as_deref()
     }
 
     /// The signed-in user, or the error that asks the caller to sign in.
@@ -110,7 +128,7 @@ impl Cx {
     /// reaches only the tenants in which the caller passes the operation's `access` rule. What is read through it
     /// is not filtered, so take care over what the handler returns.
     pub fn elevated(&self) -> Cx {
-        Cx { authority: Authority::Elevated(self.reach.clone()), ..self.copy() }
+        Cx { authority: Authority::Elevated(self.view().tenants_passing(self.reach)), ..self.copy() }
     }
 
     /// The value of this type that was given to [`App::state`](crate::App::state).
@@ -141,15 +159,12 @@ impl Cx {
 
 impl Cx {
     pub(super) fn root(call: Call) -> Self {
-        let view = call.visitor.view(call.engine.registry);
-        let reach =
-            (!view.is_admin()).then(|| view.caller.iter().flat_map(|c| &c.memberships).map(|(id, _)| *id).collect());
-        let depth = view.depth;
+        let (depth, reach) = (call.surface.depth(), &ANY_MEMBERSHIP);
         Self { call: Arc::new(call), authority: Authority::Caller, depth, reach, origin: Origin::default() }
     }
 
     fn copy(&self) -> Cx {
-        Cx { call: self.call.clone(), authority: self.authority.clone(), reach: self.reach.clone(), ..*self }
+        Cx { call: self.call.clone(), authority: self.authority.clone(), ..*self }
     }
 
     /// The context that an operation's handler gets.
@@ -159,7 +174,7 @@ impl Cx {
             return self.copy();
         }
         let origin = Origin { operation: Some(operation.name), ..self.origin };
-        Cx { reach: self.view().tenants_passing(&operation.access), origin, ..self.in_code() }
+        Cx { reach: &operation.access, origin, ..self.in_code() }
     }
 
     /// For the application's own code, which can name internal entities.
@@ -193,7 +208,19 @@ impl Cx {
 
     /// What the caller sees, whatever this context's authority.
     pub(crate) fn callers_view(&self) -> View<'_> {
-        self.call.visitor.view(self.call.engine.registry)
+        View::of(self.call.engine.registry, self.caller(), self.call.surface.depth())
+    }
+
+    /// Lets the rest of the call see that the caller has joined or left a tenant.
+    pub(crate) fn set_own_role(&self, tenant_id: Uuid, role: Option<&str>) {
+        let Some(mut caller) = self.caller().cloned() else { return };
+        caller.memberships.retain(|(id, _)| *id != tenant_id);
+        caller.memberships.extend(role.map(|role| (tenant_id, role.to_owned())));
+        self.call
+            .standing
+            .latest()
+            .later
+            .get_or_init(|| Box::new(Standing { caller: Some(caller.into()), later: OnceLock::new() }));
     }
 
     pub(crate) fn db(&self) -> &Session {
@@ -202,7 +229,7 @@ impl Cx {
 
     /// Whether a model reads the result.
     pub(crate) fn is_tool_call(&self) -> bool {
-        self.call.visitor.surface.is_tool()
+        self.call.surface.is_tool()
     }
 
     pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {

@@ -33,12 +33,18 @@ struct Doomed {
 struct Plan {
     doomed: Vec<Doomed>,
     places: HashMap<(&'static str, String), usize>,
-    /// The references that restrict, and those that are set to null, each with the records that hold it.
-    restricting: Vec<(Hop, Cond)>,
-    clearing: Vec<(Hop, Cond)>,
+    /// The references that restrict, and those that are set to null, each with the records that hold it and
+    /// whether the rows that they refer to go for good.
+    restricting: Vec<(Hop, Cond, bool)>,
+    clearing: Vec<(Hop, Cond, bool)>,
 }
 
 impl Plan {
+    /// Whether a referring record goes at least as far as what it refers to, so that its reference does no harm.
+    fn goes_too(&self, referrer: &Record, for_good: bool) -> bool {
+        self.places.get(&referrer.identity()).is_some_and(|place| self.doomed[*place].for_good || !for_good)
+    }
+
     /// Gives whether there is anything new to follow from the record.
     fn add(&mut self, record: Record, for_good: bool, derived: bool) -> bool {
         let place = *self.places.entry(record.identity()).or_insert(self.doomed.len());
@@ -84,13 +90,13 @@ impl Cx {
         for record in &records {
             self.authorize(Action::Delete, record).await?;
         }
-        let plan = self.plan_delete(records, purge).await?;
+        let mut plan = self.plan_delete(records, purge).await?;
         let derived = self.system().with_origin(Origin { derived: true, ..self.origin });
-        for (hop, referrers) in &plan.restricting {
+        for (hop, referrers, for_good) in &plan.restricting {
             let doomed = plan.doomed.iter().filter(|doomed| doomed.record.entity.name == hop.target.name).count();
             let found =
                 self.fetch(&Select::whole(hop.target, referrers.clone()).in_key_order().limit(doomed + 1)).await?;
-            if found.iter().any(|record| !plan.places.contains_key(&record.identity())) {
+            if found.iter().any(|record| !plan.goes_too(record, *for_good)) {
                 return Err(self.still_referred_to(*hop, referrers).await?);
             }
         }
@@ -102,14 +108,16 @@ impl Cx {
                 self.before_write(Action::Delete, Some(record), None).await?;
             }
         }
-        for (hop, referrers) in &plan.clearing {
+        for (hop, referrers, for_good) in std::mem::take(&mut plan.clearing) {
             let found = self.fetch(&Select::whole(hop.target, referrers.clone()).locked(LockType::NoKeyUpdate)).await?;
             for old in found {
-                let place = plan.places.get(&old.identity());
-                if place.is_none() {
+                if !plan.goes_too(&old, for_good) {
                     let mut new = old.clone();
                     new.set(hop.there, Value::Null);
-                    derived.store_update(&old, new, false).await?;
+                    let new = derived.store_update(&old, new, Vec::new()).await?;
+                    if let Some(place) = plan.places.get(&old.identity()) {
+                        plan.doomed[*place].record = new;
+                    }
                 }
             }
         }
@@ -198,8 +206,8 @@ impl Cx {
                     Cond::live(hop.target)
                 });
                 match on_delete {
-                    OnDelete::Restrict => plan.restricting.push((hop, referrers)),
-                    OnDelete::SetNull => plan.clearing.push((hop, referrers)),
+                    OnDelete::Restrict => plan.restricting.push((hop, referrers, for_good)),
+                    OnDelete::SetNull => plan.clearing.push((hop, referrers, for_good)),
                     OnDelete::Cascade => {
                         let children =
                             Select::whole(hop.target, referrers).locked(LockType::Update).limit(MOST_RECORDS + 1);

@@ -12,8 +12,14 @@ use crate::{
     registry::Record,
 };
 
-/// A record as it is shown, with the number of related records inside it.
-type Shown = (Map<String, Json>, usize);
+/// A record as it is shown. A related record is copied to each place where it shows, so the copies are counted
+/// before they are made.
+struct Shown {
+    members: Map<String, Json>,
+    /// The records in it, itself included, and the bytes of their values.
+    records: usize,
+    weight: usize,
+}
 
 fn too_many() -> Error {
     let message =
@@ -23,18 +29,24 @@ fn too_many() -> Error {
 
 impl Cx {
     pub(super) async fn expand(&self, selection: &Selection, records: &[Record]) -> Result<Vec<Map<String, Json>>> {
-        Ok(self.shown(selection, records).await?.into_iter().map(|(members, _)| members).collect())
+        Ok(self.shown(selection, records).await?.into_iter().map(|shown| shown.members).collect())
     }
 
     fn shown<'a>(&'a self, selection: &'a Selection, records: &'a [Record]) -> BoxFuture<'a, Result<Vec<Shown>>> {
         Box::pin(async move {
-            let mut shown: Vec<Shown> =
-                records.iter().map(|record| (record.json_of(|field| selection.shows(field)), 0)).collect();
-            let mut total = 0;
+            let mut shown: Vec<Shown> = records
+                .iter()
+                .map(|record| Shown {
+                    members: record.json_of(|field| selection.shows(field)),
+                    records: 1,
+                    weight: record.weight(),
+                })
+                .collect();
+            let (mut all_records, mut all_weight) = (0, 0);
             for (step, beyond) in &selection.related {
                 let hop = step.hop;
                 let related = self.related(step, beyond, records).await?;
-                for (record, (members, inside)) in records.iter().zip(&mut shown) {
+                for (record, Shown { members, records: inside, weight }) in records.iter().zip(&mut shown) {
                     // Where the reference is hidden, so is the relation.
                     let Some(value) = record.cell(hop.here) else { continue };
                     let found = related
@@ -42,12 +54,16 @@ impl Cx {
                         .filter(|_| !value.is_null())
                         .map_or(&[][..], Vec::as_slice);
                     let kept = &found[..found.len().min(limits::EXPANDED_PER_RECORD)];
-                    let weight: usize = kept.iter().map(|(_, inside)| 1 + inside).sum();
-                    (*inside, total) = (*inside + weight, total + weight);
-                    if total > limits::EXPANDED_RECORDS {
-                        return Err(too_many());
+                    for copy in kept {
+                        (*inside, all_records) = (*inside + copy.records, all_records + copy.records);
+                        (*weight, all_weight) = (*weight + copy.weight, all_weight + copy.weight);
                     }
-                    let mut kept = kept.iter().map(|(members, _)| Json::Object(members.clone()));
+                    if all_records > limits::EXPANDED_RECORDS {
+                        return Err(too_many());
+                    } else if all_weight > limits::READ_BYTES {
+                        return Err(super::read::too_heavy());
+                    }
+                    let mut kept = kept.iter().map(|copy| Json::Object(copy.members.clone()));
                     members.insert(
                         hop.name.into(),
                         if hop.many { kept.collect() } else { kept.next().unwrap_or_default() },

@@ -25,6 +25,7 @@ pub(super) enum Claim {
 struct Witness {
     entity: String,
     id: String,
+    tenant: Option<uuid::Uuid>,
     fields: Vec<String>,
 }
 
@@ -77,12 +78,14 @@ impl Cx {
     /// The first answer is given again only while the caller can still see all that it may show.
     async fn authorize_replay(&self, witnesses: Vec<Witness>) -> Result<()> {
         let view = self.callers_view();
+        let in_reach = |tenant| view.is_admin() || view.caller.is_some_and(|caller| caller.role_in(tenant).is_some());
         for witness in witnesses {
             let entity = view.registry.entities.iter().find(|entity| entity.lineage == witness.entity);
             let Some((entity, Ok(key))) = entity.map(|entity| (entity, entity.parse_id(&witness.id))) else { continue };
             let seen = match self.fetch(&Select::whole(entity, Cond::key(entity, &key))).await?.pop() {
                 Some(record) => self.sight(&view, &record).await?,
-                None if view.may(entity, Action::Read) => continue,
+                // Of a row that is gone, only its entity and its tenant are left to ask about.
+                None if view.may(entity, Action::Read) && witness.tenant.is_none_or(in_reach) => continue,
                 None => None,
             };
             let shown = entity.fields.iter().filter(|field| witness.fields.iter().any(|name| name == field.lineage));
@@ -105,6 +108,7 @@ impl Cx {
         let witnesses = shown.iter().map(|seen| Witness {
             entity: seen.entity.lineage.to_owned(),
             id: seen.id(),
+            tenant: seen.tenant(),
             fields: seen
                 .entity
                 .fields

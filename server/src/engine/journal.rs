@@ -50,6 +50,9 @@ pub(super) struct Entry {
     pub after: Option<Record>,
     /// For a delete: the record as the caller could see it then, since afterwards the rules may no longer say.
     pub seen_before: Option<Record>,
+    /// For an update: fields that were written unseen. They count as changed, or else the record of the write would
+    /// tell the writer whether they had guessed the value.
+    pub blind: Vec<&'static Field>,
     pub origin: Origin,
 }
 
@@ -70,7 +73,14 @@ impl Entry {
     /// What an update changed, or else all the data.
     pub fn fields(&self) -> Vec<&'static Field> {
         match (&self.before, &self.after) {
-            (Some(before), Some(after)) if self.action == Action::Update => before.differences(after),
+            (Some(before), Some(after)) if self.action == Action::Update => {
+                let is_blind = |field: &Field| self.blind.iter().any(|blind| blind.index == field.index);
+                after
+                    .entity
+                    .data_fields()
+                    .filter(|field| before.get(field) != after.get(field) || is_blind(field))
+                    .collect()
+            }
             _ => self.record().map(|record| record.entity.data_fields().collect()).unwrap_or_default(),
         }
     }
@@ -131,7 +141,28 @@ impl Cx {
         seen_before: Option<Record>,
     ) {
         let (before, after) = (before.cloned(), after.cloned());
-        self.ledger().entries.push(Entry { action, purge: false, before, after, seen_before, origin: self.origin });
+        self.ledger().entries.push(Entry {
+            action,
+            purge: false,
+            before,
+            after,
+            seen_before,
+            blind: Vec::new(),
+            origin: self.origin,
+        });
+    }
+
+    pub(super) fn note_update(&self, old: &Record, new: &Record, blind: Vec<&'static Field>) {
+        let (before, after) = (Some(old.clone()), Some(new.clone()));
+        self.ledger().entries.push(Entry {
+            action: Action::Update,
+            purge: false,
+            before,
+            after,
+            seen_before: None,
+            blind,
+            origin: self.origin,
+        });
     }
 
     /// Stores the entries noted so far. A long job calls it as it goes, to bound its memory.
@@ -139,6 +170,7 @@ impl Cx {
         self.continue_generated_keys().await?;
         let (entries, irreversible) = {
             let mut ledger = self.ledger();
+            ledger.weight = 0;
             (std::mem::take(&mut ledger.entries), ledger.irreversible)
         };
         if entries.is_empty() {
@@ -150,7 +182,7 @@ impl Cx {
             call.now.into(),
             self.caller().map(|caller| caller.id).into(),
             self.caller().and_then(|caller| caller.client.clone()).into(),
-            call.visitor.surface.name().into(),
+            call.surface.name().into(),
             call.operation.into(),
             irreversible.into(),
         ];
@@ -181,6 +213,7 @@ impl Cx {
             before,
             after: None,
             seen_before,
+            blind: Vec::new(),
             origin: self.origin,
         });
         ledger.irreversible = true;

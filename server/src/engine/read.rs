@@ -44,13 +44,26 @@ pub fn not_found(entity: &Entity, key: &Key) -> Error {
     Error::not_found(format!("No {} has the id {}.", entity.name, excerpt(&entity.format_id(key))))
 }
 
+pub(super) fn too_heavy() -> Error {
+    Error::invalid(format!(
+        "These records hold more than {} MiB. Take fewer records, fields or relations at a time.",
+        limits::READ_BYTES >> 20
+    ))
+}
+
 impl Cx {
     async fn fetch_rows(&self, select: &Select) -> Result<Vec<Row>> {
         if select.cond.is(false) {
             return Ok(Vec::new());
         }
         let db = self.db();
-        db.query(db.build(&select.statement(db.dialect()))).await?.iter().map(|row| select.decode(row)).collect()
+        let mut weight = 0;
+        let decode = |row| {
+            let row = select.decode(&row)?;
+            weight += row.record.weight();
+            if weight <= limits::READ_BYTES { Ok(row) } else { Err(too_heavy()) }
+        };
+        db.query_map(db.build(&select.statement(db.dialect())), decode).await
     }
 
     pub(crate) async fn fetch(&self, select: &Select) -> Result<Vec<Record>> {

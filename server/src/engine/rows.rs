@@ -4,7 +4,7 @@ use sea_orm::sea_query::{DynIden, Expr, ExprTrait, OnConflict, Query};
 
 use super::Cx;
 use crate::{
-    Error, Result,
+    Error, Result, limits,
     query::{Cond, Select, Sql},
     registry::{Field, Record},
     store::{self, bind},
@@ -25,7 +25,21 @@ fn as_read(record: &Record) -> Expr {
 }
 
 impl Cx {
-    fn count_mutation(&self) -> Result<()> {
+    /// A call holds what it writes until it ends, for the audit and for its result.
+    pub(super) fn weigh(&self, record: &Record) -> Result<()> {
+        let mut ledger = self.ledger();
+        ledger.weight += 2 * record.weight();
+        if ledger.weight <= limits::CHANGED_BYTES {
+            return Ok(());
+        }
+        Err(Error::invalid(format!(
+            "This call changes more than {} MiB of records. Work in parts.",
+            limits::CHANGED_BYTES >> 20
+        )))
+    }
+
+    fn count_mutation(&self, record: &Record) -> Result<()> {
+        self.weigh(record)?;
         self.ledger().mutations += 1;
         if self.call.writes {
             Ok(())
@@ -37,7 +51,7 @@ impl Cx {
     /// Inserts the record, filling in an integer key that it lacks. Gives `false` where a unique value is taken.
     pub(super) async fn insert_row(&self, record: &mut Record) -> Result<bool> {
         let (entity, db) = (record.entity, self.db());
-        self.count_mutation()?;
+        self.count_mutation(record)?;
         let counter = entity.generated_key().filter(|key| key.kind.is_integer());
         if let Some(key) = counter {
             match record.get(key).as_int() {
@@ -93,6 +107,7 @@ impl Cx {
         let entity = old.entity;
         new.set(entity.version(), Value::Int(old.version() + 1));
         new.set(entity.updated_at(), Value::Timestamp(self.now()));
+        self.weigh(new)?;
         let changed = entity.fields.iter().filter(|field| old.get(field) != new.get(field));
         let mut update = Query::update();
         update.table(entity.table).values(changed.flat_map(|field| assignments(new, field))).and_where(as_read(old));
@@ -105,7 +120,7 @@ impl Cx {
     }
 
     async fn change_one(&self, statement: sea_orm::Statement, old: &Record) -> Result<()> {
-        self.count_mutation()?;
+        self.count_mutation(old)?;
         match self.db().execute(statement).await? {
             0 => Err(Error::internal(format!(
                 "a hook wrote to a {} that was about to be written; change `write.new` instead",

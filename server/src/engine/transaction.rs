@@ -6,7 +6,10 @@ use chrono::{SubsecRound, Utc};
 use futures_util::FutureExt;
 use uuid::Uuid;
 
-use super::{Cx, Engine, Visitor, cx::Call};
+use super::{
+    Cx, Engine, Visitor,
+    cx::{Call, Standing},
+};
 use crate::{Code, Error, Result, store::Session};
 
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -30,7 +33,8 @@ impl Engine {
     pub(super) fn call_on(&self, db: Session, visitor: &Visitor, operation: &'static str, writes: bool) -> Call {
         Call {
             engine: self.clone(),
-            visitor: visitor.clone(),
+            surface: visitor.surface,
+            standing: Standing { caller: visitor.caller.clone(), later: Default::default() },
             operation,
             db,
             writes,

@@ -7,7 +7,7 @@ use crate::{
     Code, Error, Result,
     error::Faults,
     query::Change,
-    registry::{Action, Field, Record, Rule, Source, Transition},
+    registry::{Action, Entity, Field, Record, Rule, Source, Transition},
     spelling,
     value::Value,
 };
@@ -35,7 +35,7 @@ impl Cx {
             if seen.cell(field) == Some(&value) {
                 continue;
             } else if !field.transitions.is_empty() {
-                return Err(self.off_the_machine(&old, "It changes only by a transition.", Some(field)).await?);
+                return Err(self.off_the_machine(&old, "It changes only by a transition.", field).await?);
             } else if !entity.can_update(field) {
                 let why =
                     if field.source == Source::Given { "Cannot be changed once set." } else { "Is set by the server." };
@@ -49,11 +49,16 @@ impl Cx {
         let mut origin = self.origin;
         let edited = new.clone();
         if let Some(name) = edit.transition {
-            let (field, transition) = self.transition_named(&old, name).await?;
+            let (field, transition) = self.transition_named(entity, name)?;
+            if !old.get(field).as_text().is_some_and(|state| transition.from.contains(&state)) {
+                return Err(self
+                    .off_the_machine(&old, &format!("`{name}` starts from {}.", transition.from.join(" or ")), field)
+                    .await?);
+            }
             new.set(field, Value::Text(transition.to.to_owned()));
             if !self.passes(&transition.access, &old, &new).await? {
                 let sentence = format!("You may not {name} {}.", old.title());
-                return Err(view.refusal(format!("{sentence} {}", self.possible_moves(&old, Some(field)).await?)));
+                return Err(view.refusal(format!("{sentence} {}", self.possible_moves(&old, field).await?)));
             }
             origin.transition = Some(transition.name);
         }
@@ -63,7 +68,8 @@ impl Cx {
         }
         self.check_references(Some(&old), &new).await?;
 
-        let new = self.with_origin(origin).store_update(&old, new, !written.is_empty()).await?;
+        written.retain(|field| seen.cell(field).is_none());
+        let new = self.with_origin(origin).store_update(&old, new, written).await?;
         // Where the rule follows relations, the write itself may have changed what it finds.
         if is_plain_update && new.version() != old.version() {
             self.check_stays_updatable(&old, if edit.transition.is_some() { &edited } else { &new }).await?;
@@ -74,7 +80,7 @@ impl Cx {
     /// Makes the same edit to each of the whole locked records. A mistake in it is reported even if there are none.
     pub(crate) async fn update_each(
         &self,
-        entity: &'static crate::registry::Entity,
+        entity: &'static Entity,
         records: Vec<Record>,
         edit: Edit<'_>,
     ) -> Result<()> {
@@ -91,6 +97,7 @@ impl Cx {
             });
         self.read_data(entity, &absolute.flatten().collect(), None, &mut faults);
         faults.finish()?;
+        edit.transition.map(|name| self.transition_named(entity, name)).transpose()?;
         for record in records {
             // A hook on an earlier record may have changed this one.
             let current = if entity.hooks.is_some() { self.reload(&record).await? } else { Some(record) };
@@ -123,9 +130,15 @@ impl Cx {
     }
 
     /// Runs the hooks and checks of an update that is allowed, and stores it. One that changes nothing is not
-    /// stored, unless `insisted`: skipping it would tell the writer what a hidden field holds.
-    pub(super) async fn store_update(&self, old: &Record, mut new: Record, insisted: bool) -> Result<Record> {
-        if old.differences(&new).is_empty() && !insisted {
+    /// stored, unless it wrote a `blind` field, which the writer cannot see: skipping it would tell them its value.
+    pub(super) async fn store_update(
+        &self,
+        old: &Record,
+        mut new: Record,
+        blind: Vec<&'static Field>,
+    ) -> Result<Record> {
+        if old.differences(&new).is_empty() && blind.is_empty() {
+            self.weigh(old)?;
             self.ledger().unchanged.push(old.clone());
             return Ok(new);
         }
@@ -135,7 +148,7 @@ impl Cx {
         check_together(&new)?;
         self.check_unique(Some(old), &new).await?;
         self.update_row(old, &mut new).await?;
-        self.note(Action::Update, Some(old), Some(&new), None);
+        self.note_update(old, &new, blind);
         self.with_origin(Origin { transition: None, ..self.origin })
             .after_write(Action::Update, Some(old), Some(&mut new))
             .await?;
@@ -147,36 +160,25 @@ impl Cx {
             .await
     }
 
-    async fn transition_named(&self, old: &Record, name: &str) -> Result<(&'static Field, &'static Transition)> {
-        let readable = self.view().readable_fields(old.entity);
-        let known =
-            || old.entity.transitions().filter(|(field, _)| readable.iter().any(|seen| seen.index == field.index));
-        let Some((field, transition)) = known().find(|(_, transition)| transition.name == name) else {
-            let names: Vec<_> =
-                self.view().transitions(old.entity).iter().map(|(_, transition)| transition.name).collect();
-            return Err(Error::field("transition", spelling::unknown("transition", name, &names)));
-        };
-        if old.get(field).as_text().is_some_and(|state| transition.from.contains(&state)) {
-            return Ok((field, transition));
-        }
-        Err(self
-            .off_the_machine(old, &format!("`{name}` starts from {}.", transition.from.join(" or ")), Some(field))
-            .await?)
+    fn transition_named(&self, entity: &'static Entity, name: &str) -> Result<(&'static Field, &'static Transition)> {
+        let view = self.view();
+        let mut known = entity.transitions().filter(|(field, _)| !view.mask(entity, field).is(false));
+        known.find(|(_, transition)| transition.name == name).ok_or_else(|| {
+            let names: Vec<_> = view.transitions(entity).iter().map(|(_, transition)| transition.name).collect();
+            Error::field("transition", spelling::unknown("transition", name, &names))
+        })
     }
 
-    async fn off_the_machine(&self, old: &Record, why: &str, field: Option<&'static Field>) -> Result<Error> {
+    async fn off_the_machine(&self, old: &Record, why: &str, field: &'static Field) -> Result<Error> {
         let mut faults = Faults::default();
-        faults.add(
-            field.map_or("transition", |field| field.name),
-            format!("{why} {}", self.possible_moves(old, field).await?),
-        );
+        faults.add(field.name, format!("{why} {}", self.possible_moves(old, field).await?));
         Ok(faults.into_error(Code::Conflict))
     }
 
     /// The present state, and the moves from it that are open to the caller.
-    async fn possible_moves(&self, old: &Record, field: Option<&'static Field>) -> Result<String> {
+    async fn possible_moves(&self, old: &Record, field: &'static Field) -> Result<String> {
         let seen = self.masked(&self.view(), old).await?;
-        let Some((field, state)) = field.and_then(|field| Some((field, seen.get(field).as_text()?))) else {
+        let Some(state) = seen.get(field).as_text() else {
             return Ok(String::new());
         };
         let mut moves = Vec::new();

@@ -186,10 +186,10 @@ impl Aggregate {
             let counts = matches!(function, Function::Count | Function::CountDistinct);
             let kind = term.as_ref().filter(|_| !counts).map_or(&Kind::I64, |term| &term.kind);
             let column = next();
-            // SQLite gives a whole 0 for an empty sum of floats, and goes on in floats after an overflow.
-            let value = store::read(row, column, kind).or_else(|_| match kind {
+            // SQLite gives a whole 0 for an empty sum of floats.
+            let value = store::read(row, column, kind).or_else(|error| match kind {
                 Kind::F64 => Ok(Value::Float(0.0)),
-                _ => Err(store::too_large()),
+                _ => Err(error),
             })?;
             let count = if *function == Function::Avg { row.try_get_by_index::<i64>(next())? } else { 1 };
             let measured = match (value, kind) {

@@ -171,13 +171,22 @@ impl Term {
     }
 
     pub fn lower(&self, sql: &Sql, from: &mut From) -> Expr {
+        let value = self.value(sql, from);
+        if matches!(self.node, Node::Arithmetic(..)) && self.kind.scale().is_some() {
+            sql.dialect.exact(value)
+        } else {
+            value
+        }
+    }
+
+    fn value(&self, sql: &Sql, from: &mut From) -> Expr {
         match &self.node {
             Node::Field(path) if matches!(path.field.kind, Kind::I32) => sql.value(from, path).cast_as("bigint"),
             Node::Field(path) => sql.value(from, path),
             Node::Number(units) => Expr::val(*units),
             Node::Arithmetic(left, op, right) => {
                 let [left, right] = [left, right].map(|side| {
-                    let value = Expr::Tuple(vec![side.lower(sql, from)]);
+                    let value = Expr::Tuple(vec![side.value(sql, from)]);
                     match (side.kind.scale(), self.kind.scale()) {
                         (Some(own), None) => value.cast_as("double precision").div(10_f64.powi(own.into())),
                         (Some(own), Some(wanted)) if *op != BinOper::Mul && own < wanted => {

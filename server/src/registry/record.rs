@@ -72,6 +72,16 @@ impl Record {
         self.entity.deleted_at().is_some_and(|field| !self.get(field).is_null())
     }
 
+    /// About how many bytes its values take.
+    pub fn weight(&self) -> usize {
+        let weights = self.cells.iter().flatten().map(|value| match value {
+            Value::Text(text) => text.len(),
+            Value::Json(json) => json.to_string().len(),
+            _ => 8,
+        });
+        weights.sum()
+    }
+
     /// The data fields whose values differ between the two.
     pub fn differences(&self, other: &Record) -> Vec<&'static Field> {
         self.entity.data_fields().filter(|field| self.get(field) != other.get(field)).collect()

@@ -40,24 +40,19 @@ impl Dialect {
             let mut cases = ClassUnicode::new([ClassUnicodeRange::new(c, c)]);
             cases.case_fold_simple();
             let cases: String = cases.iter().flat_map(|range| range.start()..=range.end()).collect();
-            match self {
-                _ if cases.chars().count() > 1 => pattern.extend(["[", &cases, "]"]),
-                Dialect::Sqlite if "*?[".contains(c) => pattern.extend(['[', c, ']']),
-                Dialect::Postgres if c.is_ascii_punctuation() => pattern.extend(['\\', c]),
-                _ => pattern.push(c),
+            match cases.chars().count() {
+                1 => regex_syntax::escape_into(&cases, &mut pattern),
+                _ => pattern.extend(["[", &cases, "]"]),
             }
         }
-        let (at_start, at_end) =
-            (matches!(place, Match::Start | Match::Whole), matches!(place, Match::End | Match::Whole));
-        let when = |wanted: bool, mark: &'static str| if wanted { mark } else { "" };
-        match self {
-            Dialect::Sqlite => {
-                text.binary(BinOper::Custom("GLOB"), format!("{}{pattern}{}", when(!at_start, "*"), when(!at_end, "*")))
-            }
-            Dialect::Postgres => {
-                text.binary(BinOper::Custom("~"), format!("{}{pattern}{}", when(at_start, "^"), when(at_end, "$")))
-            }
-        }
+        let pattern = match place {
+            Match::Anywhere => pattern,
+            Match::Start => format!("^{pattern}"),
+            Match::End => format!("{pattern}$"),
+            Match::Whole => format!("^{pattern}$"),
+        };
+        // Not LIKE or GLOB, whose cost is the text's length times the pattern's.
+        text.binary(BinOper::Custom(if self == Dialect::Sqlite { "REGEXP" } else { "~" }), pattern)
     }
 
     /// Whether a list field has an item, given in its wire form.
@@ -74,6 +69,17 @@ impl Dialect {
                 Expr::exists(items.and_where(Expr::col(("item", "value")).eq(wanted)).take())
             }
         }
+    }
+
+    /// Whole-number arithmetic that fails where it overflows. SQLite would go on in floats, but `abs` of the least
+    /// integer is an error there too.
+    pub fn exact(self, arithmetic: Expr) -> Expr {
+        if self == Dialect::Postgres {
+            return arithmetic;
+        }
+        let overflowed = Expr::from(Func::cust("typeof").arg(arithmetic.clone())).eq(Expr::cust("'real'"));
+        let failure = Func::abs(Expr::cust("-9223372036854775807").sub(Expr::Tuple(vec![overflowed.clone()])));
+        Expr::case(overflowed, failure).finally(arithmetic).into()
     }
 
     /// One part of a key that is kept as a JSON array, as a value that compares with its column.

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
+use futures_util::{Stream, StreamExt, TryStreamExt};
 use sea_orm::{
-    AccessMode, ConnectionTrait, DatabaseTransaction, IsolationLevel, QueryResult, SqliteTransactionMode, Statement,
-    StatementBuilder, TransactionOptions, TransactionTrait, Value,
+    AccessMode, ConnectionTrait, DatabaseTransaction, DbErr, IsolationLevel, QueryResult, SqliteTransactionMode,
+    Statement, StatementBuilder, StreamTrait, TransactionOptions, TransactionTrait, Value,
 };
 
 use super::{Backend, Dialect, Store, sqlite::Lease};
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 /// The advisory lock under which replicas take turns to migrate.
 const MIGRATION_LOCK: i64 = 0x4F4D << 48;
@@ -77,6 +78,13 @@ impl Store {
     }
 }
 
+async fn rows<S: Stream<Item = Result<QueryResult, DbErr>>, T>(
+    opening: impl Future<Output = Result<S, DbErr>>,
+    mut convert: impl FnMut(QueryResult) -> Result<T>,
+) -> Result<Vec<T>> {
+    opening.await?.map(|row| convert(row?)).try_collect().await
+}
+
 impl Session {
     pub fn dialect(&self) -> Dialect {
         self.store.dialect()
@@ -92,19 +100,35 @@ impl Session {
 
     /// Runs a statement that gives rows, under the time limit.
     pub async fn query(&self, statement: Statement) -> Result<Vec<QueryResult>> {
+        self.query_map(statement, Ok).await
+    }
+
+    /// As [`Session::query`], converting each row as it arrives. An error stops the reading.
+    pub async fn query_map<T: Send>(
+        &self,
+        statement: Statement,
+        convert: impl FnMut(QueryResult) -> Result<T> + Send,
+    ) -> Result<Vec<T>> {
         tracing::trace!(sql = statement.sql);
+        if statement.values.as_ref().is_some_and(|values| values.0.len() > limits::BOUND_VALUES) {
+            return Err(Error::invalid(
+                "With your access rules added, this query is too large. Use fewer conditions on relations.",
+            ));
+        }
         let limit = self.store.statement_timeout;
-        Ok(match (&self.transaction, &self.lease, &self.store.backend) {
-            (Some(transaction), Some(lease), _) => lease.within(limit, transaction.query_all_raw(statement)).await?,
-            (Some(transaction), None, _) => transaction.query_all_raw(statement).await?,
-            (None, _, Backend::Postgres(pool)) => pool.query_all_raw(statement).await?,
+        match (&self.transaction, &self.lease, &self.store.backend) {
+            (Some(transaction), Some(lease), _) => {
+                lease.within(limit, rows(transaction.stream_raw(statement), convert)).await
+            }
+            (Some(transaction), None, _) => rows(transaction.stream_raw(statement), convert).await,
+            (None, _, Backend::Postgres(pool)) => rows(pool.stream_raw(statement), convert).await,
             (None, _, Backend::Sqlite(file)) => {
                 let lease = file.readers.lease().await?;
-                let rows = lease.within(limit, lease.connection().query_all_raw(statement)).await;
+                let rows = lease.within(limit, rows(lease.connection().stream_raw(statement), convert)).await?;
                 lease.settle();
-                rows?
+                Ok(rows)
             }
-        })
+        }
     }
 
     /// Runs a write, and gives the number of rows that it touched.

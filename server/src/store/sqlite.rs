@@ -43,6 +43,7 @@ impl File {
     pub async fn open(path: &Path) -> Result<Self> {
         let options = SqliteConnectOptions::new()
             .filename(path)
+            .with_regexp()
             .busy_timeout(PATIENCE)
             .synchronous(SqliteSynchronous::Full)
             .disable_statement_logging();

@@ -16,15 +16,7 @@ fn owner(cx: &Cx) -> Result<&'static str> {
 /// Locks one of the caller's tenants, and gives its id with their role in it as it is now. An admin acts as an owner.
 async fn enter(cx: &Cx, tenant_id: Option<Uuid>) -> Result<(Uuid, String)> {
     let caller = cx.user()?;
-    let tenant_id = match (tenant_id, caller.memberships.as_slice()) {
-        (Some(id), _) | (None, &[(id, _)]) => id,
-        _ => {
-            return Err(Error::field(
-                "tenant_id",
-                "Is required, unless you belong to just one tenant. list_tenants shows yours.",
-            ));
-        }
-    };
+    let tenant_id = tenant_id.map_or_else(|| cx.only_tenant(), Ok)?;
     cx.get::<Tenant>(tenant_id).await?;
     let role = if caller.is_admin() {
         Some(owner(cx)?.to_owned())
@@ -71,10 +63,17 @@ pub struct OwnTenants {
 #[operation(access = signed_in, read_only)]
 async fn list_tenants(cx: &Cx) -> Result<OwnTenants> {
     let (caller, system) = (cx.user()?, cx.system());
-    let own = Tenant::ID.is_in(caller.memberships.iter().map(|(id, _)| *id));
-    let tenants = cx.find(own).sort(Tenant::NAME.asc()).await?.into_iter();
-    let tenants =
-        tenants.map(|Tenant { id, name, .. }| OwnTenant { id, name, role: caller.role_in(id).map(str::to_owned) });
+    let mut tenants = Vec::new();
+    for some in caller.memberships.chunks(crate::limits::PAGE) {
+        let own = Tenant::ID.is_in(some.iter().map(|(id, _)| *id));
+        tenants.extend(cx.find(own).await?);
+    }
+    tenants.sort_by(|a, b| a.name.cmp(&b.name));
+    let tenants = tenants.into_iter().map(|Tenant { id, name, .. }| OwnTenant {
+        id,
+        name,
+        role: caller.role_in(id).map(str::to_owned),
+    });
 
     let open = Invitation::EMAIL.eq(&caller.email).and(Invitation::EXPIRES_AT.gt(cx.now()));
     let open = system.find(open).sort(Invitation::CREATED_AT.desc()).limit(100).await?;
@@ -100,6 +99,7 @@ async fn create_tenant(cx: &Cx, input: CreateTenant) -> Result<Tenant> {
     system
         .create(NewMembership { tenant_id: Some(tenant.id), ..NewMembership::new(cx.user()?.id, owner(cx)?) })
         .await?;
+    cx.set_own_role(tenant.id, Some(owner(cx)?));
     Ok(tenant)
 }
 
@@ -176,6 +176,7 @@ async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership
         if error.code() == Code::Conflict { Error::conflict("You are a member already.") } else { error }
     })?;
     system.delete::<Invitation>(id).await?;
+    cx.set_own_role(joined.tenant_id, Some(&joined.role));
     Ok(joined)
 }
 
@@ -224,5 +225,9 @@ async fn remove_member(cx: &Cx, input: RemoveMember) -> Result<()> {
     {
         system.delete::<Invitation>(invitation.id).await?;
     }
-    system.delete::<Membership>(leaving.id).await
+    system.delete::<Membership>(leaving.id).await?;
+    if leaving.user_id == cx.user()?.id {
+        cx.set_own_role(tenant_id, None);
+    }
+    Ok(())
 }

@@ -12,8 +12,9 @@ use crate::{
     registry::{Entity, Registry},
 };
 
-/// Records between two flushes of what an import holds in memory.
+/// Records, and bytes, between two flushes of what an import holds in memory.
 const BATCH: usize = 1_000;
+const BATCH_BYTES: usize = 8 << 20;
 
 /// A name as people write it: `Unit Price`, `UnitPrice` and `unit_price` are the same.
 fn plain(name: &str) -> String {
@@ -68,17 +69,20 @@ pub async fn import(cx: &Cx, sources: &[Source]) -> Result<Vec<usize>> {
     for Source { entity, path } in sources {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let mut file = CsvFile::open(path, entity).map_err(|error| error.during(&name))?;
-        let mut count = 0;
+        let (mut count, mut weight) = (0, 0);
         while let Some((line, data)) = file.next_row().map_err(|error| error.during(&name))? {
             let place = format!("{name}, line {line}");
             let record =
                 cx.create_record(entity, &data, Creation::Imported).await.map_err(|error| error.during(&place))?;
             references.add(cx, &record, &place).await?;
             count += 1;
-            if count % BATCH == 0 {
+            weight += record.weight();
+            if count % BATCH == 0 || weight > BATCH_BYTES {
+                weight = 0;
                 cx.flush().await?;
             }
         }
+        cx.flush().await?;
         counts.push(count);
     }
     references.finish(cx).await.map(|()| counts)

@@ -47,16 +47,19 @@ pub struct Stored {
 
 impl Stored {
     /// `None` for an entry about an entity that has since been removed, or whose key has changed its type.
-    fn decode(registry: &'static Registry, row: &QueryResult) -> Result<Option<Self>> {
+    fn decode(registry: &'static Registry, row: &QueryResult, weight: &mut usize) -> Result<Option<Self>> {
         let lineage: String = row.try_get_by("entity")?;
         let Some(entity) = registry.entities.iter().find(|entity| entity.lineage == lineage) else { return Ok(None) };
         let parts: Vec<Json> = serde_json::from_str(&row.try_get_by::<String, _>("record_key")?)?;
         let Ok(key) = entity.key_fields().zip(&parts).map(|(field, part)| field.kind.parse(part)).collect() else {
             return Ok(None);
         };
-        let side = |name: &str| {
+        let mut side = |name: &str| {
             Ok::<_, crate::Error>(
-                row.try_get_by::<Option<String>, _>(name)?.map(|text| serde_json::from_str(&text)).transpose()?,
+                row.try_get_by::<Option<String>, _>(name)?
+                    .inspect(|text| *weight += text.len())
+                    .map(|text| serde_json::from_str(&text))
+                    .transpose()?,
             )
         };
         Ok(Some(Self {
@@ -87,10 +90,11 @@ impl Stored {
 
     /// The secrets that the write touched. Their values are recorded nowhere.
     pub fn secrets(&self) -> impl Iterator<Item = &'static Field> {
-        self.entity
-            .fields
-            .iter()
-            .filter(|field| field.is_secret() && self.fields.split(',').any(|name| name == field.lineage))
+        self.entity.fields.iter().filter(|field| field.is_secret() && self.touched(field))
+    }
+
+    pub fn touched(&self, field: &Field) -> bool {
+        self.fields.split(',').any(|name| name == field.lineage)
     }
 }
 
@@ -103,7 +107,11 @@ impl Cx {
     ) -> Result<Vec<Stored>> {
         let mut select = Query::select();
         select.column(Asterisk).from("onefold_audit").and_where(cond).order_by("seq", order).limit(limit as u64);
-        let rows = self.db().query(self.db().build(&select)).await?;
-        rows.iter().filter_map(|row| Stored::decode(self.view().registry, row).transpose()).collect()
+        let (registry, mut weight) = (self.view().registry, 0);
+        let decode = |row| {
+            let entry = Stored::decode(registry, &row, &mut weight)?;
+            if weight <= crate::limits::READ_BYTES { Ok(entry) } else { Err(crate::engine::read::too_heavy()) }
+        };
+        Ok(self.db().query_map(self.db().build(&select), decode).await?.into_iter().flatten().collect())
     }
 }
