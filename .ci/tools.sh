@@ -14,6 +14,12 @@ from_conda() {
   PATH=$tools/$1/bin:$PATH
 }
 
+# from_debian PACKAGE
+from_debian() {
+  apt-get update -qq
+  DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$1"
+}
+
 # when_changed FILE STAMP COMMAND...: runs the command unless it has already run for this content of FILE.
 when_changed() {
   cmp --silent "$1" "$2" && return
@@ -45,6 +51,12 @@ need_node() {
   PATH=$PWD/.ci/node_modules/.bin:$PATH
 }
 
+need_chromium() {
+  command -v chromium >/dev/null && return
+  ((EUID == 0)) || fail "Install Chromium, and put it on PATH as chromium."
+  from_debian chromium
+}
+
 # Debian keeps the server's programs off PATH.
 find_postgres() {
   local folder
@@ -58,8 +70,7 @@ need_postgres() {
   find_postgres && return
   # Root runs the server as another user, who may be unable to read the clone.
   if ((EUID == 0)); then
-    apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends postgresql
+    from_debian postgresql
     find_postgres
   else
     from_conda postgres postgresql

@@ -43,24 +43,36 @@ class Onefold:
         if database_url:
             self.settings["ONEFOLD_DATABASE_URL"] = database_url
 
-    def run(self, *arguments: str) -> str:
-        return subprocess.check_output([self.binary, *arguments], env=self.settings, text=True, timeout=300)
+    def run(self, *arguments: str, stdin: str = "") -> str:
+        command = [self.binary, *arguments]
+        return subprocess.check_output(command, input=stdin, env=self.settings, text=True, timeout=300)
 
     @contextmanager
     def serve(self, *flags: str, **settings: str) -> Iterator[Server]:
         # The port is chosen here because a server with a public URL prints that one alone.
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            server = Server(port=probe.getsockname()[1], token=secrets.token_hex(20))
+        server = Server(port=free_port(), token=secrets.token_hex(20))
         settings |= {"ONEFOLD_LISTEN": f"127.0.0.1:{server.port}", "ONEFOLD_ADMIN_TOKEN": server.token}
         command = [self.binary, "serve", *flags]
-        with subprocess.Popen(command, env=self.settings | settings, stdout=subprocess.DEVNULL) as process:
-            try:
-                wait_until_listening(process, server.port)
-                yield server
-                process.terminate()
-                assert process.wait(timeout=30) == 0, "the server did not shut down cleanly"
-            finally:
-                process.kill()
+        with running(command, env=self.settings | settings, stdout=subprocess.DEVNULL) as process:
+            wait_until_listening(process, server.port)
+            yield server
+            process.terminate()
+            assert process.wait(timeout=30) == 0, "the server did not shut down cleanly"
+
+
+@contextmanager
+def running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[Any]]:
+    """A process that does not outlive the block, so that a failed test never waits for it."""
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return int(probe.getsockname()[1])
 
 
 def wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:

@@ -6,13 +6,8 @@ from unittest.mock import ANY
 import pytest
 
 from onefold import Server
-from sdks import Object, Session, npm_session, python_session
+from sdks import PROTOCOLS, Object, Session, sdk_session
 
-PROTOCOLS = {
-    "@modelcontextprotocol/client": "2026-07-28",
-    "@modelcontextprotocol/sdk": "2025-11-25",
-    "mcp": "2026-07-28",
-}
 ORDER = {"customer_id": 1, "lines": [{"track_id": 1, "quantity": 2}, {"track_id": 5}]}
 
 pytestmark = pytest.mark.parametrize("package", PROTOCOLS)
@@ -20,7 +15,7 @@ pytestmark = pytest.mark.parametrize("package", PROTOCOLS)
 
 @pytest.fixture
 def session(package: str, demo: Server) -> Iterator[Session]:
-    with python_session(demo) if package == "mcp" else npm_session(package, demo) as connected:
+    with sdk_session(package, demo) as connected:
         yield connected
 
 
