@@ -18,11 +18,13 @@ async fn a_first_start_makes_the_data_folder_and_shows_a_token_once() {
     };
     let first = start();
     let token = first.banner.split_whitespace().find(|word| word.starts_with("ofp_")).unwrap().to_owned();
-    assert!(first.banner.contains(&format!("{}/mcp --header \"Authorization: Bearer {token}\"", first.url)));
+    assert!(first.banner.ends_with(&format!("claude mcp add --transport http onefold-app {}/mcp\n", first.url)));
+    let password = first.banner.split_whitespace().skip_while(|word| *word != "Password").nth(1).unwrap();
+    assert_eq!(oauth::Browser::at(&first).sign_in("admin@localhost", password).await.status, 303);
     drop(first);
 
     let second = start();
-    assert!(!second.banner.contains("ofp_"));
+    assert!(!second.banner.contains("ofp_") && !second.banner.contains("Password"));
     assert_eq!(Api::new(&second.url, Some(&token)).count("track").await, 9, "the demo is added once");
     let nobody = Api::new(&second.url, None);
     assert_eq!([nobody.get("/healthz").await.status, nobody.get("/readyz").await.status], [200, 200]);
@@ -45,6 +47,8 @@ async fn a_bad_setting_stops_the_start_and_is_named() {
         ("ONEFOLD_DATABASE_URL", "mysql://user:hunter2@127.0.0.1/db"),
         ("ONEFOLD_DATABASE_URL", "sqlite://no/such/folder/x.db"),
         ("ONEFOLD_STATEMENT_TIMEOUT_MS", "0"),
+        ("ONEFOLD_RATE_LIMIT", "fast"),
+        ("ONEFOLD_OIDC_ISSUER", "https://id.example"),
     ];
     for (name, value) in cases {
         let said = outcome(installation.command(&["serve"]).env(name, value)).unwrap_err();

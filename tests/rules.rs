@@ -35,7 +35,8 @@ async fn only_public_admits_callers_who_are_not_signed_in() {
     assert_eq!(pluck(&items(&nobody.get("entities").await.body["entities"]), "name"), json!(["notice"]));
     for path in ["entities/track", "entities/nothing", "audit", "services", "guides/queries", "system/mcp/tools"] {
         let answer = nobody.get(path).await;
-        assert_eq!((answer.status, answer.headers["www-authenticate"].to_str().unwrap()), (401, "Bearer"), "{path}");
+        let challenge = answer.headers["www-authenticate"].to_str().unwrap();
+        assert!(answer.status == 401 && challenge.contains("oauth-protected-resource/api/v1\""), "{path}");
     }
     assert_eq!(Api::new(world.app.url(), Some("ofp_wrong")).get("entities/notice").await.status, 401);
 }

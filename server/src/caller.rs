@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use uuid::Uuid;
 
-use crate::{Code, Error, Result, registry::ADMIN};
+use crate::{Error, Result, registry::ADMIN};
 
 /// How much a credential may do. Each scope includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,6 +12,20 @@ pub(crate) enum Scope {
     Read,
     Write,
     Delete,
+}
+
+impl Scope {
+    pub const ALL: [Scope; 3] = [Scope::Read, Scope::Write, Scope::Delete];
+
+    /// This scope and those that it includes, as OAuth names them.
+    pub fn names(self) -> Vec<String> {
+        Self::ALL.iter().filter(|scope| **scope <= self).map(Scope::to_string).collect()
+    }
+
+    /// The widest of ours in an OAuth list of scopes.
+    pub fn widest(list: &str) -> Option<Scope> {
+        list.split([' ', ',']).filter_map(|name| name.parse().ok()).max()
+    }
 }
 
 impl fmt::Display for Scope {
@@ -27,7 +41,7 @@ impl fmt::Display for Scope {
 impl FromStr for Scope {
     type Err = String;
     fn from_str(name: &str) -> Result<Self, String> {
-        let found = [Scope::Read, Scope::Write, Scope::Delete].into_iter().find(|scope| scope.to_string() == name);
+        let found = Scope::ALL.into_iter().find(|scope| scope.to_string() == name);
         found.ok_or_else(|| "the scopes are read, write and delete".to_owned())
     }
 }
@@ -45,6 +59,8 @@ pub struct Caller {
     /// Each tenant, with the role held in it.
     pub(crate) memberships: Vec<(Uuid, String)>,
     pub(crate) scope: Scope,
+    /// The one tenant that the credential reaches, where it is narrowed to one. `memberships` has no other.
+    pub(crate) tenant: Option<Uuid>,
     /// The name of the token or program that acts for the user.
     pub(crate) client: Option<String>,
 }
@@ -61,10 +77,23 @@ impl Caller {
     }
 
     pub(crate) fn need(&self, scope: Scope) -> Result<()> {
-        if self.scope >= scope {
-            return Ok(());
-        }
-        let detail = format!("This needs the `{scope}` scope, and the credential has only `{}`.", self.scope);
-        Err(Error::new(Code::InsufficientScope, detail))
+        if self.scope >= scope { Ok(()) } else { Err(Error::lacking(scope, self.scope)) }
+    }
+
+    /// Whether the credential reaches a tenant, whatever the user's role there.
+    pub(crate) fn reaches(&self, tenant_id: Uuid) -> bool {
+        self.tenant.is_none_or(|only| only == tenant_id)
+    }
+
+    /// For what would lead outside a credential that is narrowed to one tenant.
+    pub(crate) fn need_all_tenants(&self) -> Result<()> {
+        self.tenant
+            .map_or(Ok(()), |_| Err(Error::forbidden("This needs a credential that is not narrowed to one tenant.")))
+    }
+
+    /// An admin of whom nothing else is known.
+    pub(crate) fn admin(id: Uuid) -> Self {
+        let (email, memberships, tenant, client) = Default::default();
+        Self { id, email, roles: vec![ADMIN.into()], memberships, scope: Scope::Delete, tenant, client }
     }
 }

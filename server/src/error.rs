@@ -5,6 +5,8 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
+use crate::caller::Scope;
+
 /// The result of anything that a caller can ask for.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -35,6 +37,8 @@ pub enum Code {
     Invalid,
     /// A destructive call came without `confirm` (422).
     ConfirmationRequired,
+    /// The caller is over a rate limit (429).
+    RateLimited,
     /// Something unexpected went wrong; the log has the cause (500).
     Internal,
     /// The database cannot be reached or is too busy; try again (503).
@@ -56,6 +60,7 @@ impl Code {
             Code::StaleVersion => 412,
             Code::TooLarge => 413,
             Code::Invalid | Code::ConfirmationRequired => 422,
+            Code::RateLimited => 429,
             Code::Internal => 500,
             Code::Unavailable | Code::Timeout => 503,
         }
@@ -86,11 +91,19 @@ struct Parts {
     errors: Vec<FieldError>,
     cause: Option<String>,
     lost_race: bool,
+    needed_scope: Option<Scope>,
 }
 
 impl Error {
     pub(crate) fn new(code: Code, detail: impl Into<String>) -> Self {
-        Self(Box::new(Parts { code, detail: detail.into(), errors: Vec::new(), cause: None, lost_race: false }))
+        Self(Box::new(Parts {
+            code,
+            detail: detail.into(),
+            errors: Vec::new(),
+            cause: None,
+            lost_race: false,
+            needed_scope: None,
+        }))
     }
 
     /// The request is understood but wrong as a whole (422).
@@ -139,6 +152,19 @@ impl Error {
     /// The arguments and fields at fault.
     pub fn errors(&self) -> &[FieldError] {
         &self.0.errors
+    }
+
+    pub(crate) fn lacking(needed: Scope, held: Scope) -> Self {
+        let mut error = Self::new(
+            Code::InsufficientScope,
+            format!("This needs the `{needed}` scope, and the credential has only `{held}`."),
+        );
+        error.0.needed_scope = Some(needed);
+        error
+    }
+
+    pub(crate) fn needed_scope(&self) -> Option<Scope> {
+        self.0.needed_scope
     }
 
     pub(crate) fn cause(&self) -> Option<&str> {

@@ -167,6 +167,8 @@ impl Client {
     /// as the client.
     pub async fn token(&self, name: &str, scope: &str) -> Result<String> {
         let scope: Scope = scope.parse().map_err(Error::invalid)?;
-        self.engine.create_token(NewToken { user_id: self.id(), name: Some(name), scope, expires_at: None }).await
+        self.engine
+            .create_token(NewToken { user_id: self.id(), name: Some(name), scope, tenant_id: None, expires_at: None })
+            .await
     }
 }

@@ -50,6 +50,8 @@ mod limits;
 mod mcp;
 mod migrate;
 mod model;
+mod oauth;
+mod pages;
 mod query;
 #[allow(missing_docs, reason = "public only to generated code")]
 mod registry;

@@ -97,12 +97,7 @@ impl TestApp {
 
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
-        let serving = http::Serving {
-            public_url: url.parse()?,
-            admin_token: None,
-            allowed_origins: Vec::new(),
-            public_docs: false,
-        };
+        let serving = http::Serving::at(url.parse()?);
         let mut server = JoinSet::new();
         server.spawn(http::serve(listener, http::router(&instance, app.routes, serving)?, std::future::pending()));
         Ok(Self { instance, url, _server: server, database })

@@ -1,5 +1,6 @@
 //! A served application, and callers that reach it over HTTP.
 
+pub mod oauth;
 pub mod process;
 
 pub use onefold::serde_json::json;
@@ -148,6 +149,9 @@ impl Api {
 
     pub async fn tool(&self, name: &str, arguments: Json) -> Result<Json, Refusal> {
         let answer = send(self.rpc("tools/call", json!({"name": name, "arguments": arguments}))).await.body;
+        if answer["code"] == "insufficient_scope" {
+            return Err(Refusal(answer));
+        }
         let result = &answer["result"];
         let text = result["content"][0]["text"].as_str().unwrap_or_else(|| panic!("{name} has no result: {answer}"));
         assert!(text.chars().count() <= 40_000, "{name} gave {} characters", text.chars().count());

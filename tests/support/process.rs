@@ -38,6 +38,7 @@ impl Installation {
         command.envs([
             ("ONEFOLD_DATABASE_URL", self.database.url()),
             ("ONEFOLD_LISTEN", "127.0.0.1:0"),
+            ("ONEFOLD_RATE_LIMIT", "0"),
             ("ONEFOLD_ADMIN_TOKEN", ADMIN_TOKEN),
         ]);
         command

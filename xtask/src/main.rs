@@ -21,7 +21,13 @@ fn main() -> ExitCode {
     // Only the application's own binary knows its declarations.
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     let cargo = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-    match Command::new(cargo).current_dir(root).args(["run", "--quiet", "--"]).args(&arguments).status() {
+    let mut command = Command::new(cargo);
+    // These describe xtask, and some build scripts watch them: passed on, they would rebuild half the dependencies.
+    let own = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in own.filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
+        command.env_remove(name);
+    }
+    match command.current_dir(root).args(["run", "--quiet", "--"]).args(&arguments).status() {
         Ok(status) if status.success() => ExitCode::SUCCESS,
         Ok(_) => ExitCode::FAILURE,
         Err(error) => {

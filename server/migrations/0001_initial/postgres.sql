@@ -50,17 +50,76 @@ CREATE UNIQUE INDEX onefold_invitation_tenant ON onefold_invitation (tenant_id, 
 CREATE UNIQUE INDEX onefold_invitation_email ON onefold_invitation (email, tenant_id);
 CREATE INDEX onefold_invitation_inviter ON onefold_invitation (invited_by);
 
-CREATE TABLE onefold_tokens (
+-- Personal tokens, which have a hash, and OAuth grants, which have a client and a resource.
+CREATE TABLE onefold_credentials (
     id uuid NOT NULL PRIMARY KEY,
+    kind text COLLATE "C" NOT NULL,
     user_id uuid NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
-    hash bytea NOT NULL,
     name text COLLATE "C" NOT NULL,
     scope text COLLATE "C" NOT NULL,
+    tenant_id uuid,
+    hash bytea UNIQUE,
+    client_id text COLLATE "C",
+    resource text COLLATE "C",
     created_at timestamptz NOT NULL,
     expires_at timestamptz
 );
-CREATE UNIQUE INDEX onefold_tokens_hash ON onefold_tokens (hash);
-CREATE INDEX onefold_tokens_user ON onefold_tokens (user_id);
+CREATE INDEX onefold_credentials_user_id ON onefold_credentials (user_id);
+
+CREATE TABLE onefold_codes (
+    hash bytea NOT NULL PRIMARY KEY,
+    grant_id uuid NOT NULL REFERENCES onefold_credentials (id) ON DELETE CASCADE,
+    redirect_uri text COLLATE "C" NOT NULL,
+    challenge text COLLATE "C" NOT NULL,
+    uses bigint NOT NULL
+);
+CREATE INDEX onefold_codes_grant_id ON onefold_codes (grant_id);
+
+CREATE TABLE onefold_refresh_tokens (
+    hash bytea NOT NULL PRIMARY KEY,
+    grant_id uuid NOT NULL REFERENCES onefold_credentials (id) ON DELETE CASCADE,
+    retired_at timestamptz,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX onefold_refresh_tokens_grant_id ON onefold_refresh_tokens (grant_id);
+
+-- A registration expires only until it has led to a grant.
+CREATE TABLE onefold_clients (
+    id text COLLATE "C" NOT NULL PRIMARY KEY,
+    secret_hash bytea,
+    name text COLLATE "C" NOT NULL,
+    redirect_uris text COLLATE "C" NOT NULL,
+    expires_at timestamptz
+);
+CREATE INDEX onefold_clients_expires_at ON onefold_clients (expires_at);
+
+CREATE TABLE onefold_keys (
+    pem text COLLATE "C" NOT NULL,
+    created_at timestamptz NOT NULL PRIMARY KEY,
+    expires_at timestamptz
+);
+
+CREATE TABLE onefold_passwords (
+    user_id uuid NOT NULL PRIMARY KEY REFERENCES onefold_user (id) ON DELETE CASCADE,
+    hash text COLLATE "C" NOT NULL
+);
+
+-- Sessions, password links, and sign-ins under way at an outside provider.
+CREATE TABLE onefold_passes (
+    hash bytea NOT NULL PRIMARY KEY,
+    kind text COLLATE "C" NOT NULL,
+    user_id uuid REFERENCES onefold_user (id) ON DELETE CASCADE,
+    data text COLLATE "C" NOT NULL,
+    expires_at timestamptz NOT NULL
+);
+CREATE INDEX onefold_passes_user_id ON onefold_passes (user_id);
+
+-- Recent tries at a password.
+CREATE TABLE onefold_tries (
+    name bytea NOT NULL PRIMARY KEY,
+    count bigint NOT NULL,
+    expires_at timestamptz NOT NULL
+);
 
 CREATE TABLE onefold_audit (
     seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,

@@ -50,17 +50,76 @@ CREATE UNIQUE INDEX onefold_invitation_tenant ON onefold_invitation (tenant_id, 
 CREATE UNIQUE INDEX onefold_invitation_email ON onefold_invitation (email, tenant_id);
 CREATE INDEX onefold_invitation_inviter ON onefold_invitation (invited_by);
 
-CREATE TABLE onefold_tokens (
+-- Personal tokens, which have a hash, and OAuth grants, which have a client and a resource.
+CREATE TABLE onefold_credentials (
     id BLOB NOT NULL PRIMARY KEY,
+    kind TEXT NOT NULL,
     user_id BLOB NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
-    hash BLOB NOT NULL,
     name TEXT NOT NULL,
     scope TEXT NOT NULL,
+    tenant_id BLOB,
+    hash BLOB UNIQUE,
+    client_id TEXT,
+    resource TEXT,
     created_at TEXT NOT NULL,
     expires_at TEXT
 ) STRICT;
-CREATE UNIQUE INDEX onefold_tokens_hash ON onefold_tokens (hash);
-CREATE INDEX onefold_tokens_user ON onefold_tokens (user_id);
+CREATE INDEX onefold_credentials_user_id ON onefold_credentials (user_id);
+
+CREATE TABLE onefold_codes (
+    hash BLOB NOT NULL PRIMARY KEY,
+    grant_id BLOB NOT NULL REFERENCES onefold_credentials (id) ON DELETE CASCADE,
+    redirect_uri TEXT NOT NULL,
+    challenge TEXT NOT NULL,
+    uses INTEGER NOT NULL
+) STRICT;
+CREATE INDEX onefold_codes_grant_id ON onefold_codes (grant_id);
+
+CREATE TABLE onefold_refresh_tokens (
+    hash BLOB NOT NULL PRIMARY KEY,
+    grant_id BLOB NOT NULL REFERENCES onefold_credentials (id) ON DELETE CASCADE,
+    retired_at TEXT,
+    expires_at TEXT NOT NULL
+) STRICT;
+CREATE INDEX onefold_refresh_tokens_grant_id ON onefold_refresh_tokens (grant_id);
+
+-- A registration expires only until it has led to a grant.
+CREATE TABLE onefold_clients (
+    id TEXT NOT NULL PRIMARY KEY,
+    secret_hash BLOB,
+    name TEXT NOT NULL,
+    redirect_uris TEXT NOT NULL,
+    expires_at TEXT
+) STRICT;
+CREATE INDEX onefold_clients_expires_at ON onefold_clients (expires_at);
+
+CREATE TABLE onefold_keys (
+    pem TEXT NOT NULL,
+    created_at TEXT NOT NULL PRIMARY KEY,
+    expires_at TEXT
+) STRICT;
+
+CREATE TABLE onefold_passwords (
+    user_id BLOB NOT NULL PRIMARY KEY REFERENCES onefold_user (id) ON DELETE CASCADE,
+    hash TEXT NOT NULL
+) STRICT;
+
+-- Sessions, password links, and sign-ins under way at an outside provider.
+CREATE TABLE onefold_passes (
+    hash BLOB NOT NULL PRIMARY KEY,
+    kind TEXT NOT NULL,
+    user_id BLOB REFERENCES onefold_user (id) ON DELETE CASCADE,
+    data TEXT NOT NULL,
+    expires_at TEXT NOT NULL
+) STRICT;
+CREATE INDEX onefold_passes_user_id ON onefold_passes (user_id);
+
+-- Recent tries at a password.
+CREATE TABLE onefold_tries (
+    name BLOB NOT NULL PRIMARY KEY,
+    count INTEGER NOT NULL,
+    expires_at TEXT NOT NULL
+) STRICT;
 
 CREATE TABLE onefold_audit (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,

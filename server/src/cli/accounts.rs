@@ -1,14 +1,19 @@
-//! The `user` and `token` commands.
+//! The `user`, `token` and `key` commands.
 
 use chrono::{TimeDelta, Utc};
 use clap::Subcommand;
+use uuid::Uuid;
 
-use super::say;
+use super::{Settings, say};
 use crate::{
-    Cx, Filter, NewUser, Result, User, UserPatch,
+    Cx, Error, Filter, NewUser, Result, User, UserPatch,
     caller::Scope,
     engine::{Engine, Surface},
-    identity::NewToken,
+    identity::{
+        Credential, NewToken,
+        passwords::{self, Hashed},
+    },
+    oauth::keys,
 };
 
 #[derive(Subcommand)]
@@ -21,6 +26,9 @@ pub enum UserCommand {
         roles: Vec<String>,
         #[arg(long)]
         name: Option<String>,
+        /// Read their password from standard input
+        #[arg(long)]
+        password_stdin: bool,
     },
     /// List the users
     List,
@@ -31,6 +39,14 @@ pub enum UserCommand {
         #[arg(long = "role", hide = true)]
         more: Vec<String>,
     },
+    /// Set a user's password, from standard input, and end their sessions
+    SetPassword {
+        email: String,
+        #[arg(long, hide = true)]
+        password_stdin: bool,
+    },
+    /// Print a link with which a user sets their own password, once, within a day
+    PasswordLink { email: String },
     /// Refuse all of a user's credentials
     Disable { email: String },
     /// Accept a disabled user's credentials again
@@ -45,6 +61,9 @@ pub enum TokenCommand {
         /// read, write or delete; each includes those before it [default: delete]
         #[arg(long = "scope", value_delimiter = ',')]
         scopes: Vec<Scope>,
+        /// Let it reach only the tenant with this id
+        #[arg(long)]
+        tenant: Option<Uuid>,
         /// What the audit calls this client
         #[arg(long)]
         name: Option<String>,
@@ -52,58 +71,103 @@ pub enum TokenCommand {
         #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
         days: Option<u16>,
     },
-    /// List the tokens, of everyone or of one user
+    /// List the tokens and grants, of everyone or of one user
     List { email: Option<String> },
-    /// Revoke a token, given its id or the token itself
+    /// Revoke a token or a grant, given its id or the token itself
     Revoke { id: String },
 }
 
-pub async fn user(engine: &Engine, command: UserCommand) -> Result<()> {
-    let job = async |cx: &Cx| {
-        let (email, patch) = match command {
-            UserCommand::List => return cx.find(Filter::<User>::all()).sort(User::EMAIL.asc()).await,
-            UserCommand::Add { email, roles, name } => {
-                return Ok(vec![cx.create(NewUser { roles: Some(roles), name, ..NewUser::new(email) }).await?]);
-            }
-            UserCommand::SetRole { email, roles, more } => {
-                (email, UserPatch { roles: Some([roles, more].concat()), ..Default::default() })
-            }
-            UserCommand::Disable { email } => (email, UserPatch { disabled: Some(true), ..Default::default() }),
-            UserCommand::Enable { email } => (email, UserPatch { disabled: Some(false), ..Default::default() }),
-        };
-        Ok(vec![cx.update(cx.user_with_email(&email).await?.id, patch).await?])
-    };
-    for user in engine.transact(&engine.as_operator(Surface::Cli).await?, "user", job).await? {
-        let state = if user.disabled == Some(true) { "  (disabled)" } else { "" };
-        say(format!("{}  {}  {}{state}", user.id, user.email, user.roles.unwrap_or_default().join(",")).trim_end());
+#[derive(Subcommand)]
+pub enum KeyCommand {
+    /// Replace the key that signs access tokens. The old one's tokens last out their hour
+    Rotate {
+        /// Refuse the old key's tokens at once; clients then refresh
+        #[arg(long)]
+        now: bool,
+    },
+}
+
+async fn everyone(cx: &Cx) -> Result<Vec<User>> {
+    cx.find(Filter::<User>::all()).sort(User::EMAIL.asc()).await
+}
+
+fn describe(user: User) -> String {
+    let state = if user.disabled == Some(true) { "  (disabled)" } else { "" };
+    format!("{}  {}  {}{state}", user.id, user.email, user.roles.unwrap_or_default().join(",")).trim_end().to_owned()
+}
+
+pub async fn user(engine: &Engine, settings: &Settings, command: UserCommand) -> Result<()> {
+    let mut password = None;
+    if matches!(command, UserCommand::Add { password_stdin: true, .. } | UserCommand::SetPassword { .. }) {
+        password = Some(Hashed::new(&std::io::stdin().lines().next().transpose()?.unwrap_or_default()).await?);
     }
-    Ok(())
+    let job = async |cx: &Cx| {
+        let edit = async |email: String, patch| cx.update(cx.user_with_email(&email).await?.id, patch).await;
+        let user = match command {
+            UserCommand::List => return Ok(everyone(cx).await?.into_iter().map(describe).collect()),
+            UserCommand::PasswordLink { email } => {
+                return Ok(vec![
+                    settings.link_base() + &passwords::new_link(cx.db(), cx.user_with_email(&email).await?.id).await?,
+                ]);
+            }
+            UserCommand::Add { email, roles, name, .. } => {
+                cx.create(NewUser { roles: Some(roles), name, ..NewUser::new(email) }).await?
+            }
+            UserCommand::SetPassword { email, .. } => cx.user_with_email(&email).await?,
+            UserCommand::SetRole { email, roles, more } => {
+                edit(email, UserPatch { roles: Some([roles, more].concat()), ..Default::default() }).await?
+            }
+            UserCommand::Disable { email } => {
+                edit(email, UserPatch { disabled: Some(true), ..Default::default() }).await?
+            }
+            UserCommand::Enable { email } => {
+                edit(email, UserPatch { disabled: Some(false), ..Default::default() }).await?
+            }
+        };
+        if let Some(password) = password {
+            password.store(cx.db(), user.id).await?;
+        }
+        Ok(vec![describe(user)])
+    };
+    engine.transact(&engine.as_operator(Surface::Cli).await?, "user", job).await.map(|lines| lines.iter().for_each(say))
 }
 
 pub async fn token(engine: &Engine, command: TokenCommand) -> Result<()> {
+    let operator = engine.as_operator(Surface::Cli).await?;
     match command {
-        TokenCommand::Create { email, scopes, name, days } => {
+        TokenCommand::Create { email, scopes, tenant, name, days } => {
             let job = async |cx: &Cx| {
                 let (user_id, scope) =
                     (cx.user_with_email(&email).await?.id, scopes.into_iter().max().unwrap_or(Scope::Delete));
+                if let Some(id) = tenant {
+                    cx.get::<crate::Tenant>(id).await?;
+                }
                 let expires_at = days.map(|days| Utc::now() + TimeDelta::days(days.into()));
-                NewToken { user_id, name: name.as_deref(), scope, expires_at }.store(cx.db()).await
+                NewToken { user_id, name: name.as_deref(), scope, tenant_id: tenant, expires_at }.store(cx.db()).await
             };
-            say(engine.transact(&engine.as_operator(Surface::Cli).await?, "token", job).await?);
+            say(engine.transact(&operator, "token", job).await?);
         }
         TokenCommand::List { email } => {
-            for token in engine
-                .tokens()
-                .await?
-                .iter()
-                .filter(|token| email.as_ref().is_none_or(|email| email.to_lowercase() == token.email))
+            let users = engine.transact(&operator, "token", everyone).await?;
+            for user in
+                users.iter().filter(|user| email.as_ref().is_none_or(|email| email.to_lowercase() == user.email))
             {
-                let expiry =
-                    token.expires_at.map(|time| format!("  expires {}", time.date_naive())).unwrap_or_default();
-                say(format!("{}  {}  {}  {}{expiry}", token.id, token.email, token.scope, token.name));
+                for Credential { id, kind, name, scope, expires_at, .. } in
+                    Credential::all_of(&engine.store.reader(), user.id).await?
+                {
+                    let expiry = expires_at.map(|time| format!(", expires {}", time.date_naive())).unwrap_or_default();
+                    say(format!("{id}  {}  {scope}  {name}  ({kind}{expiry})", user.email));
+                }
             }
         }
         TokenCommand::Revoke { id } => engine.revoke_token(&id).await.map(|()| say("Revoked."))?,
     }
     Ok(())
+}
+
+pub async fn key(engine: &Engine, settings: &Settings, KeyCommand::Rotate { now }: KeyCommand) -> Result<()> {
+    if settings.sign_in.signing_key.is_some() {
+        return Err(Error::invalid("The key comes from ONEFOLD_SIGNING_KEY. Replace that file, and restart."));
+    }
+    keys::rotate(&engine.store, now).await.map(|()| say("The key is replaced."))
 }

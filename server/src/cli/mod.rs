@@ -4,6 +4,7 @@ mod accounts;
 mod database;
 mod serve;
 mod settings;
+mod sign_in_settings;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
@@ -44,6 +45,9 @@ enum Command {
     /// Manage personal tokens
     #[command(subcommand)]
     Token(accounts::TokenCommand),
+    /// Manage the key that signs access tokens
+    #[command(subcommand)]
+    Key(accounts::KeyCommand),
     /// Apply the migrations that the database lacks
     Migrate {
         /// Only list the migrations, and which are applied
@@ -96,7 +100,8 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
     let outcome = match command {
         Command::Serve { demo } => serve::serve(app, &instance, settings, demo).await,
         Command::Import { entity, file, dir } => database::import(&instance.engine, entity.zip(file), dir).await,
-        Command::User(command) => accounts::user(&instance.engine, command).await,
+        Command::User(command) => accounts::user(&instance.engine, settings, command).await,
+        Command::Key(command) => accounts::key(&instance.engine, settings, command).await,
         Command::Token(command) => accounts::token(&instance.engine, command).await,
         Command::Gen(_) | Command::Migrate { .. } | Command::Backup { .. } => Ok(()),
     };

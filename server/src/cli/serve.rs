@@ -4,10 +4,17 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::net::TcpListener;
+use uuid::Uuid;
 
 use super::{Settings, say};
 use crate::{
-    App, Error, Instance, Result, caller::Scope, engine::Engine, http, identity::NewToken, instance::record_once,
+    App, Error, Instance, Result,
+    caller::Scope,
+    engine::Engine,
+    http,
+    identity::{NewToken, passwords::Hashed, secrets},
+    instance::record_once,
+    oauth::keys,
 };
 
 /// How long the requests in hand may take once a stop is asked for.
@@ -27,21 +34,23 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
     let router = http::router(instance, app.routes, serving)?;
     let stop = stop_signal()?.shared();
 
-    let token = if settings.admin_token.is_none() { first_token(engine).await? } else { None };
-    say(format!(
-        "Serving {} {}\n  REST  {url}/api/v1\n  Docs  {url}/docs\n  MCP   {url}/mcp",
-        engine.registry.name, engine.registry.version
-    ));
-    if let Some(token) = &token {
+    if settings.sign_in.signing_key.is_none() {
+        keys::stored(&engine.store).await?;
+    }
+    let ((password, token), name) =
+        (first_credentials(engine, settings.admin_token.is_none()).await?, engine.registry.name);
+    say(format!("Serving {name} {}", engine.registry.version));
+    say(format!("  REST     {url}/api/v1\n  Docs     {url}/docs\n  Account  {url}/account\n  MCP      {url}/mcp"));
+    if password.is_some() || token.is_some() {
         say(format!(
-            "\nThe admin is {}. Their token is shown only this once:\n  {token}",
+            "\nThe admin's credentials are shown only this once:\n  Email     {}",
             engine.operator().await?.email
         ));
+        password.iter().for_each(|password| say(format!("  Password  {password}")));
+        token.iter().for_each(|token| say(format!("  Token     {token}")));
     }
-    let token = token.as_deref().unwrap_or("$TOKEN");
     say(format!(
-        "\nTo connect an MCP client:\n  claude mcp add --transport http {} {url}/mcp --header \"Authorization: Bearer {token}\"",
-        engine.registry.name
+        "\nTo connect an MCP client, give it the URL and sign in:\n  claude mcp add --transport http {name} {url}/mcp"
     ));
 
     let overdue = stop.clone().then(|()| tokio::time::sleep(GRACE));
@@ -65,23 +74,37 @@ async fn fill_demo(app: &App, instance: &Instance) -> Result<()> {
     Ok(())
 }
 
-/// The admin's first token, where no start has shown one yet.
-async fn first_token(engine: &Engine) -> Result<Option<String>> {
-    let db = engine.store.writer().await?;
-    let mut token = None;
-    if record_once(&db, "first_token", "shown").await? {
-        token = Some(
-            NewToken { user_id: engine.operator_id, name: Some("first start"), scope: Scope::Delete, expires_at: None }
-                .store(&db)
-                .await?,
-        );
+/// The admin's first password, and a token unless the operator has their own, where no start has shown them yet.
+async fn first_credentials(engine: &Engine, with_token: bool) -> Result<(Option<String>, Option<String>)> {
+    let (db, user_id) = (engine.store.writer().await?, engine.operator_id);
+    let (mut password, mut token) = (None, None);
+    if record_once(&db, "first_credentials", "shown").await? {
+        let has_password = db
+            .one::<Uuid>("SELECT user_id FROM onefold_passwords WHERE user_id = $1", vec![user_id.into()])
+            .await?
+            .is_some();
+        if !has_password {
+            Hashed::new(password.insert(secrets::random()[..20].to_owned())).await?.store(&db, user_id).await?;
+        }
+        if with_token {
+            let new = NewToken {
+                user_id,
+                name: Some("first start"),
+                scope: Scope::Delete,
+                tenant_id: None,
+                expires_at: None,
+            };
+            token = Some(new.store(&db).await?);
+        }
     }
-    db.commit().await.map(|()| token)
+    db.commit().await.map(|()| (password, token))
 }
 
 async fn keep_up(engine: &Engine) {
     loop {
-        if let Err(error) = engine.sweep().await.and(engine.store.refresh_statistics().await) {
+        if let Err(error) =
+            engine.sweep().await.and(engine.sweep_credentials().await).and(engine.store.refresh_statistics().await)
+        {
             tracing::warn!(?error, "upkeep failed");
         }
         tokio::time::sleep(UPKEEP_EVERY).await;

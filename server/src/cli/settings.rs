@@ -63,6 +63,8 @@ pub struct Settings {
     /// What to log: error, warn, info, debug or trace [default: info for serve, otherwise warn]
     #[arg(long, global = true, env = "ONEFOLD_LOG", value_name = "ONEFOLD_LOG")]
     log: Option<tracing::Level>,
+    #[command(flatten)]
+    pub sign_in: super::sign_in_settings::SignInSettings,
 }
 
 fn origin(text: &str) -> Result<Url, &'static str> {
@@ -92,7 +94,9 @@ impl Settings {
         let level = self.log.unwrap_or(if serving { tracing::Level::INFO } else { tracing::Level::WARN });
         // These libraries log whole requests and statements, which may hold secrets.
         let logger = tracing_subscriber::fmt()
-            .with_env_filter(EnvFilter::new(format!("{level},rmcp=off,sqlx=off,sea_orm=off")))
+            .with_env_filter(EnvFilter::new(format!(
+                "{level},hyper_util=off,reqwest=off,rmcp=off,sqlx=off,sea_orm=off"
+            )))
             .with_writer(std::io::stderr);
         if std::io::stderr().is_terminal() {
             logger.with_target(false).try_init()
@@ -119,6 +123,13 @@ impl Settings {
         open_store(&url, Duration::from_millis(self.statement_timeout_ms.into())).await
     }
 
+    /// What a link starts with, where no server is running to say.
+    pub fn link_base(&self) -> String {
+        self.public_url
+            .as_ref()
+            .map_or_else(|| format!("http://{}", self.listen), |url| url.origin().ascii_serialization())
+    }
+
     pub fn serving(&self, mut address: SocketAddr, demo: bool) -> Result<Serving> {
         if address.ip().is_unspecified() {
             address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
@@ -128,6 +139,11 @@ impl Settings {
             admin_token: self.admin_token.clone(),
             allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             public_docs: self.public_docs || demo,
+            rate_limit: self.sign_in.rate_limit,
+            trusted_proxies: self.sign_in.trusted_proxies,
+            signing_key: self.sign_in.key()?,
+            redirect_allowlist: self.sign_in.redirect_allowlist.clone(),
+            provider: self.sign_in.provider()?,
         })
     }
 }

@@ -16,9 +16,8 @@ use super::{
 };
 use crate::{
     Caller,
-    caller::Scope,
     query::View,
-    registry::{ADMIN, Action, Entity, Exposure, Operation, Registry},
+    registry::{Action, Entity, Exposure, Operation, Registry},
     value::Kind,
 };
 
@@ -26,8 +25,7 @@ const ABOUT: &str = "It lists what the caller who fetched it may use, so send a 
 
 /// The document as an admin gets it.
 pub fn whole(registry: &'static Registry) -> Json {
-    let (id, email, memberships) = Default::default();
-    let admin = Caller { id, email, roles: vec![ADMIN.into()], memberships, scope: Scope::Delete, client: None };
+    let admin = Caller::admin(uuid::Uuid::nil());
     document(&View::of(registry, Some(&admin), Exposure::RestOnly))
 }
 

@@ -7,7 +7,8 @@ use crate::registry::{Operation, Registry};
 pub const ENTITY: &str = "/api/v1/entities/{entity}";
 
 /// Paths that the runtime serves, or keeps for itself.
-const KEPT: [&str; 20] = [
+const KEPT: [&str; 21] = [
+    "/account",
     "/api/v1/entities",
     "/api/v1/operations",
     "/api/v1/system",

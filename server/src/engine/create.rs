@@ -84,7 +84,7 @@ impl Cx {
         match (self.view().authority, self.caller().map(|caller| caller.memberships.as_slice())) {
             (Authority::Elevated(Some(reach)), _) if reach.len() == 1 => Ok(reach[0]),
             (_, Some([(id, _)])) => Ok(*id),
-            _ => Err(crate::Error::field("tenant_id", WHICH_TENANT)),
+            _ => self.view().only_tenant().ok_or_else(|| crate::Error::field("tenant_id", WHICH_TENANT)),
         }
     }
 

@@ -150,6 +150,7 @@ impl Cx {
         if !self.view().is_admin() || !self.fetch(&Select::keys(entity, Cond::key(entity, key))).await?.is_empty() {
             return Ok(false);
         }
+        self.user()?.need_all_tenants()?;
         let mut record = Record::empty(entity);
         entity.key_fields().zip(key).for_each(|(field, value)| record.set(field, value.clone()));
         record.set(entity.created_at(), Value::Timestamp(self.now()));

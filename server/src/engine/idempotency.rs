@@ -78,7 +78,10 @@ impl Cx {
     /// The first answer is given again only while the caller can still see all that it may show.
     async fn authorize_replay(&self, witnesses: Vec<Witness>) -> Result<()> {
         let view = self.callers_view();
-        let in_reach = |tenant| view.is_admin() || view.caller.is_some_and(|caller| caller.role_in(tenant).is_some());
+        let in_reach = |tenant| {
+            view.caller
+                .is_some_and(|caller| caller.role_in(tenant).is_some() || (caller.is_admin() && caller.reaches(tenant)))
+        };
         for witness in witnesses {
             let entity = view.registry.entities.iter().find(|entity| entity.lineage == witness.entity);
             let Some((entity, Ok(key))) = entity.map(|entity| (entity, entity.parse_id(&witness.id))) else { continue };

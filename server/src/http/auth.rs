@@ -1,49 +1,96 @@
-//! Turns a bearer token into a caller.
+//! Turns a bearer token into a caller, and tells a client that lacks one, or lacks a scope, where to get it.
 
 use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::header,
+    http::{HeaderValue, header},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
-use sha2::{Digest, Sha256};
 
-use super::{Problem, Server, Shared};
-use crate::{Caller, Code, Error, Result};
+use super::{Address, Problem, Server, Shared, rate::Counted};
+use crate::{Caller, Code, Error, Result, caller::Scope, identity::secrets, oauth::Resource};
 
 /// The request's caller, or `None` where it came without a token.
 #[derive(Clone)]
 pub struct Bearer(pub Option<Arc<Caller>>);
 
 /// A token that is wrong is refused, even where none was needed.
-pub async fn authenticate(State(server): State<Shared>, mut request: Request, next: Next) -> Result<Response, Problem> {
-    let caller = match request.headers().get(header::AUTHORIZATION) {
-        None => None,
-        Some(value) => {
-            let given = value.to_str().ok().and_then(|value| value.split_once(' '));
-            let token =
-                given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
-            let refused = || {
-                Error::new(
-                    Code::Unauthenticated,
-                    "The token is unknown, expired or revoked. Send a valid one as `Authorization: Bearer …`.",
-                )
-            };
-            Some(Arc::new(server.caller(token).await?.ok_or_else(refused)?))
+pub async fn authenticate(
+    State((server, resource)): State<(Shared, Resource)>,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let token = request.headers().get(header::AUTHORIZATION).map(|value| {
+        let given = value.to_str().ok().and_then(|value| value.split_once(' '));
+        given
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+            .map_or("", |(_, token)| token.trim())
+            .to_owned()
+    });
+    let address = Address::of(&request, server.serving.trusted_proxies);
+    let mut response = match server.admit(token.as_deref(), resource, address).await {
+        Ok(caller) => {
+            request.extensions_mut().insert(Bearer(caller.map(Arc::new)));
+            next.run(request).await
         }
+        Err(error) => Problem(error).into_response(),
     };
-    request.extensions_mut().insert(Bearer(caller));
-    Ok(next.run(request).await)
+    let challenge = response.extensions().get().and_then(|Problem(error)| match error.code() {
+        Code::Unauthenticated => {
+            Some(resource.challenge(&server.serving, token.map(|_| "invalid_token"), Scope::Delete))
+        }
+        _ => error.needed_scope().map(|scope| resource.challenge(&server.serving, Some("insufficient_scope"), scope)),
+    });
+    response.headers_mut().extend(
+        challenge
+            .and_then(|challenge| HeaderValue::from_str(&challenge).ok())
+            .map(|value| (header::WWW_AUTHENTICATE, value)),
+    );
+    response
 }
 
 impl Server {
-    async fn caller(&self, token: &str) -> Result<Option<Caller>> {
+    async fn admit(&self, token: Option<&str>, resource: Resource, address: Address) -> Result<Option<Caller>> {
+        let caller = match token {
+            Some(token) => self.caller(token, resource).await?,
+            None => None,
+        };
+        self.api_limiter
+            .count(caller.as_ref().map_or(Counted::Stranger(address), |caller| Counted::User(caller.id)))?;
+        match caller {
+            None if token.is_some() => Err(Error::new(
+                Code::Unauthenticated,
+                "The token is unknown, expired, revoked, or for another resource.",
+            )),
+            caller => Ok(caller),
+        }
+    }
+
+    async fn caller(&self, token: &str, resource: Resource) -> Result<Option<Caller>> {
         // Digests are compared, so that the time taken tells nothing about the token.
-        if self.serving.admin_token.as_ref().is_some_and(|admin| Sha256::digest(admin) == Sha256::digest(token)) {
+        if self.serving.admin_token.as_deref().map(secrets::hash) == Some(secrets::hash(token)) {
             return Ok(Some(Caller { client: Some("admin token".into()), ..self.engine.operator().await? }));
         }
-        self.engine.caller_with_token(token).await
+        if !token.contains('.') {
+            return self.engine.caller_with_credential("hash", secrets::hash(token).into()).await;
+        }
+        let own = self.caller_with_access_token(token, resource).await?;
+        // The provider's tokens never open /mcp: they were not issued for it, and nobody consented to the client.
+        let provider = self.serving.provider.as_ref().filter(|_| own.is_none() && resource == Resource::Api);
+        let Some((provider, audience)) =
+            provider.and_then(|provider| Some((provider, provider.api_audience.as_ref()?)))
+        else {
+            return Ok(own);
+        };
+        let Some((email, client)) = provider
+            .verify(token, audience)
+            .await?
+            .and_then(|claims| Some((claims.verified_email()?, claims.client())))
+        else {
+            return Ok(None);
+        };
+        Ok(self.engine.caller_with_email(&email).await?.map(|caller| Caller { client, ..caller }))
     }
 }

@@ -2,7 +2,9 @@
 
 mod auth;
 mod docs;
+mod form;
 mod observe;
+mod rate;
 
 use std::sync::Arc;
 
@@ -15,13 +17,26 @@ use axum::{
     routing::get,
     serve::ListenerExt,
 };
+pub use form::{FORM_BYTES, Form};
 pub use observe::{Problem, RequestId, json_response};
+pub use rate::Address;
+use rate::Limiter;
 use serde_json::json;
 use tokio::net::TcpListener;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
-use crate::{Code, Error, Instance, Result, engine::Engine, mcp, rest};
+use crate::{
+    Code, Error, Instance, Result,
+    engine::Engine,
+    mcp,
+    oauth::{
+        self, Resource,
+        keys::{Key, Keys},
+    },
+    pages::{self, provider::Provider},
+    rest,
+};
 
 /// The settings that concern HTTP.
 pub struct Serving {
@@ -30,21 +45,62 @@ pub struct Serving {
     /// Origins whose pages may call, beside the public URL's own.
     pub allowed_origins: Vec<String>,
     pub public_docs: bool,
+    pub rate_limit: u32,
+    pub trusted_proxies: u8,
+    pub signing_key: Option<Arc<Key>>,
+    pub redirect_allowlist: Vec<Url>,
+    pub provider: Option<Provider>,
 }
 
 pub struct Server {
     pub engine: Engine,
     pub serving: Serving,
+    pub keys: Keys,
+    api_limiter: Limiter,
+    sign_in_limiter: Limiter,
 }
+
+pub fn is_loopback(url: &Url) -> bool {
+    url.host_str().is_some_and(|host| LOOPBACK.contains(&host))
+}
+
+pub const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 
 pub type Shared = Arc<Server>;
 
 impl Serving {
+    /// With nothing else set, and no rate limit.
+    pub fn at(public_url: Url) -> Self {
+        let (
+            admin_token,
+            allowed_origins,
+            public_docs,
+            rate_limit,
+            trusted_proxies,
+            signing_key,
+            redirect_allowlist,
+            provider,
+        ) = Default::default();
+        Self {
+            public_url,
+            admin_token,
+            allowed_origins,
+            public_docs,
+            rate_limit,
+            trusted_proxies,
+            signing_key,
+            redirect_allowlist,
+            provider,
+        }
+    }
+
+    /// The public URL without a final slash: one string, everywhere.
+    pub fn issuer(&self) -> String {
+        self.public_url.origin().ascii_serialization()
+    }
+
     pub fn origins(&self) -> Vec<String> {
-        [self.public_url.origin().ascii_serialization()]
-            .into_iter()
-            .chain(self.allowed_origins.iter().cloned())
-            .collect()
+        [self.issuer()].into_iter().chain(self.allowed_origins.iter().cloned()).collect()
     }
 }
 
@@ -64,9 +120,14 @@ pub fn cors(origins: &[String]) -> CorsLayer {
 }
 
 pub fn router(instance: &Instance, own_routes: Router, serving: Serving) -> Result<Router> {
-    let server = Arc::new(Server { engine: instance.engine.clone(), serving });
+    let ([api_limiter, sign_in_limiter], keys) =
+        (Limiter::both(serving.rate_limit), Keys::new(serving.signing_key.clone()));
+    let server = Arc::new(Server { engine: instance.engine.clone(), serving, keys, api_limiter, sign_in_limiter });
+    let sign_in = oauth::router()
+        .merge(pages::router())
+        .layer(middleware::from_fn_with_state(server.clone(), rate::limit_strangers));
     let api = rest::router(&server)
-        .layer(middleware::from_fn_with_state(server.clone(), authenticate))
+        .layer(middleware::from_fn_with_state((server.clone(), Resource::Api), authenticate))
         .layer(cors(&server.serving.origins()));
     let unknown = async || Problem(Error::not_found("There is no such route. /docs lists them."));
     let wrong_method = async || {
@@ -77,6 +138,7 @@ pub fn router(instance: &Instance, own_routes: Router, serving: Serving) -> Resu
         .route("/readyz", get(ready))
         .merge(docs::router())
         .merge(api)
+        .merge(sign_in)
         .with_state(server.clone())
         .merge(mcp::router(server)?)
         .fallback(unknown)
@@ -97,5 +159,7 @@ pub async fn serve(
     stop: impl Future<Output = ()> + Send + 'static,
 ) -> std::io::Result<()> {
     let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    axum::serve(listener, router).with_graceful_shutdown(stop).await
+    axum::serve(listener, router.into_make_service_with_connect_info::<std::net::SocketAddr>())
+        .with_graceful_shutdown(stop)
+        .await
 }

@@ -32,12 +32,8 @@ impl From<Error> for Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let status = StatusCode::from_u16(self.0.code().status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-        let advice = match self.0.code() {
-            Code::Unauthenticated => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
-            Code::InsufficientScope => Some([(header::WWW_AUTHENTICATE, "Bearer error=\"insufficient_scope\"")]),
-            Code::Unavailable | Code::Timeout => Some([(header::RETRY_AFTER, "1")]),
-            _ => None,
-        };
+        let advice = matches!(self.0.code(), Code::Unavailable | Code::Timeout | Code::RateLimited)
+            .then_some([(header::RETRY_AFTER, "1")]);
         (status, advice, [(header::CONTENT_TYPE, "application/problem+json")], axum::Extension(self), ())
             .into_response()
     }

@@ -35,6 +35,8 @@ pub struct User {
 
 impl Hooks for User {
     async fn before_write(cx: &Cx, write: &mut Write<Self>) -> Result<()> {
+        // Whoever can write users can sign in as one, and so get a wider credential.
+        cx.caller().map_or(Ok(()), |caller| caller.need(Scope::Delete).and(caller.need_all_tenants()))?;
         let Some(user) = &mut write.new else { return Ok(()) };
         user.email = user.email.to_lowercase();
         let known = cx.view().registry.roles.global();
@@ -47,36 +49,54 @@ impl Hooks for User {
 }
 
 impl Engine {
-    /// The enabled user that `from` picks, with their memberships as they are now. `from` names the user `u`.
-    pub(super) async fn load_caller(&self, extra: &str, from: &str, values: Vec<Bound>) -> Result<Option<Caller>> {
-        let (from, only) = from.split_once(" WHERE ").unwrap_or((from, "TRUE"));
+    /// The enabled user that `only` picks, with their roles as they are now. `terms` gives the scope, the client and
+    /// the tenant of the credential.
+    async fn load_caller(&self, terms: &str, join: &str, only: &str, values: Vec<Bound>) -> Result<Option<Caller>> {
         let sql = format!(
-            "SELECT u.id, u.email, u.roles, m.tenant_id, m.role, {extra} FROM {from} \
+            "SELECT u.id, u.email, u.roles, m.tenant_id, m.role, {terms} FROM onefold_user u {join} \
              LEFT JOIN onefold_membership m ON m.user_id = u.id WHERE NOT u.disabled AND {only} ORDER BY m.tenant_id"
         );
         let mut caller = None;
         for row in self.store.reader().fetch(&sql, values).await? {
-            type Row = (Uuid, String, String, Option<Uuid>, Option<String>, String, Option<String>);
-            let (id, email, roles, tenant, role, scope, client): Row = row.try_get_many_by_index()?;
+            type Row = (Uuid, String, String, Option<Uuid>, Option<String>, String, Option<String>, Option<Uuid>);
+            let (id, email, roles, member_of, role, scope, client, tenant): Row = row.try_get_many_by_index()?;
             let (roles, scope) = (serde_json::from_str(&roles)?, scope.parse().map_err(Error::internal)?);
-            let caller = caller.get_or_insert(Caller { id, email, roles, memberships: Vec::new(), scope, client });
-            caller.memberships.extend(tenant.zip(role));
+            let caller =
+                caller.get_or_insert(Caller { id, email, roles, memberships: Vec::new(), scope, tenant, client });
+            caller.memberships.extend(member_of.filter(|id| caller.reaches(*id)).zip(role));
         }
         Ok(caller)
     }
 
     /// A user with all their rights.
+    async fn whole_caller(&self, column: &str, value: Bound) -> Result<Option<Caller>> {
+        let terms = format!(
+            "'{}', CAST(NULL AS text), CAST(NULL AS {})",
+            Scope::Delete,
+            self.store.dialect().column_type("uuid")
+        );
+        self.load_caller(&terms, "", &format!("u.{column} = $1"), vec![value]).await
+    }
+
     pub(crate) async fn caller_with_id(&self, id: Uuid) -> Result<Option<Caller>> {
-        let whole = format!("'{}', CAST(NULL AS text)", Scope::Delete);
-        self.load_caller(&whole, "onefold_user u WHERE u.id = $1", vec![id.into()]).await
+        self.whole_caller("id", id.into()).await
+    }
+
+    pub(crate) async fn caller_with_email(&self, email: &str) -> Result<Option<Caller>> {
+        self.whole_caller("email", email.to_lowercase().into()).await
+    }
+
+    /// The user of the token or grant with this `id` or `hash`, within its terms.
+    pub(crate) async fn caller_with_credential(&self, column: &'static str, value: Bound) -> Result<Option<Caller>> {
+        let only = format!("c.{column} = $1 AND (c.expires_at IS NULL OR c.expires_at > $2)");
+        let join = "JOIN onefold_credentials c ON c.user_id = u.id";
+        self.load_caller("c.scope, c.name, c.tenant_id", join, &only, vec![value, chrono::Utc::now().into()]).await
     }
 
     /// The admin that the first start made, for whom the command line and the static token act. They stay an admin
     /// whatever becomes of their record, so that an operator cannot be locked out.
     pub(crate) async fn operator(&self) -> Result<Caller> {
-        let (id, scope) = (self.operator_id, Scope::Delete);
-        let stand_in =
-            Caller { id, email: String::new(), roles: Vec::new(), memberships: Vec::new(), scope, client: None };
+        let (id, stand_in) = (self.operator_id, Caller::admin(self.operator_id));
         let mut operator = self.caller_with_id(id).await?.unwrap_or(stand_in);
         if !operator.is_admin() {
             operator.roles.push(ADMIN.to_owned());

@@ -98,6 +98,9 @@ impl ServerHandler for Handler {
         Ok(match outcome {
             Ok(result) => CallToolResult::structured(Json::Object(result)),
             Err(error) => {
+                if let Some(super::StepUp(slot)) = from_request(&context).filter(|_| error.needed_scope().is_some()) {
+                    slot.get_or_init(|| error.clone());
+                }
                 let request_id = from_request(&context).map_or("", |RequestId(id)| id);
                 CallToolResult::error(vec![ContentBlock::text(error.publish(request_id).to_string())])
             }

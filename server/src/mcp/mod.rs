@@ -3,7 +3,7 @@
 mod confirmation;
 mod handler;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::{
     Router,
@@ -18,13 +18,16 @@ use rmcp::transport::streamable_http_server::{
 
 use crate::{
     Error, Result,
-    http::{self, Bearer, Problem, Shared},
+    http::{self, Bearer, LOOPBACK, Problem, Shared},
     limits,
+    oauth::Resource,
     query::sign_in,
 };
 
 const HOSTED_CLIENTS: [&str; 2] = ["https://claude.ai", "https://claude.com"];
-const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+/// Where a handler leaves an error that HTTP must answer: a call beyond the credential's scope.
+#[derive(Clone, Default)]
+struct StepUp(Arc<OnceLock<Error>>);
 
 pub fn router(server: Shared) -> Result<Router> {
     let host = server.serving.public_url.host_str().unwrap_or_default().to_owned();
@@ -46,7 +49,7 @@ pub fn router(server: Shared) -> Result<Router> {
         .route_service("/mcp", service.clone())
         .route_service("/mcp/", service)
         .layer(middleware::from_fn(require_caller))
-        .layer(middleware::from_fn_with_state(server, http::authenticate))
+        .layer(middleware::from_fn_with_state((server, Resource::Mcp), http::authenticate))
         .layer(cors)
         .layer(middleware::from_fn(move |request, next| check_origin(origins.clone(), request, next)));
     Ok(router)
@@ -65,9 +68,10 @@ async fn check_origin(origins: Arc<[String]>, request: Request, next: Next) -> R
 }
 
 /// Even where some records are public: a client offers to sign in only after a 401.
-async fn require_caller(request: Request, next: Next) -> Response {
-    match request.extensions().get() {
-        Some(Bearer(Some(_))) => next.run(request).await,
-        _ => Problem(sign_in()).into_response(),
-    }
+async fn require_caller(mut request: Request, next: Next) -> Response {
+    let Some(Bearer(Some(_))) = request.extensions().get() else { return Problem(sign_in()).into_response() };
+    let step_up = StepUp::default();
+    request.extensions_mut().insert(step_up.clone());
+    let response = next.run(request).await;
+    step_up.0.get().map_or(response, |error| Problem(error.clone()).into_response())
 }

@@ -43,6 +43,11 @@ impl<'a> View<'a> {
         self.caller.is_some_and(Caller::is_admin)
     }
 
+    /// The one tenant that the credential reaches, where it is narrowed to one.
+    pub fn only_tenant(&self) -> Option<Uuid> {
+        self.caller.and_then(|caller| caller.tenant)
+    }
+
     pub fn under_rules(&self) -> bool {
         matches!(self.authority, Authority::Caller)
     }
@@ -58,16 +63,24 @@ impl<'a> View<'a> {
                 .tenant_field()
                 .map_or(Cond::TRUE, |field| Cond::one_of(field, tenants.iter().copied().map(Value::Uuid)))
         };
+        let granted = || self.only_tenant().map_or(Cond::TRUE, |only| within(&[only]));
         match self.authority {
             Authority::System | Authority::Elevated(None) => Cond::TRUE,
             Authority::Elevated(Some(tenants)) => within(tenants),
-            Authority::Caller if rule.is_never() || self.is_admin() => Cond::Always(!rule.is_never()),
+            Authority::Caller if rule.is_never() => Cond::FALSE,
+            Authority::Caller if self.is_admin() => granted(),
             Authority::Caller => {
                 let binder = self.binder(action, change);
                 let as_member = self.caller.map_or(Cond::FALSE, |_| {
                     within(&binder.tenants(&Test::Member, false)).and(binder.bind(entity, &rule.test, false))
                 });
-                Cond::any(binder.public(entity, &rule.test).into_iter().chain([as_member]))
+                Cond::any(
+                    binder
+                        .public(entity, &rule.test)
+                        .map(|public| public.and(granted()))
+                        .into_iter()
+                        .chain([as_member]),
+                )
             }
         }
     }
@@ -89,7 +102,9 @@ impl<'a> View<'a> {
             let mut actions = [Action::Read, Action::Create].into_iter();
             actions.any(|action| self.binder(action, change).public(entity, &entity.rules.of(action).test).is_some())
         };
-        if rule.is_never() || self.is_admin() || self.caller.is_none() || open_to_outsiders() {
+        if rule.is_never() || self.is_admin() {
+            Cond::Always(!rule.is_never())
+        } else if self.caller.is_none() || open_to_outsiders() {
             self.passing(entity, rule, action, change)
         } else {
             binder.bind(entity, &rule.test, false)
@@ -205,7 +220,10 @@ impl<'a> View<'a> {
     pub fn tenants_passing(&self, rule: &Rule) -> Option<Arc<[Uuid]>> {
         let binder = self.binder(Action::Read, Change::Still);
         let tenants = binder.tenants(&Test::Member, false).into_iter();
-        (!self.is_admin()).then(|| tenants.filter(|tenant| binder.admits(&rule.test, Some(*tenant))).collect())
+        match self.is_admin() {
+            true => self.only_tenant().map(|only| [only].into()),
+            false => Some(tenants.filter(|tenant| binder.admits(&rule.test, Some(*tenant))).collect()),
+        }
     }
 
     /// Whether a rule about the caller alone holds, in some tenant or outside any.

@@ -58,6 +58,13 @@ impl Store {
         Ok(session)
     }
 
+    /// Runs one write of the runtime's own, in a transaction by itself.
+    pub async fn write(&self, sql: &str, values: Vec<Value>) -> Result<u64> {
+        let db = self.writer().await?;
+        let touched = db.run(sql, values).await?;
+        db.commit().await.map(|()| touched)
+    }
+
     fn immediate() -> TransactionOptions {
         TransactionOptions { sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate), ..Default::default() }
     }
@@ -146,6 +153,11 @@ impl Session {
     /// As [`Session::query`], for the runtime's own fixed SQL. Both databases take `$1` for a value.
     pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
         self.query(Statement::from_sql_and_values(self.dialect().backend(), sql, values)).await
+    }
+
+    /// The first row of [`Session::fetch`], as a value or a tuple.
+    pub async fn one<T: sea_orm::TryGetableMany>(&self, sql: &str, values: Vec<Value>) -> Result<Option<T>> {
+        Ok(self.fetch(sql, values).await?.first().map(QueryResult::try_get_many_by_index).transpose()?)
     }
 
     /// As [`Session::execute`], for the runtime's own fixed SQL.

@@ -76,7 +76,8 @@ async fn list_tenants(cx: &Cx) -> Result<OwnTenants> {
     });
 
     let open = Invitation::EMAIL.eq(&caller.email).and(Invitation::EXPIRES_AT.gt(cx.now()));
-    let open = system.find(open).sort(Invitation::CREATED_AT.desc()).limit(100).await?;
+    let mut open = system.find(open).sort(Invitation::CREATED_AT.desc()).limit(100).await?;
+    open.retain(|invitation| caller.reaches(invitation.tenant_id));
     let inviting = system.find(Tenant::ID.is_in(open.iter().map(|invitation| invitation.tenant_id))).await?;
     let invitations = open.into_iter().filter_map(|Invitation { id, tenant_id, role, expires_at, .. }| {
         let tenant_name = inviting.iter().find(|tenant| tenant.id == tenant_id)?.name.clone();
@@ -94,6 +95,7 @@ pub struct CreateTenant {
 /// Create a tenant, with you as its owner.
 #[operation(access = signed_in)]
 async fn create_tenant(cx: &Cx, input: CreateTenant) -> Result<Tenant> {
+    cx.user()?.need_all_tenants()?;
     let system = cx.system();
     let tenant = system.create(NewTenant::new(input.name)).await?;
     system
@@ -153,6 +155,7 @@ fn no_invitation(id: Uuid) -> Error {
 #[operation(access = signed_in, undo = never)]
 async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership> {
     let (caller, system, id) = (cx.user()?, cx.system(), input.invitation_id);
+    caller.need_all_tenants()?;
     let own = || system.find(Invitation::ID.eq(id).and(Invitation::EMAIL.eq(&caller.email))).first();
     system.get::<Tenant>(own().await?.ok_or_else(|| no_invitation(id))?.tenant_id).await?;
     let invitation = own().await?.ok_or_else(|| no_invitation(id))?;

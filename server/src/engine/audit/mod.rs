@@ -84,7 +84,15 @@ impl Cx {
             .filter(|entity| view.may(entity, Action::Read) && only.is_none_or(|only| only.name == entity.name));
         let literal = |text: String| Expr::Constant(text.into());
         if view.is_admin() {
-            return entry_column("entity").is_in(entities.map(|entity| literal(entity.lineage.into())));
+            let granted = view
+                .only_tenant()
+                .map(|only| entry_column("tenant_id").is_null().or(entry_column("tenant_id").eq(only)));
+            return Sql::all(
+                [entry_column("entity").is_in(entities.map(|entity| literal(entity.lineage.into())))]
+                    .into_iter()
+                    .chain(granted)
+                    .collect(),
+            );
         }
         let never = Expr::Constant(false.into());
         // `CASE`, because PostgreSQL may evaluate the arms of an `OR` in any order, and so cast another entity's key.

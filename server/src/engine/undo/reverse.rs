@@ -26,6 +26,9 @@ impl Cx {
     pub(super) async fn undoer(&self, entry: &Stored, current: Option<&Record>) -> Result<Cx> {
         let (view, entity, action) = (self.view(), entry.entity, opposite(entry, current.is_some()));
         view.need_scope(action)?;
+        if entity.name == "user" {
+            self.user()?.need(crate::caller::Scope::Delete).and(self.user()?.need_all_tenants())?;
+        }
         let operation = entry.handler.as_deref().and_then(|name| view.registry.operation(name));
         let transition =
             entity.transitions().map(|(_, each)| each).find(|known| Some(known.name) == entry.transition.as_deref());

@@ -1,0 +1,82 @@
+//! Random secrets that stand for something for a while. Only their hashes are stored.
+
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
+use chrono::{TimeDelta, Utc};
+use sha2::{Digest, Sha256};
+use uuid::Uuid;
+
+use crate::{Result, store::Session};
+
+pub fn random() -> String {
+    URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
+}
+
+/// A secret has 256 random bits, so a fast hash is enough.
+pub fn hash(secret: &str) -> Vec<u8> {
+    Sha256::digest(secret).to_vec()
+}
+
+/// The hash as text, which is also PKCE's S256.
+pub fn digest(secret: &str) -> String {
+    URL_SAFE_NO_PAD.encode(hash(secret))
+}
+
+/// What a short-lived secret is for.
+#[derive(Clone, Copy)]
+pub enum Pass {
+    /// A browser's session.
+    Session,
+    /// A link that sets a password.
+    PasswordLink,
+    /// A sign-in that is under way at the outside provider.
+    Provider,
+}
+
+impl Pass {
+    fn name(self) -> &'static str {
+        match self {
+            Pass::Session => "session",
+            Pass::PasswordLink => "password_link",
+            Pass::Provider => "provider",
+        }
+    }
+
+    pub fn lifetime(self) -> TimeDelta {
+        match self {
+            Pass::Session => TimeDelta::hours(12),
+            Pass::PasswordLink => TimeDelta::hours(24),
+            Pass::Provider => TimeDelta::minutes(10),
+        }
+    }
+
+    pub async fn store(self, db: &Session, secret: &str, user_id: Option<Uuid>, data: &str) -> Result<()> {
+        let insert = "INSERT INTO onefold_passes (hash, kind, user_id, data, expires_at) VALUES ($1, $2, $3, $4, $5)";
+        let values = [
+            hash(secret).into(),
+            self.name().into(),
+            user_id.into(),
+            data.into(),
+            (Utc::now() + self.lifetime()).into(),
+        ];
+        db.run(insert, values.into()).await.map(drop)
+    }
+
+    /// The user and the data that a secret stands for.
+    pub async fn look_up(self, db: &Session, secret: &str) -> Result<Option<(Option<Uuid>, String)>> {
+        let select = "SELECT user_id, data FROM onefold_passes WHERE hash = $1 AND kind = $2 AND expires_at > $3";
+        db.one(select, vec![hash(secret).into(), self.name().into(), Utc::now().into()]).await
+    }
+
+    /// As [`Pass::look_up`], once only: of two concurrent calls, one gets nothing.
+    pub async fn take(self, db: &Session, secret: &str) -> Result<Option<(Option<Uuid>, String)>> {
+        let delete =
+            "DELETE FROM onefold_passes WHERE hash = $1 AND kind = $2 AND expires_at > $3 RETURNING user_id, data";
+        db.one(delete, vec![hash(secret).into(), self.name().into(), Utc::now().into()]).await
+    }
+
+    pub async fn end_all(self, db: &Session, user_id: Uuid) -> Result<()> {
+        db.run("DELETE FROM onefold_passes WHERE user_id = $1 AND kind = $2", vec![user_id.into(), self.name().into()])
+            .await
+            .map(drop)
+    }
+}

@@ -1,0 +1,198 @@
+//! An outside OpenID Connect provider, such as Keycloak. It vouches for an email; roles stay ours.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use jsonwebtoken::{Algorithm, DecodingKey, Validation, jwk::JwkSet};
+use serde::{Deserialize, de::DeserializeOwned};
+use url::Url;
+
+use crate::{Code, Error, Result, http::Serving, identity::secrets};
+
+/// How long its description and keys are kept, and how soon an unknown key may have them fetched again.
+const KEPT_FOR: Duration = Duration::from_secs(600);
+const REFETCH_AFTER: Duration = Duration::from_secs(10);
+const ALGORITHMS: [Algorithm; 7] = [
+    Algorithm::RS256,
+    Algorithm::RS384,
+    Algorithm::RS512,
+    Algorithm::PS256,
+    Algorithm::ES256,
+    Algorithm::ES384,
+    Algorithm::EdDSA,
+];
+
+pub struct Provider {
+    pub issuer: String,
+    pub client_id: String,
+    pub client_secret: Option<String>,
+    /// The audience of its access tokens that the REST API accepts.
+    pub api_audience: Option<String>,
+    pub creates_users: bool,
+    pub http: reqwest::Client,
+    pub known: tokio::sync::Mutex<Option<Arc<Known>>>,
+}
+
+pub struct Known {
+    at: Instant,
+    description: Description,
+    keys: JwkSet,
+}
+
+#[derive(Deserialize)]
+struct Description {
+    issuer: String,
+    authorization_endpoint: Url,
+    token_endpoint: Url,
+    userinfo_endpoint: Option<Url>,
+    jwks_uri: Url,
+}
+
+#[derive(Deserialize)]
+struct Tokens {
+    id_token: String,
+    access_token: String,
+}
+
+#[derive(Deserialize)]
+pub struct Claims {
+    sub: String,
+    email: Option<String>,
+    #[serde(default)]
+    email_verified: serde_json::Value,
+    nonce: Option<String>,
+    azp: Option<String>,
+    client_id: Option<String>,
+}
+
+impl Claims {
+    /// Some providers send the flag as text.
+    pub fn verified_email(&self) -> Option<String> {
+        self.email
+            .as_deref()
+            .filter(|_| self.email_verified == true || self.email_verified == "true")
+            .map(str::to_lowercase)
+    }
+
+    pub fn client(&self) -> Option<String> {
+        self.azp.as_deref().or(self.client_id.as_deref()).map(crate::spelling::excerpt)
+    }
+}
+
+fn trouble(cause: impl std::fmt::Display) -> Error {
+    Error::new(Code::Unavailable, "The sign-in provider could not be reached, or gave an answer that cannot be used.")
+        .caused_by(cause)
+}
+
+async fn answer<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
+    request.send().await.and_then(reqwest::Response::error_for_status).map_err(trouble)?.json().await.map_err(trouble)
+}
+
+/// The nonce and the PKCE verifier come from the attempt's secret, so neither is stored.
+fn derived(purpose: &str, attempt: &str) -> String {
+    secrets::digest(&format!("{purpose} {attempt}"))
+}
+
+fn callback(serving: &Serving) -> String {
+    format!("{}/oauth/callback", serving.issuer())
+}
+
+impl Provider {
+    pub fn name(&self) -> String {
+        Url::parse(&self.issuer).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
+    }
+
+    async fn known(&self, within: Duration) -> Result<Arc<Known>> {
+        let mut known = self.known.lock().await;
+        if let Some(known) = known.as_ref().filter(|known| known.at.elapsed() < within) {
+            return Ok(known.clone());
+        }
+        let description: Description =
+            answer(self.http.get(format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'))))
+                .await?;
+        if description.issuer != self.issuer {
+            return Err(trouble(format!(
+                "the provider calls itself {}, which is not ONEFOLD_OIDC_ISSUER",
+                description.issuer
+            )));
+        }
+        let keys = answer(self.http.get(description.jwks_uri.clone())).await?;
+        Ok(known.insert(Arc::new(Known { at: Instant::now(), description, keys })).clone())
+    }
+
+    /// The claims of a token that the provider signed for `audience`.
+    pub async fn verify(&self, token: &str, audience: &str) -> Result<Option<Claims>> {
+        let Some(header) = jsonwebtoken::decode_header(token).ok().filter(|header| ALGORITHMS.contains(&header.alg))
+        else {
+            return Ok(None);
+        };
+        let mut validation = Validation::new(header.alg);
+        validation.set_issuer(&[&self.issuer]);
+        validation.set_audience(&[audience]);
+        validation.set_required_spec_claims(&["exp", "iss", "aud"]);
+        validation.validate_nbf = true;
+        for within in [KEPT_FOR, REFETCH_AFTER] {
+            let known = self.known(within).await?;
+            if let Some(key) = header.kid.as_ref().map_or(known.keys.keys.first(), |id| known.keys.find(id)) {
+                return Ok(DecodingKey::from_jwk(key)
+                    .and_then(|key| jsonwebtoken::decode(token, &key, &validation))
+                    .ok()
+                    .map(|decoded| decoded.claims));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn authorization_url(&self, serving: &Serving, state: &str, attempt: &str) -> Result<Url> {
+        let mut url = self.known(KEPT_FOR).await?.description.authorization_endpoint.clone();
+        url.query_pairs_mut().extend_pairs([
+            ("response_type", "code"),
+            ("client_id", &self.client_id),
+            ("redirect_uri", &callback(serving)),
+            ("scope", "openid email"),
+            ("state", state),
+            ("nonce", &derived("nonce", attempt)),
+            ("code_challenge", &secrets::digest(&derived("verifier", attempt))),
+            ("code_challenge_method", "S256"),
+        ]);
+        Ok(url)
+    }
+
+    /// Redeems a code for the verified email, in lower case, of the person who signed in.
+    pub(super) async fn email_for(&self, serving: &Serving, code: &str, attempt: &str) -> Result<String> {
+        let description = &self.known(KEPT_FOR).await?.description;
+        let (verifier, callback) = (derived("verifier", attempt), callback(serving));
+        let form = [
+            ("grant_type", "authorization_code"),
+            ("code", code),
+            ("redirect_uri", &callback),
+            ("code_verifier", &verifier),
+            ("client_id", &self.client_id),
+        ];
+        let encoded = |text: &str| url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>();
+        let request = self.http.post(description.token_endpoint.clone()).form(&form);
+        let tokens: Tokens = answer(
+            self.client_secret
+                .iter()
+                .fold(request, |request, secret| request.basic_auth(encoded(&self.client_id), Some(encoded(secret)))),
+        )
+        .await?;
+
+        let claims = self
+            .verify(&tokens.id_token, &self.client_id)
+            .await?
+            .filter(|claims| claims.nonce == Some(derived("nonce", attempt)));
+        let mut claims = claims.ok_or_else(|| trouble("the provider's ID token is not valid for this sign-in"))?;
+        if let Some(endpoint) = description.userinfo_endpoint.clone().filter(|_| claims.email.is_none()) {
+            let about: Claims = answer(self.http.get(endpoint).bearer_auth(&tokens.access_token)).await?;
+            claims = Some(about)
+                .filter(|about| about.sub == claims.sub)
+                .ok_or_else(|| trouble("the provider's userinfo is about someone else"))?;
+        }
+        claims.verified_email().ok_or_else(|| {
+            Error::forbidden(format!("{} has not verified your email. Verify it there, and try again.", self.name()))
+        })
+    }
+}
