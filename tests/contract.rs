@@ -77,14 +77,36 @@ async fn the_docs_page_needs_nothing_from_outside() {
     }
 }
 
+fn generate_in(root: &std::path::Path, flags: &[&str]) -> Result<String, String> {
+    outcome(std::process::Command::new(env!("CARGO_BIN_EXE_onefold")).arg("gen").args(flags).current_dir(root))
+}
+
+#[test]
+fn gen_refuses_to_lose_data_unless_the_step_is_allowed_by_name() {
+    let root = tempfile::tempdir().unwrap();
+    std::fs::create_dir(root.path().join("spec")).unwrap();
+    generate_in(root.path(), &[]).unwrap();
+    // As if the field had been called `writer` until now.
+    let snapshot = root.path().join("spec/migrations/0001_initial/schema.json");
+    std::fs::write(&snapshot, std::fs::read_to_string(&snapshot).unwrap().replace("composer", "writer")).unwrap();
+    for flags in [&[][..], &["--allow-loss", "track"]] {
+        let refusal = generate_in(root.path(), flags).unwrap_err();
+        assert!(
+            refusal.contains("renamed_from = writer") && refusal.contains("--allow-loss track.writer"),
+            "{refusal}"
+        );
+    }
+    let report = generate_in(root.path(), &["--allow-loss", "track.writer"]).unwrap();
+    assert!(
+        report.starts_with("Migration 0002_add_track_composer:\n  - add track.composer\n  - remove track.writer\n"),
+        "{report}"
+    );
+}
+
 #[test]
 fn gen_is_deterministic_and_its_check_names_the_command() {
     let root = tempfile::tempdir().unwrap();
-    let generate = |flags: &[&str]| {
-        outcome(
-            std::process::Command::new(env!("CARGO_BIN_EXE_onefold")).arg("gen").args(flags).current_dir(root.path()),
-        )
-    };
+    let generate = |flags: &[&str]| generate_in(root.path(), flags);
     assert!(generate(&[]).unwrap_err().contains("no spec folder"));
     std::fs::create_dir(root.path().join("spec")).unwrap();
     assert!(generate(&["--check"]).unwrap_err().contains("Run `cargo xtask gen`"));
@@ -114,11 +136,7 @@ fn gen_is_deterministic_and_its_check_names_the_command() {
 #[test]
 fn gen_lists_what_would_break_a_caller_and_goes_on_only_with_the_flag() {
     let root = tempfile::tempdir().unwrap();
-    let generate = |flags: &[&str]| {
-        outcome(
-            std::process::Command::new(env!("CARGO_BIN_EXE_onefold")).arg("gen").args(flags).current_dir(root.path()),
-        )
-    };
+    let generate = |flags: &[&str]| generate_in(root.path(), flags);
     std::fs::create_dir(root.path().join("spec")).unwrap();
     generate(&[]).unwrap();
     let edit = |name: &str, change: &dyn Fn(&mut onefold::serde_json::Value)| {

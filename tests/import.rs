@@ -94,3 +94,18 @@ async fn ten_thousand_rows_of_nine_columns_pass_no_limit_of_the_database() {
         .await;
     assert_eq!(total["groups"][0]["sum"], "9900.00");
 }
+
+#[tokio::test]
+async fn an_import_runs_the_entitys_hooks() {
+    let installation = Installation::new().await;
+    installation.write("user.csv", "email,roles\nJO@example.com,\"[\"\"wizard\"\"]\"\n");
+    assert!(
+        installation
+            .run(&["import", "--dir", "."])
+            .unwrap_err()
+            .contains("line 2: roles: Unknown global role `wizard`")
+    );
+    installation.write("user.csv", "email\nJO@example.com\n");
+    installation.run(&["import", "--dir", "."]).unwrap();
+    assert!(installation.run(&["user", "list"]).unwrap().contains("jo@example.com"));
+}

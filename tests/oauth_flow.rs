@@ -177,6 +177,12 @@ async fn a_wrong_request_is_sent_back_only_to_a_registered_redirect() {
     scene.authorize(&[]).await;
     let denied = carried(&scene.browser.submit("/oauth/authorize", &[("decision", "deny")]).await);
     assert_eq!(without(&denied, &["error_description"]), json!({"error": "access_denied", "iss": scene.served.url}));
+
+    // A visitor who is not signed in is not sent on to a web address that anyone could have registered.
+    scene.browser = Browser::at(&scene.served);
+    for (uri, status) in [(uris[0], 400), (CALLBACK, 303)] {
+        assert_eq!(scene.authorize(&[("redirect_uri", uri), ("response_type", "")]).await.status, status);
+    }
 }
 
 #[tokio::test]

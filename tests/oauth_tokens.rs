@@ -116,6 +116,7 @@ async fn a_revocation_a_changed_role_or_a_disabled_user_takes_effect_on_the_next
     scene.agent(&tokens).refused("list_records", json!({"entity": "customer"})).await.is(404, "Unknown entity");
     scene.installation.run(&["user", "disable", "jo@example.com"]).unwrap();
     assert_eq!([scene.status(&tokens).await, scene.refresh(&tokens, &[]).await.status], [401, 400]);
+    scene.installation.run(&["user", "enable", "jo@example.com"]).unwrap();
     assert!(scene.authorize(&[]).await.body.as_str().unwrap().contains("name=\"password\""));
 }
 
@@ -201,6 +202,10 @@ async fn a_grant_for_one_tenant_binds_an_admin_too() {
             404,
         ),
     ];
+    agent.delete("tenant", theirs.clone()).await.unwrap_err().is(404, "");
+    let token =
+        scene.installation.run(&["token", "create", "jo@example.com", "--tenant", own.as_str().unwrap()]).unwrap();
+    assert_eq!(Api::new(&scene.served.url, Some(token.trim())).get("credentials").await.status, 403);
     for (tool, arguments, status) in beyond {
         agent.refused(tool, arguments).await.is(status, "");
     }
@@ -237,4 +242,31 @@ async fn a_key_is_rotated_gracefully_or_at_once_or_supplied() {
                 .contains("ONEFOLD_SIGNING_KEY")
         );
     }
+}
+
+#[tokio::test]
+async fn of_the_lines_that_parallel_refreshes_start_only_one_goes_on() {
+    let mut scene = Scene::new().await;
+    let first = scene.tokens(&[], &[]).await;
+    let (own, stolen) = (scene.refresh(&first, &[]).await.body, scene.refresh(&first, &[]).await.body);
+    // An hour later the client refreshes, and some minutes after that the thief does.
+    scene.installation.set_time("refresh_tokens", "expires_at", 30 * 86_400 - 3_600).await;
+    let own = scene.refresh(&own, &[]).await.body;
+    scene.installation.set_time("refresh_tokens", "retired_at", -300).await;
+    assert_eq!([scene.refresh(&stolen, &[]).await.status, scene.status(&own).await], [400, 401]);
+}
+
+#[tokio::test]
+async fn a_credential_for_one_tenant_starts_no_cascade_in_another() {
+    let world = World::new().await;
+    let (own, other) = (world.tenant("Own").await, world.tenant("Other").await);
+    world.admin.create("shelf", json!({"code": "a"})).await;
+    world.admin.create("project", json!({"name": "P", "shelf_id": "a", "tenant_id": other})).await;
+    let narrow = async |cx: &onefold::Cx| {
+        let sql = "UPDATE onefold_credentials SET tenant_id = (SELECT id FROM onefold_tenant WHERE name = 'Own')";
+        Ok(onefold::sea_orm::ConnectionTrait::execute_unprepared(cx.transaction()?, sql).await?)
+    };
+    world.app.admin().transact(narrow).await.unwrap();
+    assert_eq!(world.admin.column("tenant", "id", json!({})).await, json!([own]));
+    world.admin.delete("shelf", "a").await.unwrap_err().is(403, "outside the one tenant");
 }

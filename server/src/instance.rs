@@ -45,8 +45,7 @@ pub(crate) async fn record_once(db: &Session, name: &str, value: &str) -> Result
 }
 
 async fn recorded(store: &Store, name: &str) -> Result<Option<String>> {
-    let rows = store.reader().fetch("SELECT value FROM onefold_meta WHERE name = $1", vec![name.into()]).await?;
-    Ok(rows.first().map(|row| row.try_get_by_index(0)).transpose()?)
+    store.reader().one("SELECT value FROM onefold_meta WHERE name = $1", vec![name.into()]).await
 }
 
 pub(crate) async fn open_store(url: &str, statement_timeout: Duration) -> Result<Store> {

@@ -125,17 +125,21 @@ impl Settings {
 
     /// What a link starts with, where no server is running to say.
     pub fn link_base(&self) -> String {
-        self.public_url
-            .as_ref()
-            .map_or_else(|| format!("http://{}", self.listen), |url| url.origin().ascii_serialization())
+        let listening = self.listen.parse().ok().and_then(|address| self.public_url(address).ok());
+        let url = self.public_url.clone().or(listening);
+        url.map_or_else(|| format!("http://{}", self.listen), |url| url.origin().ascii_serialization())
     }
 
-    pub fn serving(&self, mut address: SocketAddr, demo: bool) -> Result<Serving> {
+    fn public_url(&self, mut address: SocketAddr) -> Result<Url> {
         if address.ip().is_unspecified() {
             address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
         }
+        Ok(self.public_url.clone().map_or_else(|| format!("http://{address}").parse(), Ok)?)
+    }
+
+    pub fn serving(&self, address: SocketAddr, demo: bool) -> Result<Serving> {
         Ok(Serving {
-            public_url: self.public_url.clone().map_or_else(|| format!("http://{address}").parse(), Ok)?,
+            public_url: self.public_url(address)?,
             admin_token: self.admin_token.clone(),
             allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             public_docs: self.public_docs || demo,

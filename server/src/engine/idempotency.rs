@@ -140,9 +140,7 @@ impl Cx {
 impl super::Engine {
     /// Drops the answers that are past keeping.
     pub async fn sweep(&self) -> Result<()> {
-        let db = self.store.writer().await?;
-        db.run("DELETE FROM onefold_idempotency WHERE created_at < $1", vec![(chrono::Utc::now() - KEPT).into()])
-            .await?;
-        db.commit().await
+        let lapsed = (chrono::Utc::now() - KEPT).into();
+        self.store.write("DELETE FROM onefold_idempotency WHERE created_at < $1", vec![lapsed]).await.map(drop)
     }
 }

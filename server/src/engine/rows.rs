@@ -39,6 +39,12 @@ impl Cx {
     }
 
     fn count_mutation(&self, record: &Record) -> Result<()> {
+        // Every write passes here, cascades and undos too.
+        if self.caller().zip(record.tenant()).is_some_and(|(caller, tenant)| !caller.reaches(tenant)) {
+            return Err(Error::forbidden(
+                "This would change records outside the one tenant that the credential reaches.",
+            ));
+        }
         self.weigh(record)?;
         self.ledger().mutations += 1;
         if self.call.writes {

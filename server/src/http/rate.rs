@@ -31,9 +31,11 @@ impl Address {
             .headers()
             .get_all("x-forwarded-for")
             .iter()
-            .filter_map(|value| value.to_str().ok())
-            .flat_map(|value| value.split(','));
-        let forwarded = proxies.checked_sub(1).and_then(|skipped| hops.rev().nth(skipped.into())).map(str::trim);
+            .flat_map(|value| value.as_bytes().split(|byte| *byte == b','));
+        let forwarded = proxies
+            .checked_sub(1)
+            .and_then(|skipped| hops.rev().nth(skipped.into()))
+            .and_then(|hop| str::from_utf8(hop.trim_ascii()).ok());
         let forwarded =
             forwarded.and_then(|hop| hop.parse().or_else(|_| hop.parse::<SocketAddr>().map(|peer| peer.ip())).ok());
         let peer = request.extensions().get::<ConnectInfo<SocketAddr>>().map(|peer| peer.ip());

@@ -51,6 +51,7 @@ pub struct Credentials {
 /// List your connected clients and personal tokens.
 #[operation(access = signed_in, read_only, rest_only, route = "GET /api/v1/credentials")]
 async fn list_credentials(cx: &Cx) -> Result<Credentials> {
+    cx.user()?.need_all_tenants()?;
     Ok(Credentials { credentials: Credential::all_of(cx.db(), cx.user()?.id).await? })
 }
 
@@ -62,6 +63,7 @@ pub struct WhichCredential {
 /// Revoke one of your connected clients or personal tokens.
 #[operation(access = signed_in, destructive, outside_effects, rest_only, route = "DELETE /api/v1/credentials/{id}")]
 async fn revoke_credential(cx: &Cx, input: WhichCredential) -> Result<()> {
+    cx.user()?.need_all_tenants()?;
     Credential::revoke(cx.db(), cx.user()?.id, input.id).await
 }
 

@@ -3,6 +3,7 @@
 use sea_orm::Value as Bound;
 use uuid::Uuid;
 
+use super::secrets::Pass;
 use crate::{
     Caller, Cx, Error, Hooks, Result, Write,
     caller::Scope,
@@ -34,6 +35,16 @@ pub struct User {
 }
 
 impl Hooks for User {
+    /// A session or a link that was given to one email must not outlast it, or come back with a disabled user.
+    async fn after_write(cx: &Cx, write: &Write<Self>) -> Result<()> {
+        let pair = write.old.as_ref().zip(write.new.as_ref());
+        if let Some((_, user)) = pair.filter(|(old, new)| old.email != new.email || new.disabled == Some(true)) {
+            Pass::Session.end_all(cx.db(), user.id).await?;
+            Pass::PasswordLink.end_all(cx.db(), user.id).await?;
+        }
+        Ok(())
+    }
+
     async fn before_write(cx: &Cx, write: &mut Write<Self>) -> Result<()> {
         // Whoever can write users can sign in as one, and so get a wider credential.
         cx.caller().map_or(Ok(()), |caller| caller.need(Scope::Delete).and(caller.need_all_tenants()))?;

@@ -83,6 +83,11 @@ impl<'a> Request<'a> {
         Redirect::to(url.as_str()).into_response()
     }
 
+    /// Anyone can register a web address, so sending every visitor there would be an open redirect (RFC 9700).
+    fn is_harmless(&self) -> bool {
+        self.redirect.scheme() != "https" || !self.browser.server.serving.redirect_allowlist.is_empty()
+    }
+
     fn refuse(&self, [error, description]: [&str; 2]) -> Response {
         self.answer(&[("error", error), ("error_description", description)])
     }
@@ -116,7 +121,10 @@ pub async fn ask(browser: Browser, OriginalUri(uri): OriginalUri) -> Result<Resp
     let request = Request::read(&browser, &form).await?;
     let scope = match request.terms() {
         Ok((_, scope, _)) => scope,
-        Err(wrong) => return Ok(request.refuse(wrong)),
+        Err(wrong) if browser.user.is_some() || request.is_harmless() => return Ok(request.refuse(wrong)),
+        Err([_, description]) => {
+            return Err(Error::invalid(format!("The client's request is wrong. {description}")).into());
+        }
     };
     let Some(user) = &browser.user else {
         return Ok(browser.sign_in_page(&format!("{}?{}", uri.path(), uri.query().unwrap_or_default()), None));

@@ -101,6 +101,9 @@ impl Grant {
     /// Gives a new refresh token, and lets the grant and its client's registration last.
     pub async fn renew(&self, db: &Session) -> Result<String> {
         let (token, until) = (format!("{REFRESH_PREFIX}{}", secrets::random()), Utc::now() + REFRESH_LASTS);
+        // Parallel refreshes leave several tokens. One line goes on, so that a thief cannot keep a line of their own.
+        let retire = "UPDATE onefold_refresh_tokens SET retired_at = $2 WHERE grant_id = $1 AND retired_at IS NULL AND expires_at < $3";
+        db.run(retire, vec![self.id.into(), Utc::now().into(), (until - GRACE).into()]).await?;
         let insert = "INSERT INTO onefold_refresh_tokens (hash, grant_id, expires_at) VALUES ($1, $2, $3)";
         db.run(insert, vec![secrets::hash(&token).into(), self.id.into(), until.into()]).await?;
         db.run("UPDATE onefold_credentials SET expires_at = $2 WHERE id = $1", vec![self.id.into(), until.into()])

@@ -41,9 +41,12 @@ impl Key {
 #[derive(Default)]
 pub struct Keys {
     supplied: Option<Arc<Key>>,
-    /// When they were read, and each with its text, so that it is parsed only once.
-    stored: Mutex<Option<(Instant, Vec<(String, Arc<Key>)>)>>,
+    /// Those in the database, and when they were read.
+    stored: Mutex<Option<(Instant, Vec<Parsed>)>>,
 }
+
+/// A key with its text, so that it is parsed only once.
+type Parsed = (String, Arc<Key>);
 
 impl Keys {
     pub fn new(supplied: Option<Arc<Key>>) -> Self {

@@ -76,6 +76,7 @@ async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
                 .await?
                 .ok_or_else(|| Error::not_found("No enabled user has that email."))?;
             let link = server.serving.issuer() + &passwords::new_link(&db, other.id).await?;
+            tracing::warn!(admin = %user.id, user = %other.id, "made a password link");
             html! { "Give this link to " (other.email) ". It works once, within a day." code { (link) } }
         }
         _ => return Err(Error::forbidden("You may not do that.")),
@@ -98,7 +99,7 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
                         p.note {
                             (each.scope.parse().map_or("", access::describe))
                             @if let Some(id) = each.tenant_id { ", in " (tenants.iter().find(|(own, _)| *own == id).map_or("a tenant that you have left", |(_, name)| name)) }
-                            ". Since " (each.created_at.date_naive())
+                            ". Since " (each.created_at.format("%Y-%m-%d %H:%M UTC"))
                             @if let Some(until) = each.expires_at.filter(|_| kind == "token") { ", until " (until.date_naive()) }
                             "."
                         }

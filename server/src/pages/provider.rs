@@ -32,11 +32,10 @@ pub struct Provider {
     pub api_audience: Option<String>,
     pub creates_users: bool,
     pub http: reqwest::Client,
-    pub known: tokio::sync::Mutex<Option<Arc<Known>>>,
+    pub known: tokio::sync::Mutex<Option<(Instant, Result<Arc<Known>>)>>,
 }
 
 pub struct Known {
-    at: Instant,
     description: Description,
     keys: JwkSet,
 }
@@ -68,10 +67,14 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// Some providers send the flag as text.
+    /// Some providers send the flag as text. An email with a sign that only turns into an ASCII letter in lower
+    /// case, as the Kelvin sign does, is another mailbox than the one that it would match.
     pub fn verified_email(&self) -> Option<String> {
+        let is_itself =
+            |email: &&str| email.chars().all(|c| c.is_ascii() || c.to_lowercase().all(|lower| !lower.is_ascii()));
         self.email
             .as_deref()
+            .filter(is_itself)
             .filter(|_| self.email_verified == true || self.email_verified == "true")
             .map(str::to_lowercase)
     }
@@ -106,9 +109,18 @@ impl Provider {
 
     async fn known(&self, within: Duration) -> Result<Arc<Known>> {
         let mut known = self.known.lock().await;
-        if let Some(known) = known.as_ref().filter(|known| known.at.elapsed() < within) {
-            return Ok(known.clone());
+        // A failure is remembered too, so that requests do not queue up behind a provider that is down.
+        match known.as_ref().filter(|(at, outcome)| at.elapsed() < if outcome.is_ok() { within } else { REFETCH_AFTER })
+        {
+            Some((_, outcome)) => outcome.clone(),
+            None => {
+                let outcome = self.discover().await;
+                known.insert((Instant::now(), outcome)).1.clone()
+            }
         }
+    }
+
+    async fn discover(&self) -> Result<Arc<Known>> {
         let description: Description =
             answer(self.http.get(format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'))))
                 .await?;
@@ -119,7 +131,7 @@ impl Provider {
             )));
         }
         let keys = answer(self.http.get(description.jwks_uri.clone())).await?;
-        Ok(known.insert(Arc::new(Known { at: Instant::now(), description, keys })).clone())
+        Ok(Arc::new(Known { description, keys }))
     }
 
     /// The claims of a token that the provider signed for `audience`.
@@ -195,4 +207,14 @@ impl Provider {
             Error::forbidden(format!("{} has not verified your email. Verify it there, and try again.", self.name()))
         })
     }
+}
+
+#[test]
+fn only_a_verified_email_that_is_itself_in_lower_case_counts() {
+    let email = |email: &str, verified: serde_json::Value| {
+        let claims = serde_json::json!({"sub": "1", "email": email, "email_verified": verified});
+        serde_json::from_value::<Claims>(claims).unwrap().verified_email()
+    };
+    assert_eq!(email("Zoë@Example.com", "true".into()).as_deref(), Some("zoë@example.com"));
+    assert_eq!([email("kate@example.com", false.into()), email("\u{212A}ate@example.com", true.into())], [None, None]);
 }

@@ -103,8 +103,11 @@ pub async fn to_provider(browser: Browser, raw: RawQuery) -> Result<Response, Fa
     let (provider, state) = (server.serving.provider.as_ref().ok_or_else(no_provider)?, secrets::random());
     let attempt = format!("{state} {}", browser.secret);
     let url = provider.authorization_url(&server.serving, &state, &attempt).await?;
-    let db = server.engine.store.writer().await?;
-    Pass::Provider.store(&db, &attempt, None, query(&raw)?.get("next").unwrap_or_default()).await?;
+    let (form, db) = (query(&raw)?, server.engine.store.writer().await?);
+    // Anyone can start a sign-in, so what it stores is small.
+    Pass::Provider
+        .store(&db, &attempt, None, form.get("next").filter(|next| next.len() <= 4_096).unwrap_or_default())
+        .await?;
     db.commit().await?;
     Ok(browser.with_cookie(&browser.secret, Redirect::to(url.as_str())))
 }

@@ -47,8 +47,7 @@ impl Session {
         if self.dialect() == Dialect::Sqlite {
             return Ok(None);
         }
-        let rows = self.fetch(sql, values).await?;
-        Ok(rows.first().map(|row| row.try_get_by_index(0)).transpose()?.flatten())
+        Ok(self.one::<Option<i64>>(sql, values).await?.flatten())
     }
 
     /// Makes the generated keys of a table go on above `used`, as SQLite's do by themselves.

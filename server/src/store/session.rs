@@ -183,8 +183,7 @@ impl Session {
         if self.dialect() == Dialect::Postgres {
             return Ok(None);
         }
-        let rows = self.fetch("SELECT \"table\" FROM pragma_foreign_key_check LIMIT 1", Vec::new()).await?;
-        Ok(rows.first().map(|row| row.try_get_by_index(0)).transpose()?)
+        self.one("SELECT \"table\" FROM pragma_foreign_key_check LIMIT 1", Vec::new()).await
     }
 
     pub async fn commit(self) -> Result<()> {
