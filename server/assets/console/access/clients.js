@@ -1,0 +1,55 @@
+// The clients that the person has connected and their personal tokens, each of which they can revoke.
+
+/** @import { Values } from "../data/types.js" */
+import { announce } from "../changes/commit.js";
+import { request } from "../data/api.js";
+import { boot } from "../data/catalog.js";
+import { tenants } from "../data/tenants.js";
+import { activityUrl } from "../shell/urls.js";
+import { button, linkButton } from "../ui/buttons.js";
+import { openDialog } from "../ui/dialog.js";
+import { h } from "../ui/dom.js";
+import { time } from "../ui/format.js";
+import { badge, card, faint, heading, padded, table } from "../ui/page.js";
+import { region } from "../ui/region.js";
+
+/** @type {Record<string, [text: string, tone: string]>} */
+const SCOPES = { read: ["Read", "good"], write: ["Read and write", "info"], delete: ["Read, write and delete", "warn"] };
+
+export async function clientsPage() {
+  const page = region(async () => {
+    /** @type {{ credentials: Values[] }} */
+    const { credentials } = await request("/console/api/credentials");
+    /** @param {string} kind @param {string} none */
+    function list(kind, none) {
+      const rows = credentials.filter((each) => each.kind === kind).map((each) => cells(each, page.reload));
+      return rows.length ? table(["Name", "May", "Since", "Until", ""], rows) : padded(faint(none));
+    }
+    const connect = linkButton("Connect a client", "/console/connect", { icon: "plug" });
+    return h("div", { class: "stack" }, [
+      card("Connected clients", list("grant", "None yet. A client appears here once you have let it in."), connect),
+      card("Personal tokens", list("token", "None. Scripts use these."), linkButton("New token", "/account", { icon: "plus" })),
+    ]);
+  });
+  await page.loaded;
+  return [heading("Clients and tokens", { about: "Each of these acts as you, with your rights and no more." }), page.node];
+}
+
+/** @param {Values} credential @param {() => unknown} reload */
+function cells({ id, name, scope, tenant_id, created_at, expires_at }, reload) {
+  async function submit() {
+    await request(`/console/api/credentials/${id}`, { method: "DELETE" });
+    announce("Revoked.", false);
+    await reload();
+  }
+  const body = h("p", {}, "Its next call is refused. What it has changed stays, and can be undone in Activity.");
+  const revoke = () => openDialog({ title: `Revoke ${name}?`, body, verb: "Revoke", danger: true, submit });
+  const tenant = tenant_id && (tenants.find((each) => each.id === tenant_id)?.name ?? "a tenant that you have left");
+  return [
+    h("strong", {}, name),
+    [badge(...(SCOPES[scope] ?? [scope])), tenant && faint(` in ${tenant}`)],
+    time(created_at),
+    expires_at ? time(expires_at) : faint("No end"),
+    [linkButton("Activity", activityUrl({ client: name, actor: boot.user.email }), { look: "quiet" }), button("Revoke", revoke)],
+  ];
+}

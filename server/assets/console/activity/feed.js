@@ -1,0 +1,65 @@
+// The audit as a list of changes: who made each, through what, and what it did.
+
+/** @import { AuditEntry, Values } from "../data/types.js" */
+import { writesView } from "../changes/writes.js";
+import { call } from "../data/api.js";
+import { watch } from "../data/events.js";
+import { plainLabel } from "../data/labels.js";
+import { activityUrl } from "../shell/urls.js";
+import { button, linkButton, menu } from "../ui/buttons.js";
+import { h } from "../ui/dom.js";
+import { time, words } from "../ui/format.js";
+import { badge, empty, faint } from "../ui/page.js";
+import { region } from "../ui/region.js";
+import { mightUndo, undoOne, undoSince } from "./undo.js";
+
+const [RECENT_CHANGES, RECENT_WRITES] = [6, 60];
+
+/** @param {string} surface */
+export const surfaceName = (surface) => (surface === "rest" ? "REST" : words(surface));
+
+/** The last few changes that match, kept up to date. @param {Values} query @param {AbortSignal} signal */
+export function recentChanges(query, signal) {
+  const recent = region(async () => {
+    const page = await call("get_audit", { ...query, newest_first: true, limit: RECENT_WRITES });
+    return page.entries.length ? feed(page, { most: RECENT_CHANGES }) : empty("activity", "No changes yet");
+  });
+  watch("change", ({ entity }) => !query.entity || entity === query.entity, recent.refresh, signal);
+  return recent;
+}
+
+/**
+ * @param {{ entries: AuditEntry[], next_cursor: string | null }} page
+ * @param {{ most?: number, writes?: number }} shown How many changes, and how many writes of each.
+ */
+export function feed({ entries, next_cursor }, { most = Infinity, writes = 3 } = {}) {
+  const changes = [...Map.groupBy(entries, (entry) => entry.change_id).values()];
+  // The page may end in the middle of a change.
+  const items = changes.slice(0, most).map((each) => change(each, writes, Boolean(next_cursor) && each === changes.at(-1)));
+  return h("div", { class: "feed" }, items);
+}
+
+/** @param {AuditEntry[]} entries Newest first. @param {number} shown @param {boolean} cut */
+function change(entries, shown, cut) {
+  const inOrder = entries.toReversed();
+  const [{ change_id, at, actor, client, surface, operation }] = inOrder;
+  const person = actor?.includes("@") ? actor : actor && plainLabel("user", actor);
+  const who = h("div", { class: "who" }, [
+    actor ? h("a", { class: "actor", href: activityUrl({ actor }) }, person) : h("strong", {}, "The server"),
+    client && h("span", {}, faint("with "), h("a", { href: activityUrl({ client }) }, client)),
+    surface !== client && badge(surfaceName(surface)),
+  ]);
+  const undoable = mightUndo(entries);
+  const others = [
+    linkButton("Show the whole change", activityUrl({ change_id })),
+    undoable && client && button("Undo this client’s changes from here on", () => undoSince({ client, actor, since: at })),
+  ];
+  const actions = [
+    undoable && button("Undo", () => undoOne(change_id), { icon: "undo", look: "quiet" }),
+    menu("More about this change", others, { icon: "more", look: "quiet", bare: true }),
+  ];
+  const when = h("p", { class: "faint" }, time(at), " · ", words(operation));
+  const header = h("header", {}, h("div", {}, who, when), h("div", { class: "actions" }, actions));
+  const rest = cut && entries.length > shown && faint("It may have earlier writes too.");
+  return h("article", { class: "change" }, header, writesView(inOrder, false, shown), rest);
+}

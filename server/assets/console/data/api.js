@@ -1,0 +1,93 @@
+// Sends requests as the signed-in person, and turns each refusal into a `Problem`.
+
+/** @import { Fault, Values } from "./types.js" */
+
+export const csrf = document.querySelector("meta[name=csrf]")?.getAttribute("content") ?? "";
+export const sessionHeader = { "X-Onefold-Session": csrf };
+
+/** Fires `ended` when the server no longer knows the session. */
+export const session = new EventTarget();
+
+/** A request that failed, with a sentence that is fit to show. */
+export class Problem extends Error {
+  /** @param {{ status?: number, code?: string, detail?: string, errors?: Fault[] }} document */
+  constructor({ status = 0, code = "unreachable", detail, errors = [] }) {
+    super(detail ?? (status ? `The server answered with status ${status}.` : "The server cannot be reached."));
+    this.status = status;
+    this.code = code;
+    this.errors = errors;
+  }
+}
+
+/** @param {unknown} error */
+export const sentence = (error) => (error instanceof Error ? error.message : String(error));
+
+/** @param {number} status @param {string} text @returns {any} */
+function answer(status, text) {
+  let body;
+  try {
+    body = status === 204 ? {} : JSON.parse(text);
+  } catch {
+    // A proxy's error page.
+    throw new Problem({ status });
+  }
+  if (status === 401) {
+    session.dispatchEvent(new Event("ended"));
+    throw new Problem({ ...body, status, detail: "Your session has ended. Sign in again." });
+  }
+  if (status >= 400) throw new Problem({ ...body, status });
+  return body;
+}
+
+/**
+ * A GET, or with a body a POST.
+ * @param {string} path
+ * @param {{ body?: Values, method?: string, headers?: Record<string, string>, signal?: AbortSignal }} options
+ */
+export async function request(path, { body, method = body ? "POST" : "GET", headers, signal } = {}) {
+  headers = { ...sessionHeader, ...(body && { "Content-Type": "application/json" }), ...headers };
+  let response, text;
+  try {
+    response = await fetch(path, { method, headers, body: JSON.stringify(body), signal });
+    text = await response.text();
+  } catch {
+    signal?.throwIfAborted();
+    throw new Problem({});
+  }
+  return answer(response.status, text);
+}
+
+/** @param {string} operation @param {Values} [args] */
+export const call = (operation, args = {}) => request(`/console/api/call/${operation}`, { body: args });
+
+/** Makes it safe to send a write again after its answer was lost. */
+export const idempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/**
+ * Posts a file's bytes. `fetch` cannot tell how much of them has been sent.
+ * @param {string} path @param {File} file @param {(fraction: number) => void} onProgress @returns {Promise<any>}
+ */
+export async function upload(path, file, onProgress) {
+  const post = new XMLHttpRequest();
+  post.open("POST", path);
+  const headers = { ...sessionHeader, "Content-Type": file.type || "application/octet-stream" };
+  for (const [name, value] of Object.entries(headers)) post.setRequestHeader(name, value);
+  post.upload.addEventListener("progress", ({ loaded, total }) => onProgress(total ? loaded / total : 1));
+  await new Promise((resolve) => {
+    post.addEventListener("loadend", resolve);
+    post.send(file);
+  });
+  return answer(post.status, post.responseText);
+}
+
+/**
+ * Saves what a capability link leads to.
+ * @param {string} operation One that answers with a `url`.
+ * @param {Values} args
+ */
+export async function download(operation, args) {
+  const link = document.createElement("a");
+  link.href = (await call(operation, args)).url;
+  link.download = "";
+  link.click();
+}

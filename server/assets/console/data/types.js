@@ -1,0 +1,101 @@
+// The shapes of what the server sends. Only the type checker reads this file.
+
+/**
+ * @typedef {Record<string, any>} Values A record, a filter, or the arguments or result of a call.
+ *
+ * @typedef {object} Field A field of an entity, or an argument of an operation.
+ * @property {string} name
+ * @property {string} type One of `get_entity_meta`'s types, or `object` for a group of arguments.
+ * @property {boolean} [required]
+ * @property {boolean} [nullable]
+ * @property {string[]} [writable]
+ * @property {string} [description]
+ * @property {any} [default]
+ * @property {string[]} [enum]
+ * @property {string} [references]
+ * @property {string} [format]
+ * @property {number} [scale]
+ * @property {number} [maxLength]
+ * @property {number} [minItems]
+ * @property {boolean} [label]
+ * @property {boolean} [search]
+ * @property {Values} [items] The JSON Schema of a list's items.
+ * @property {Field[]} [members] The fields of an `object`.
+ * @property {string[]} [accept]
+ * @property {number} [max_bytes]
+ *
+ * @typedef {{ name: string, entity: string, many: boolean, field: string, on_delete?: string }} Relation
+ * @typedef {{ name: string, field: string, from: string[], to: string }} Transition
+ *
+ * @typedef {object} Entity
+ * @property {string} name
+ * @property {string} module
+ * @property {string} description
+ * @property {string[]} actions
+ * @property {string[]} key
+ * @property {boolean} soft_delete
+ * @property {Field[]} fields
+ * @property {string[][]} unique
+ * @property {Relation[]} relations
+ * @property {Transition[]} transitions
+ *
+ * @typedef {object} Operation
+ * @property {string} name
+ * @property {string} title
+ * @property {string} description
+ * @property {string} module
+ * @property {boolean} builtin
+ * @property {boolean} read_only
+ * @property {boolean} takes_confirm
+ * @property {boolean} background
+ * @property {boolean} outside_effects
+ * @property {Values} input
+ *
+ * @typedef {object} Boot
+ * @property {{ name: string, version: string }} application
+ * @property {{ id: string, email: string, admin: boolean, roles: string[] }} user
+ * @property {{ global: string[], tenant: string[] }} roles
+ * @property {string} mcp_url
+ * @property {{ model: string } | null} assistant
+ * @property {string} instructions
+ * @property {Entity[]} entities
+ * @property {Operation[]} operations
+ *
+ * @typedef {object} Write One write of one record, in a preview or in the audit.
+ * @property {string} entity
+ * @property {string} id
+ * @property {string} action
+ * @property {Values | null} before
+ * @property {Values | null} after
+ * @property {string} [transition]
+ * @property {string[]} [secrets]
+ * @property {boolean} [erased]
+ *
+ * @typedef {object} Origin
+ * @property {string} change_id
+ * @property {string} at
+ * @property {string | null} actor
+ * @property {string | null} client
+ * @property {string} surface
+ * @property {string} operation
+ *
+ * @typedef {Write & Origin} AuditEntry
+ *
+ * @typedef {object} Run
+ * @property {string} run_id
+ * @property {string} operation
+ * @property {string} status
+ * @property {string | null} phase
+ * @property {{ done: number, total: number | null } | null} progress
+ * @property {string} created_at
+ * @property {string | null} started_at
+ * @property {string | null} finished_at
+ * @property {{ code: string, detail: string } | null} error
+ * @property {string} user
+ * @property {string | null} client
+ * @property {string} surface
+ *
+ * @typedef {{ field: string, message: string, row?: number, column?: string }} Fault
+ */
+
+export {};

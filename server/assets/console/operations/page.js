@@ -1,0 +1,72 @@
+// Runs one operation: a form from its input schema, a preview of what it would write, and its result.
+
+/** @import { Operation, Values } from "../data/types.js" */
+/** @import { Visit } from "../shell/router.js" */
+import { announce, commit, preview } from "../changes/commit.js";
+import { writesView } from "../changes/writes.js";
+import { call, idempotencyKey } from "../data/api.js";
+import { canPreview, ownOperations } from "../data/catalog.js";
+import { impliedTenant } from "../data/tenants.js";
+import { fieldSet } from "../fields/form.js";
+import { argumentFields } from "../fields/schema.js";
+import { navigate } from "../shell/router.js";
+import { activityUrl, runUrl } from "../shell/urls.js";
+import { linkButton } from "../ui/buttons.js";
+import { openDialog } from "../ui/dialog.js";
+import { fill, h } from "../ui/dom.js";
+import { pageForm } from "../ui/form.js";
+import { card, faint, heading, missing, notice, padded } from "../ui/page.js";
+import { region } from "../ui/region.js";
+import { resultView } from "../ui/result.js";
+import { traits } from "./list.js";
+
+/** @param {Visit} visit */
+export function operationPage({ parts: [name] }) {
+  const operation = ownOperations().find((each) => each.name === name);
+  if (!operation) throw missing();
+  const { title, description, read_only, background, takes_confirm, input } = operation;
+  const fields = argumentFields(operation);
+  const form = fieldSet(fields, { tenant_id: impliedTenant()?.id }, { operation: name });
+  const outcome = h("div", { class: "stack outcome" });
+
+  /** @param {Values} args */
+  async function run(args) {
+    const result = await commit(name, args);
+    if (background) return navigate(runUrl(result.run_id));
+    fill(outcome, card("Result", padded(resultView(result))), result?._change_id && changeCard(result._change_id));
+    outcome.scrollIntoView({ block: "start" });
+    if (!read_only) announce(`${title}: done.`, false);
+  }
+
+  /** @param {Values} args */
+  const review = async (args) => {
+    const body = canPreview(operation) ? await preview(name, args) : withoutPreview(operation, args);
+    const once = input.properties?.idempotency_key ? { ...args, idempotency_key: idempotencyKey() } : args;
+    openDialog({ title: `${title}?`, body, verb: "Run", danger: takes_confirm, submit: () => run(once) });
+  };
+
+  const verb = read_only ? "Run" : canPreview(operation) ? "Preview" : "Review";
+  const body = [form.node, !fields.length && faint("It takes no arguments.")];
+  return [
+    heading(title, { trail: [["Operations", "/console/operations"]], about: description }),
+    pageForm({ body, verb, submit: () => form.submit(read_only ? run : review), others: traits(operation) }),
+    outcome,
+  ];
+}
+
+/** @param {Operation} operation @param {Values} args */
+function withoutPreview({ outside_effects }, args) {
+  const why = outside_effects
+    ? notice("warning", "It acts outside this application, so it can be neither previewed nor undone.")
+    : notice("info", "It runs in the background, so its changes cannot be previewed.");
+  return [why, resultView(args)];
+}
+
+/** @param {string} change_id */
+function changeCard(change_id) {
+  const writes = region(async () => {
+    const { entries } = await call("get_audit", { change_id, limit: 100 });
+    return padded(entries.length ? writesView(entries, false, 10) : faint("No record that you can see."));
+  });
+  return card("What it changed", writes.node, linkButton("Open in Activity", activityUrl({ change_id })));
+}

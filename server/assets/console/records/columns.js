@@ -1,0 +1,48 @@
+// Which fields a table shows. The person's choice is kept in their browser.
+
+/** @import { Entity, Field } from "../data/types.js" */
+import { hasOpaqueKey, isBookkeeping } from "../data/catalog.js";
+import { labelField } from "../data/labels.js";
+import { impliedTenant } from "../data/tenants.js";
+import { menu } from "../ui/buttons.js";
+import { h } from "../ui/dom.js";
+import { caption } from "../ui/format.js";
+
+/** @param {Entity} entity */
+const stored = (entity) => `onefold.columns.${entity.name}`;
+
+/** @param {Entity} entity @returns {Record<string, boolean>} */
+const choices = (entity) => JSON.parse(localStorage.getItem(stored(entity)) ?? "{}");
+
+/** The key and the label come first. @param {Entity} entity */
+function candidates(entity) {
+  /** @param {Field} field */
+  const rank = (field) => (entity.key.includes(field.name) ? 0 : field === labelField(entity) ? 1 : 2);
+  const fields = entity.fields.filter(({ type, name }) => type !== "secret" && name !== "deleted_at");
+  return fields.sort((a, b) => rank(a) - rank(b));
+}
+
+/** @param {Entity} entity @param {Field} field */
+function isShown(entity, field) {
+  const chosen = choices(entity)[field.name];
+  if (chosen != null) return chosen;
+  if (entity.key.includes(field.name)) return !hasOpaqueKey(entity) || !labelField(entity) || Boolean(field.references);
+  if (field.name === "tenant_id") return !impliedTenant();
+  return field.name === "created_at" ? hasOpaqueKey(entity) : !isBookkeeping(field);
+}
+
+/** @param {Entity} entity */
+export const columnsOf = (entity) => candidates(entity).filter((field) => isShown(entity, field));
+
+/** @param {Entity} entity @param {() => unknown} redraw */
+export function columnMenu(entity, redraw) {
+  const items = candidates(entity).map((field) => {
+    const box = h("input", { type: "checkbox", checked: isShown(entity, field) });
+    box.addEventListener("change", () => {
+      localStorage.setItem(stored(entity), JSON.stringify({ ...choices(entity), [field.name]: box.checked }));
+      redraw();
+    });
+    return h("label", {}, box, caption(field.name, field));
+  });
+  return menu("Columns", items, { icon: "columns", bare: true });
+}

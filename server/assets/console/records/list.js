@@ -1,0 +1,130 @@
+// An entity's table. The search, filter, order, page and bin all live in the URL.
+
+/** @import { Entity, Values } from "../data/types.js" */
+/** @import { Visit } from "../shell/router.js" */
+import { call, download } from "../data/api.js";
+import { fieldNamed, idOf, may, operationNamed } from "../data/catalog.js";
+import { watch } from "../data/events.js";
+import { withinTenant } from "../data/tenants.js";
+import { amendUrl, navigate, urlObject, urlParameter } from "../shell/router.js";
+import { chartUrl, listUrl, newUrl } from "../shell/urls.js";
+import { button, linkButton, menu, segments } from "../ui/buttons.js";
+import { h, select } from "../ui/dom.js";
+import { counted, noun, plural } from "../ui/format.js";
+import { icon } from "../ui/icons.js";
+import { empty, heading } from "../ui/page.js";
+import { pager } from "../ui/pager.js";
+import { region } from "../ui/region.js";
+import { restoreRecords } from "./actions.js";
+import { columnMenu, columnsOf } from "./columns.js";
+import { entityFor, titleOf } from "./entity.js";
+import { filters } from "./filters.js";
+import { grid } from "./grid.js";
+import { openImport } from "./import.js";
+import { selection } from "./selection.js";
+
+const PAGE_SIZES = ["25", "50", "100", "250"];
+const TYPING_MS = 200;
+const FORMATS = { csv: "CSV", xlsx: "Excel (xlsx)", jsonl: "JSON Lines" };
+
+const inBin = () => urlParameter("deleted") === "only";
+const sortKeys = () => urlParameter("sort")?.split(",") ?? [];
+
+/** @param {Entity} entity */
+const matching = (entity) => ({
+  entity: entity.name,
+  filter: withinTenant(entity, urlObject("filter")),
+  search: urlParameter("search"),
+});
+
+/** @param {Visit} visit */
+export async function listPage({ parts: [name], signal }) {
+  const entity = entityFor(name, "read");
+  const { chips, adder } = filters(entity, () => records.reload());
+  const ticked = selection(entity);
+  /** @param {Values} changes @param {boolean} [replace] */
+  function amend(changes, replace) {
+    amendUrl(changes, { replace });
+    return records.reload();
+  }
+
+  const records = region(async () => {
+    const [deleted, cursor, limit = PAGE_SIZES[0]] = ["deleted", "cursor", "limit"].map(urlParameter);
+    const page = await call("list_records", { ...matching(entity), sort: sortKeys(), deleted, cursor, limit, count: true });
+    const ids = page.records.map((/** @type {Values} */ record) => idOf(entity, record));
+    const boxes = ticked.boxesFor(ids, inBin());
+    if (!ids.length && !cursor) return nothing(entity);
+    const deletedAt = deleted && deleted !== "exclude" && fieldNamed(entity, "deleted_at");
+    const table = grid(entity, [...columnsOf(entity), ...(deletedAt ? [deletedAt] : [])], page.records, {
+      sorting: { keys: sortKeys(), by: (keys) => amend({ sort: keys.join(",") }) },
+      selecting: may(entity, inBin() ? "restore" : "delete") ? boxes : undefined,
+      actions: (record) =>
+        record.deleted_at && may(entity, "restore") && button("Restore", () => restoreRecords(entity, [idOf(entity, record)])),
+    });
+    const sizes = [...new Set([...PAGE_SIZES, limit])].map((size) => /** @type {[string, string]} */ ([size, `${size} a page`]));
+    const size = select(sizes, limit, { "aria-label": "Page size", onchange: () => amend({ limit: size.value }) });
+    return [table, pager(page.next_cursor, records.reload, [h("span", {}, counted(page.total, entity.name)), size])];
+  });
+  watch("change", (entry) => entry.entity === entity.name, records.refresh, signal);
+
+  /** @type {[string, string][]} */
+  const places = [["", "Records"], ["only", "Bin"]];
+  if (urlParameter("deleted") === "include") places.push(["include", "Both"]);
+  const place = urlParameter("deleted")?.replace("exclude", "") ?? "";
+  const toolbar = [
+    entity.fields.some((field) => field.search) && searchBox(entity, (search) => amend({ search }, true), signal),
+    adder,
+    h("span", { class: "spacer" }),
+    entity.soft_delete && segments("Show", places, place, (deleted) => amend({ deleted })),
+    columnMenu(entity, records.reload),
+  ];
+  await records.loaded;
+  return [
+    heading(titleOf(entity), { about: entity.description, actions: actions(entity) }),
+    h("div", { class: "toolbar" }, toolbar),
+    chips,
+    h("section", { class: "card" }, records.node),
+    ticked.bar,
+  ];
+}
+
+/** @param {Entity} entity @param {(text: string) => unknown} search @param {AbortSignal} signal */
+function searchBox(entity, search, signal) {
+  const label = `Search ${plural(noun(entity.name))}`;
+  const input = h("input", { type: "search", value: urlParameter("search"), placeholder: label, "aria-label": label });
+  let timer = 0;
+  input.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => signal.aborted || search(input.value.trim()), TYPING_MS);
+  });
+  return h("div", { class: "search with-icon" }, icon("search"), input);
+}
+
+/** @param {Entity} entity */
+function actions(entity) {
+  const formats = Object.entries(FORMATS).map(([format, text]) =>
+    button(text, () => {
+      if (inBin()) throw new Error("Records in the bin cannot be exported.");
+      return download("export_records", { ...matching(entity), format });
+    }),
+  );
+  return [
+    button("Chart", () => navigate(chartUrl(entity.name, { filter: urlObject("filter") })), { icon: "chart" }),
+    operationNamed("export_records") && menu("Export", formats, { icon: "download" }),
+    may(entity, "create") && [button("Import", () => openImport(entity), { icon: "upload" }), newButton(entity)],
+  ];
+}
+
+/** @param {Entity} entity */
+const newButton = (entity) => linkButton(`New ${noun(entity.name)}`, newUrl(entity.name), { icon: "plus", look: "primary" });
+
+/** @param {Entity} entity */
+function nothing(entity) {
+  const them = plural(noun(entity.name));
+  if (urlParameter("search") || urlObject("filter")) {
+    const clear = linkButton("Clear the search and filters", listUrl(entity.name, { deleted: urlParameter("deleted") }));
+    return empty("search", `No ${them} match`, null, clear);
+  }
+  if (inBin()) return empty("bin", "The bin is empty", `Deleted ${them} wait here, and can be restored.`);
+  return empty("table", `No ${them} yet`, may(entity, "create") && "Add the first, or import a file.");
+}

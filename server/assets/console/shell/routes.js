@@ -1,0 +1,41 @@
+// Which page answers which address. A page that the person's rules rule out has no route.
+
+/** @import { Route } from "./router.js" */
+import { clientsPage } from "../access/clients.js";
+import { connectPage } from "../access/connect.js";
+import { membersPage } from "../access/members.js";
+import { toolsPage } from "../access/tools.js";
+import { activityPage } from "../activity/page.js";
+import { chartPage } from "../charts/page.js";
+import { operationsPage } from "../operations/list.js";
+import { operationPage } from "../operations/page.js";
+import { editPage, newPage } from "../records/editor.js";
+import { listPage } from "../records/list.js";
+import { recordPage } from "../records/record.js";
+import { runsPage } from "../runs/list.js";
+import { runPage } from "../runs/run.js";
+import { has } from "./destinations.js";
+import { overviewPage } from "./overview.js";
+
+/** @returns {Route[]} */
+export function routes() {
+  /** @type {(Route | false)[]} */
+  const all = [
+    ["", overviewPage],
+    ["/records/*", listPage],
+    ["/records/*/*", recordPage],
+    ["/records/*/*/edit", editPage],
+    ["/new/*", newPage],
+    ["/charts/*", chartPage],
+    ["/activity", activityPage],
+    has.operations() && ["/operations", operationsPage],
+    has.operations() && ["/operations/*", operationPage],
+    has.runs() && ["/runs", runsPage],
+    has.runs() && ["/runs/*", runPage],
+    has.tenants() && ["/members", membersPage],
+    ["/clients", clientsPage],
+    ["/connect", connectPage],
+    ["/tools", toolsPage],
+  ];
+  return all.filter((route) => route !== false);
+}

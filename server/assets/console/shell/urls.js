@@ -1,0 +1,43 @@
+// The console's addresses. The server builds `_web_url` from the same patterns.
+
+/** @import { Values } from "../data/types.js" */
+
+/** Empty parameters are left out, and objects travel as JSON. @param {string} path @param {Values} parameters */
+export function withQuery(path, parameters = {}) {
+  const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
+  const query = new URLSearchParams(
+    given.map(([name, value]) => [name, typeof value === "object" ? JSON.stringify(value) : String(value)]),
+  );
+  return given.length ? `${path}?${query}` : path;
+}
+
+/** @param {string} entity @param {Values} [query] */
+export const listUrl = (entity, query) => withQuery(`/console/records/${entity}`, query);
+
+/** @param {string} entity @param {unknown} id */
+export const recordUrl = (entity, id) => `/console/records/${entity}/${encodeURIComponent(String(id))}`;
+
+/** @param {string} entity @param {unknown} id */
+export const editUrl = (entity, id) => `${recordUrl(entity, id)}/edit`;
+
+/** @param {string} entity @param {Values} [values] */
+export const newUrl = (entity, values) => withQuery(`/console/new/${entity}`, { values });
+
+/** @param {string} entity @param {Values} [query] */
+export const chartUrl = (entity, query) => withQuery(`/console/charts/${entity}`, query);
+
+/** @param {Values} [query] */
+export const activityUrl = (query) => withQuery("/console/activity", query);
+
+/** @param {string} name */
+export const operationUrl = (name) => `/console/operations/${name}`;
+
+/** @param {string} id */
+export const runUrl = (id) => `/console/runs/${id}`;
+
+/** The path and query of a URL that leads into this console, and otherwise nothing. @param {string} href */
+export function consolePath(href) {
+  const url = URL.parse(href, location.href);
+  const inside = url?.origin === location.origin && /^\/console(\/|$)/.test(url.pathname);
+  return inside ? url.pathname + url.search : undefined;
+}
