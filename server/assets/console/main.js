@@ -20,5 +20,11 @@ try {
   followTenants();
   followEvents();
 } catch (error) {
-  document.body.replaceChildren(h("main", {}, failure(error, () => location.reload())));
+  document.body.replaceChildren(
+    h(
+      "main",
+      {},
+      failure(error, () => location.reload()),
+    ),
+  );
 }

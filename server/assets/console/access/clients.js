@@ -14,7 +14,11 @@ import { badge, card, faint, heading, padded, table } from "../ui/page.js";
 import { region } from "../ui/region.js";
 
 /** @type {Record<string, [text: string, tone: string]>} */
-const SCOPES = { read: ["Read", "good"], write: ["Read and write", "info"], delete: ["Read, write and delete", "warn"] };
+const SCOPES = {
+  read: ["Read", "good"],
+  write: ["Read and write", "info"],
+  delete: ["Read, write and delete", "warn"],
+};
 
 export async function clientsPage() {
   const page = region(async () => {
@@ -28,11 +32,18 @@ export async function clientsPage() {
     const connect = linkButton("Connect a client", "/console/connect", { icon: "plug" });
     return h("div", { class: "stack" }, [
       card("Connected clients", list("grant", "None yet. A client appears here once you have let it in."), connect),
-      card("Personal tokens", list("token", "None. Scripts use these."), linkButton("New token", "/account", { icon: "plus" })),
+      card(
+        "Personal tokens",
+        list("token", "None. Scripts use these."),
+        linkButton("New token", "/account", { icon: "plus" }),
+      ),
     ]);
   });
   await page.loaded;
-  return [heading("Clients and tokens", { about: "Each of these acts as you, with your rights and no more." }), page.node];
+  return [
+    heading("Clients and tokens", { about: "Each of these acts as you, with your rights and no more." }),
+    page.node,
+  ];
 }
 
 /** @param {Values} credential @param {() => unknown} reload */
@@ -50,6 +61,9 @@ function cells({ id, name, scope, tenant_id, created_at, expires_at }, reload) {
     [badge(...(SCOPES[scope] ?? [scope])), tenant && faint(` in ${tenant}`)],
     time(created_at),
     expires_at ? time(expires_at) : faint("No end"),
-    [linkButton("Activity", activityUrl({ client: name, actor: boot.user.email }), { look: "quiet" }), button("Revoke", revoke)],
+    [
+      linkButton("Activity", activityUrl({ client: name, actor: boot.user.email }), { look: "quiet" }),
+      button("Revoke", revoke),
+    ],
   ];
 }

@@ -45,8 +45,12 @@ export async function membersPage({ signal }) {
     const nobody = empty("people", "No members", "Make a tenant, or ask someone in one to invite you.");
     return h("div", { class: "stack" }, [
       own.invitations.length > 0 && card("Invitations for you", offers(own.invitations)),
-      card("Members", members?.records.length ? [memberTable(members.records), pager(members.next_cursor, page.reload)] : nobody),
-      invited && card("Open invitations", invited.records.length ? invitationTable(invited.records) : padded(faint("None."))),
+      card(
+        "Members",
+        members?.records.length ? [memberTable(members.records), pager(members.next_cursor, page.reload)] : nobody,
+      ),
+      invited &&
+        card("Open invitations", invited.records.length ? invitationTable(invited.records) : padded(faint("None."))),
     ]);
   });
   watch("change", ({ entity }) => ["membership", "invitation", "user"].includes(entity), page.refresh, signal);
@@ -54,7 +58,9 @@ export async function membersPage({ signal }) {
   const actions = [
     operationNamed("create_tenant") && button("New tenant", createTenant),
     may(entityNamed("membership"), "create") && linkButton("Add a user", newUrl("membership")),
-    operationNamed("invite_member") && tenants.length > 0 && button("Invite", invite, { icon: "plus", look: "primary" }),
+    operationNamed("invite_member") &&
+      tenants.length > 0 &&
+      button("Invite", invite, { icon: "plus", look: "primary" }),
   ];
   const about = `Who belongs to ${impliedTenant()?.name ?? "your tenants"}, and in what role.`;
   return [heading("Members", { about, actions }), page.node];
@@ -72,8 +78,10 @@ function memberTable(members) {
     const { id, user, user_id, tenant_id, role, created_at } = member;
     const [self, own] = [user_id === boot.user.id, ownRank(tenant_id)];
     const actions = [
-      may(entityNamed("membership"), "update") && linkButton("Change role", editUrl("membership", id), { look: "quiet" }),
-      (self || own === 0 || own < rank(role)) && button(self ? "Leave" : "Remove", () => remove(member, self), { look: "quiet" }),
+      may(entityNamed("membership"), "update") &&
+        linkButton("Change role", editUrl("membership", id), { look: "quiet" }),
+      (self || own === 0 || own < rank(role)) &&
+        button(self ? "Leave" : "Remove", () => remove(member, self), { look: "quiet" }),
     ];
     const who = [h("strong", {}, user?.email), user?.name && faint(" ", user.name), self && [" ", badge("You")]];
     return [who, ...perTenant(reference("tenant", tenant_id)), roleBadge(role), time(created_at), actions];
@@ -97,7 +105,12 @@ function invitationTable(invitations) {
 function offers(invitations) {
   const rows = invitations.map(({ invitation_id, tenant_name, role, expires_at }) => {
     const accept = () => commit("accept_invitation", { invitation_id }).then(restart);
-    return [h("strong", {}, tenant_name), roleBadge(role), time(expires_at), button("Accept", accept, { look: "primary" })];
+    return [
+      h("strong", {}, tenant_name),
+      roleBadge(role),
+      time(expires_at),
+      button("Accept", accept, { look: "primary" }),
+    ];
   });
   return table(["Tenant", "Role", "Open until", ""], rows);
 }
@@ -110,7 +123,11 @@ function remove({ user, user_id, tenant_id }, self) {
     return self ? restart() : announce("Removed.", false);
   }
   const title = self ? `Leave ${tenant}?` : `Remove ${user?.email} from ${tenant}?`;
-  const body = h("p", {}, `${self ? "You" : "They"} lose access to its records at once, in every connected client too.`);
+  const body = h(
+    "p",
+    {},
+    `${self ? "You" : "They"} lose access to its records at once, in every connected client too.`,
+  );
   openDialog({ title, body, verb: self ? "Leave" : "Remove", danger: true, submit });
 }
 

@@ -9,9 +9,15 @@ import { badge, card, disclosure, faint, heading, json, padded } from "../ui/pag
 export async function toolsPage() {
   const { instructions, tools, size, budget } = await request("/console/api/tools");
   const meter = h("progress", { value: size, max: budget, "aria-label": "Share of the budget" });
-  const share = [h("strong", {}, number(size)), ` of ${number(budget)} characters `, faint(`(${Math.round((size / budget) * 100)}%)`)];
+  const share = [
+    h("strong", {}, number(size)),
+    ` of ${number(budget)} characters `,
+    faint(`(${Math.round((size / budget) * 100)}%)`),
+  ];
   return [
-    heading("Tools", { about: "What a model reads in every conversation, when it is connected as you with full scope." }),
+    heading("Tools", {
+      about: "What a model reads in every conversation, when it is connected as you with full scope.",
+    }),
     h("div", { class: "stack" }, [
       card("Size", padded(h("p", {}, share), meter)),
       instructions && card("Instructions", padded(h("p", { class: "verbatim" }, instructions))),
@@ -23,7 +29,11 @@ export async function toolsPage() {
 /** @param {Values} tool */
 function toolView(tool) {
   const { readOnlyHint, destructiveHint } = tool.annotations ?? {};
-  const kind = readOnlyHint ? badge("Reads", "good") : destructiveHint ? badge("Destructive", "bad") : badge("Writes", "info");
+  const kind = readOnlyHint
+    ? badge("Reads", "good")
+    : destructiveHint
+      ? badge("Destructive", "bad")
+      : badge("Writes", "info");
   const size = faint(`${number(JSON.stringify(tool).length)} characters`);
   const title = h("span", { class: "tool-title" }, h("code", {}, tool.name), kind, size);
   return disclosure([title, h("span", { class: "faint verbatim" }, tool.description)], json(tool));

@@ -35,7 +35,9 @@ export function recentChanges(query, signal) {
 export function feed({ entries, next_cursor }, { most = Infinity, writes = 3 } = {}) {
   const changes = [...Map.groupBy(entries, (entry) => entry.change_id).values()];
   // The page may end in the middle of a change.
-  const items = changes.slice(0, most).map((each) => change(each, writes, Boolean(next_cursor) && each === changes.at(-1)));
+  const items = changes
+    .slice(0, most)
+    .map((each) => change(each, writes, Boolean(next_cursor) && each === changes.at(-1)));
   return h("div", { class: "feed" }, items);
 }
 
@@ -52,7 +54,9 @@ function change(entries, shown, cut) {
   const undoable = mightUndo(entries);
   const others = [
     linkButton("Show the whole change", activityUrl({ change_id })),
-    undoable && client && button("Undo this client’s changes from here on", () => undoSince({ client, actor, since: at })),
+    undoable &&
+      client &&
+      button("Undo this client’s changes from here on", () => undoSince({ client, actor, since: at })),
   ];
   const actions = [
     undoable && button("Undo", () => undoOne(change_id), { icon: "undo", look: "quiet" }),

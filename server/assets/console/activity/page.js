@@ -55,11 +55,18 @@ export async function activityPage({ signal }) {
     input.addEventListener("change", () => narrow({ [name]: input.value.trim() }));
     return input;
   }
-  const readable = boot.entities.filter((entity) => may(entity, "read")).map(({ name }) => name).sort();
+  const readable = boot.entities
+    .filter((entity) => may(entity, "read"))
+    .map(({ name }) => name)
+    .sort();
   const options = readable.map((name) => /** @type {[string, string]} */ ([name, words(name)]));
   const entity = select([["", "All"], ...options], query().entity);
   entity.addEventListener("change", () => narrow({ entity: entity.value, id: null }));
-  const since = h("input", { type: "datetime-local", value: localTime(query().since).slice(0, 16), max: "9999-12-31T23:59" });
+  const since = h("input", {
+    type: "datetime-local",
+    value: localTime(query().since).slice(0, 16),
+    max: "9999-12-31T23:59",
+  });
   since.addEventListener("change", () => narrow({ since: since.value && new Date(since.value).toISOString() }));
   const controls = [
     captioned("Person", text("actor", "Anyone")),
@@ -68,7 +75,8 @@ export async function activityPage({ signal }) {
     captioned("Since", since),
   ];
 
-  const undo = operationNamed("undo_changes") && button("Undo a client’s changes", () => askWhatToUndo(query()), { icon: "undo" });
+  const undo =
+    operationNamed("undo_changes") && button("Undo a client’s changes", () => askWhatToUndo(query()), { icon: "undo" });
   await changes.loaded;
   return [
     heading("Activity", { about: "Every change that you may see, whoever or whatever made it.", actions: undo }),
@@ -89,6 +97,7 @@ function suggestions() {
 }
 
 function nothing() {
-  if (!Object.values(query()).some(Boolean)) return empty("activity", "No changes yet", "They appear here as they are made.");
+  if (!Object.values(query()).some(Boolean))
+    return empty("activity", "No changes yet", "They appear here as they are made.");
   return empty("search", "No change matches", null, linkButton("Show all activity", activityUrl()));
 }

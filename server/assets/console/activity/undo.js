@@ -22,7 +22,8 @@ const REVERSED_BY = { create: ["delete"], restore: ["delete"], update: ["update"
 export function mightUndo(entries) {
   const operation = operationNamed(entries[0].operation);
   if (!operationNamed("undo_changes") || operation?.outside_effects) return false;
-  if (entries.some(({ action, entity, erased }) => action === "purge" || entity === "invitation" || erased)) return false;
+  if (entries.some(({ action, entity, erased }) => action === "purge" || entity === "invitation" || erased))
+    return false;
   if (boot.user.admin || (operation && !operation.builtin)) return true;
   return entries.some(({ action, entity: name }) => {
     const entity = entityNamed(name);

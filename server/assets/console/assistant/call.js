@@ -45,7 +45,8 @@ export function callView(name, args) {
         signal.addEventListener("abort", () => answer(false));
         node.classList.add("asking");
         fill(state, badge("Needs your approval", "info"));
-        const erases = changes?.some(({ action }) => action === "purge") && notice("warning", "Erasing cannot be undone.");
+        const erases =
+          changes?.some(({ action }) => action === "purge") && notice("warning", "Erasing cannot be undone.");
         fill(rest, shown ?? notice("warning", "This call cannot be previewed."), erases, choices);
         choices.scrollIntoView({ block: "nearest" });
       }),

@@ -24,7 +24,11 @@ export function assistantPanel(model) {
   let opener = null;
 
   const log = h("div", { class: "conversation", role: "log", "aria-label": "Conversation", tabindex: 0 }, welcome());
-  const input = h("textarea", { rows: 2, "aria-label": "Message", placeholder: "Ask about the records, or for a change" });
+  const input = h("textarea", {
+    rows: 2,
+    "aria-label": "Message",
+    placeholder: "Ask about the records, or for a change",
+  });
   const [send, stop] = [submitButton("Send"), button("Stop", () => turn?.abort())];
   const form = h("form", {}, input, send, stop);
   const header = h("header", {}, h("h2", {}, "Assistant ", faint(model)), [
@@ -107,4 +111,8 @@ export function assistantPanel(model) {
 }
 
 const welcome = () =>
-  empty("assistant", "Ask about your data", "It reads what you may read. Before it changes anything, it shows you what and asks.");
+  empty(
+    "assistant",
+    "Ask about your data",
+    "It reads what you may read. Before it changes anything, it shows you what and asks.",
+  );

@@ -46,10 +46,22 @@ function block(lines) {
     return h(kind, { start: kind === "ol" && parseInt(lines[0]) }, items);
   }
   const filled = lines.filter((line) => !/^[\s|:-]+$/.test(line));
-  const [head = [], ...rows] = filled.map((line) => line.trim().replace(/^\||\|$/g, "").split("|"));
+  const [head = [], ...rows] = filled.map((line) =>
+    line
+      .trim()
+      .replace(/^\||\|$/g, "")
+      .split("|"),
+  );
   /** @param {"th" | "td"} tag @param {string[]} texts */
   const cells = (tag, texts) => texts.map((text) => h(tag, {}, spans(text.trim())));
-  return h("div", { class: "inset" }, scrollingTable(cells("th", head), rows.map((row) => h("tr", {}, cells("td", row)))));
+  return h(
+    "div",
+    { class: "inset" },
+    scrollingTable(
+      cells("th", head),
+      rows.map((row) => h("tr", {}, cells("td", row))),
+    ),
+  );
 }
 
 /** @param {string} text */

@@ -30,4 +30,5 @@ export function keyView(entity, key, value) {
 }
 
 /** The values of several keys, in a row. @param {Entity} entity @param {string[]} keys @param {Values} group */
-export const keysView = (entity, keys, group) => keys.map((key, at) => [at > 0 && " · ", keyView(entity, key, group[key])]);
+export const keysView = (entity, keys, group) =>
+  keys.map((key, at) => [at > 0 && " · ", keyView(entity, key, group[key])]);

@@ -30,15 +30,21 @@ export function lineChart({ entity, groupBy: [along, ...others], measure, groups
 
   const strokes = lines.map((line, at) => {
     const points = line.map((group) => `${x.get(group[along])},${y(Number(group[measure]))}`);
-    const dots = line.length <= MOST_DOTS && svg("path", { class: "dots", d: points.map((point) => `M${point}h0`).join("") });
+    const dots =
+      line.length <= MOST_DOTS && svg("path", { class: "dots", d: points.map((point) => `M${point}h0`).join("") });
     return svg("g", { class: `hue-${at}` }, svg("polyline", { points: points.join(" ") }), dots);
   });
   const picture = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, strokes);
-  const rules = ticks.map((tick) => placed(h("div", { class: "rule" }, h("span", {}, COMPACT.format(tick))), "top", y(tick)));
+  const rules = ticks.map((tick) =>
+    placed(h("div", { class: "rule" }, h("span", {}, COMPACT.format(tick))), "top", y(tick)),
+  );
   /** @param {number} left */
-  const nearest = (left) => stops.reduce((a, b) => (Math.abs(Number(x.get(b)) - left) < Math.abs(Number(x.get(a)) - left) ? b : a));
+  const nearest = (left) =>
+    stops.reduce((a, b) => (Math.abs(Number(x.get(b)) - left) < Math.abs(Number(x.get(a)) - left) ? b : a));
   const marked = new Set(Array.from({ length: TICKS }, (_, at) => nearest((at / (TICKS - 1)) * 100)));
-  const marks = [...marked].map((stop) => placed(h("span", { class: "mark" }, keyView(entity, along, stop)), "left", x.get(stop)));
+  const marks = [...marked].map((stop) =>
+    placed(h("span", { class: "mark" }, keyView(entity, along, stop)), "left", x.get(stop)),
+  );
 
   const readout = h("div", { class: "readout", hidden: true });
   const label = `Line chart of ${words(measure)}. The table below has its values.`;

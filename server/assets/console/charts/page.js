@@ -53,7 +53,9 @@ export async function chartPage({ parts: [name], signal }) {
   }
 
   const keys = [0, 1].map((at) => {
-    const choice = select([["", "Nothing"], ...groupings(entity, groupBy)], groupBy[at], { "data-control": `key-${at}` });
+    const choice = select([["", "Nothing"], ...groupings(entity, groupBy)], groupBy[at], {
+      "data-control": `key-${at}`,
+    });
     choice.addEventListener("change", () => {
       const changed = [...new Set(groupBy.toSpliced(at, 1, choice.value))].filter(Boolean);
       void amend({ group_by: changed.join(","), ...(at === 0 && { kind: null }) });
@@ -62,7 +64,15 @@ export async function chartPage({ parts: [name], signal }) {
   });
   const measure = select(measureChoices(entity, measures), JSON.stringify(measures), { "data-control": "measure" });
   measure.addEventListener("change", () => amend({ measures: measure.value }));
-  const kinds = segments("Kind of chart", [["bar", "Bar"], ["line", "Line"]], kind, (chosen) => amend({ kind: chosen }));
+  const kinds = segments(
+    "Kind of chart",
+    [
+      ["bar", "Bar"],
+      ["line", "Line"],
+    ],
+    kind,
+    (chosen) => amend({ kind: chosen }),
+  );
   kinds.dataset.control = "kind";
   const formula = button("Formula", () => askForFormula(entity, measures, (chosen) => amend({ measures: chosen })));
 
@@ -76,17 +86,25 @@ export async function chartPage({ parts: [name], signal }) {
   ];
 }
 
-/** @param {Entity} entity @param {string[]} groupBy @param {string[]} names @param {string} kind @param {Values} answer */
+/**
+ * @param {Entity} entity @param {string[]} groupBy @param {string[]} names @param {string} kind
+ * @param {Values} answer
+ */
 function results(entity, groupBy, names, kind, { groups, truncated }) {
   if (!groups.length) return card(null, empty("chart", "There is nothing to chart", "No record matches."));
   /** @param {unknown} value */
-  const amount = (value) => (value == null ? faint("—") : Number.isFinite(Number(value)) ? number(String(value)) : String(value));
+  const amount = (value) =>
+    value == null ? faint("—") : Number.isFinite(Number(value)) ? number(String(value)) : String(value);
   if (!groupBy.length) {
-    const totals = names.map((name) => h("div", { class: "tile" }, words(name), h("strong", {}, amount(groups[0][name]))));
+    const totals = names.map((name) =>
+      h("div", { class: "tile" }, words(name), h("strong", {}, amount(groups[0][name]))),
+    );
     return h("div", { class: "tiles" }, totals);
   }
   const by = groupBy.map((key) => keyCaption(entity, key));
-  const numeric = names.filter((name) => groups.every((/** @type {Values} */ group) => Number.isFinite(Number(group[name]))));
+  const numeric = names.filter((name) =>
+    groups.every((/** @type {Values} */ group) => Number.isFinite(Number(group[name]))),
+  );
   const draw = kind === "line" ? lineChart : barChart;
   const rows = groups.map((/** @type {Values} */ group) => [
     ...groupBy.map((key) => keyView(entity, key, group[key])),
@@ -94,8 +112,17 @@ function results(entity, groupBy, names, kind, { groups, truncated }) {
   ]);
   return h("div", { class: "stack" }, [
     truncated && notice("warning", `Only the first ${number(groups.length)} groups are here. Narrow it with a filter.`),
-    numeric.map((name) => card(`${words(name)} by ${by.join(" and ")}`, padded(draw({ entity, groupBy, measure: name, groups })))),
-    card(counted(groups.length, "group"), h("div", { class: "tall" }, table([...by, ...names.map(words)], rows, (at) => at >= by.length))),
+    numeric.map((name) =>
+      card(`${words(name)} by ${by.join(" and ")}`, padded(draw({ entity, groupBy, measure: name, groups }))),
+    ),
+    card(
+      counted(groups.length, "group"),
+      h(
+        "div",
+        { class: "tall" },
+        table([...by, ...names.map(words)], rows, (at) => at >= by.length),
+      ),
+    ),
   ]);
 }
 
@@ -103,7 +130,9 @@ function results(entity, groupBy, names, kind, { groups, truncated }) {
 function likelyGrouping({ fields, key }) {
   const own = fields.filter((field) => !isBookkeeping(field) && field.name !== "tenant_id");
   const dated = own.find((field) => field.type === "date" && !field.nullable);
-  const sorted = own.find((field) => field.type === "enum") ?? own.find((field) => field.references && !(key.length === 1 && key[0] === field.name));
+  const sorted =
+    own.find((field) => field.type === "enum") ??
+    own.find((field) => field.references && !(key.length === 1 && key[0] === field.name));
   return dated ? `${dated.name}:month` : (sorted?.name ?? "created_at:day");
 }
 
@@ -129,7 +158,13 @@ function measureChoices(entity, present) {
     }
   }
   const own = JSON.stringify(present);
-  if (!choices.has(own)) choices.set(own, Object.entries(present).map(([name, text]) => `${words(name)}: ${text}`).join(", "));
+  if (!choices.has(own))
+    choices.set(
+      own,
+      Object.entries(present)
+        .map(([name, text]) => `${words(name)}: ${text}`)
+        .join(", "),
+    );
   return [...choices];
 }
 
@@ -140,7 +175,12 @@ function askForFormula(entity, present, apply) {
   /** @type {Field[]} */
   const fields = [
     { name: "name", type: "text", required: true },
-    { name: "formula", type: "text", required: true, description: `${functions}${amounts.length ? `: ${amounts.join(", ")}` : ""}.` },
+    {
+      name: "formula",
+      type: "text",
+      required: true,
+      description: `${functions}${amounts.length ? `: ${amounts.join(", ")}` : ""}.`,
+    },
   ];
   const [[name, formula]] = Object.entries(present);
   const form = fieldSet(fields, { name: noun(name), formula }, { brief: true });

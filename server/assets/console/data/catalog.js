@@ -26,14 +26,21 @@ export const operationNamed = (name) => boot.operations.find((operation) => oper
 /** @param {Entity | undefined} entity @param {string} name */
 export const fieldNamed = (entity, name) => entity?.fields.find((field) => field.name === name);
 
-/** Whether the person may do this to some record of the entity. @param {Entity | undefined} entity @param {string} action */
+/**
+ * Whether the person may do this to some record of the entity.
+ * @param {Entity | undefined} entity @param {string} action
+ */
 export const may = (entity, action) => entity?.actions.includes(action) ?? false;
 
 /** @param {Entity} entity */
 export const isBuiltIn = (entity) => BUILT_IN.includes(entity.name);
 
 /** The application's own entities, by module. */
-export const modules = () => Map.groupBy(boot.entities.filter((each) => !isBuiltIn(each)), (each) => each.module);
+export const modules = () =>
+  Map.groupBy(
+    boot.entities.filter((each) => !isBuiltIn(each)),
+    (each) => each.module,
+  );
 
 export const ownOperations = () => boot.operations.filter((operation) => !operation.builtin);
 
@@ -41,7 +48,10 @@ export const ownOperations = () => boot.operations.filter((operation) => !operat
 export const canPreview = (operation) =>
   Boolean(operation?.input.properties?.dry_run && !operation.outside_effects && !operation.background);
 
-/** The arguments with which a write goes ahead, once the person has agreed. @param {string} name @param {Values} args */
+/**
+ * The arguments with which a write goes ahead, once the person has agreed.
+ * @param {string} name @param {Values} args
+ */
 export const confirmed = (name, args) => (operationNamed(name)?.takes_confirm ? { ...args, confirm: true } : args);
 
 /** @param {Field} field */
@@ -88,10 +98,12 @@ export function fieldAt(entity, path) {
 /** The entity's own fields, then those that are one relation away. @param {Entity} entity */
 export function reachableFields(entity) {
   const near = entity.fields.map((field) => ({ path: field.name, field }));
-  const far = entity.relations.filter((relation) => !relation.many).flatMap((relation) => {
-    const target = entityNamed(relation.entity);
-    const fields = target?.fields.filter((field) => !isBookkeeping(field) && !target.key.includes(field.name)) ?? [];
-    return fields.map((field) => ({ path: `${relation.name}.${field.name}`, field }));
-  });
+  const far = entity.relations
+    .filter((relation) => !relation.many)
+    .flatMap((relation) => {
+      const target = entityNamed(relation.entity);
+      const fields = target?.fields.filter((field) => !isBookkeeping(field) && !target.key.includes(field.name)) ?? [];
+      return fields.map((field) => ({ path: `${relation.name}.${field.name}`, field }));
+    });
   return [...near, ...far];
 }

@@ -89,7 +89,10 @@ function dispatch(block) {
   const lines = block.split("\n");
   /** @param {string} name */
   const read = (name) =>
-    lines.filter((line) => line.startsWith(`${name}:`)).map((line) => line.slice(name.length + 1).trim()).join("\n");
+    lines
+      .filter((line) => line.startsWith(`${name}:`))
+      .map((line) => line.slice(name.length + 1).trim())
+      .join("\n");
   const [kind, data] = [read("event"), read("data")];
   lastId = read("id") || lastId;
   if (!kind) return;

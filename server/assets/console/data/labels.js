@@ -20,7 +20,10 @@ export function labelField(/** @type {Entity} */ entity) {
   return entity.fields.find((field) => !field.nullable && ["text", "file"].includes(field.type));
 }
 
-/** A name made of the id alone. UUIDs of one moment differ only at the end. @param {string} entity @param {unknown} id */
+/**
+ * A name made of the id alone. UUIDs of one moment differ only at the end.
+ * @param {string} entity @param {unknown} id
+ */
 export const plainLabel = (entity, id) =>
   `${words(entity)} ${String(id).replace(/\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{6}/g, "…")}`;
 

@@ -52,7 +52,7 @@
  * @property {Values} input
  *
  * @typedef {object} Boot
- * @property {{ name: string, version: string }} application
+ * @property {string} application
  * @property {{ id: string, email: string, admin: boolean, roles: string[] }} user
  * @property {{ global: string[], tenant: string[] }} roles
  * @property {string} mcp_url

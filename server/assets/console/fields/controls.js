@@ -34,7 +34,11 @@ export function control(field, setting, first) {
     case "bool":
       return yesOrNo(field, setting);
     case "enum":
-      return choice(field, (field.enum ?? []).map((value) => [value, words(value)]), first);
+      return choice(
+        field,
+        (field.enum ?? []).map((value) => [value, words(value)]),
+        first,
+      );
     case "i32":
     case "i64":
     case "f64":
@@ -84,7 +88,15 @@ function choice(field, options, first, parse) {
 /** @param {Field} field @param {Setting} setting @returns {Control} */
 function yesOrNo(field, { editing }) {
   if (field.nullable || !(editing || field.required || field.default != null)) {
-    return choice(field, [["true", "Yes"], ["false", "No"]], null, (text) => text === "true");
+    return choice(
+      field,
+      [
+        ["true", "Yes"],
+        ["false", "No"],
+      ],
+      null,
+      (text) => text === "true",
+    );
   }
   const input = h("input", { type: "checkbox" });
   return { node: input, input, read: () => input.checked, write: (value) => (input.checked = Boolean(value)) };

@@ -25,7 +25,12 @@ export function fieldSet(fields, values, given = {}) {
   /** @param {string} name */
   const isChanged = (name) => JSON.stringify(peek(name)) !== started.get(name);
   const general = h("div");
-  const node = h("div", { class: "fields" }, general, [...rows.values()].map((each) => each.node));
+  const node = h(
+    "div",
+    { class: "fields" },
+    general,
+    [...rows.values()].map((each) => each.node),
+  );
   let reading = newReading();
 
   /** What to send: in an edit the changed fields, and otherwise those with a value. @returns {Promise<Values>} */
@@ -37,7 +42,10 @@ export function fieldSet(fields, values, given = {}) {
     const asked = [...rows].filter(([name]) => !given.editing || isChanged(name));
     const found = asked.map(([name, each]) => [name, each.read(name, reading)]);
     if (reading.faults.length) throw new Problem({ detail: "", errors: reading.faults });
-    return Object.fromEntries(found.filter(([, value]) => given.editing || value != null));
+    // Left out, a field that the person has emptied would get its default back.
+    const defaulted = fields.filter((field) => field.nullable && field.default != null).map(({ name }) => name);
+    const sent = found.filter(([name, value]) => given.editing || value != null || defaulted.includes(String(name)));
+    return Object.fromEntries(sent);
   }
 
   /** @param {unknown} error */

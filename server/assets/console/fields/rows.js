@@ -33,7 +33,8 @@ export function row(field, setting, first = setting.editing ? null : field.defau
   /** @type {Part} */
   const part = compound(field, setting) ?? control(field, setting, first);
   const [hint, message] = [h("p", { class: "hint", id: newId() }, field.description), h("p", { id: newId() })];
-  const needed = field.type !== "bool" && (setting.editing ? !field.nullable && field.type !== "secret" : field.required);
+  const needed =
+    field.type !== "bool" && (setting.editing ? !field.nullable && field.type !== "secret" : field.required);
   const star = needed && h("span", { class: "needed", "aria-hidden": "true" });
   const node = h(part.input ? "div" : "fieldset", { class: `field ${field.references ? "reference" : field.type}` });
   const described = part.input ?? node;
@@ -78,7 +79,10 @@ function compound(field, setting) {
   return item.enum ? checklist(field, item.enum) : list(field, item, setting);
 }
 
-/** An empty list stands for null only where it was null. @param {Field} field @param {unknown[]} items @param {unknown} was */
+/**
+ * An empty list stands for null only where it was null.
+ * @param {Field} field @param {unknown[]} items @param {unknown} was
+ */
 const listValue = (field, items, was) => (items.length || field.required || was != null ? items : null);
 
 /** @param {Field} field @param {string[]} options @returns {Part} */
@@ -87,8 +91,17 @@ function checklist(field, options) {
   /** @type {string[] | null} */
   let was = null;
   return {
-    node: h("div", { class: "checks" }, boxes.map((box) => h("label", { class: "check" }, box, caption(box.value)))),
-    read: () => listValue(field, boxes.filter((box) => box.checked).map((box) => box.value), was),
+    node: h(
+      "div",
+      { class: "checks" },
+      boxes.map((box) => h("label", { class: "check" }, box, caption(box.value))),
+    ),
+    read: () =>
+      listValue(
+        field,
+        boxes.filter((box) => box.checked).map((box) => box.value),
+        was,
+      ),
     write(values) {
       was = values;
       for (const box of boxes) box.checked = Boolean(was?.includes(box.value));
@@ -121,7 +134,12 @@ function list(field, item, setting) {
 
   return {
     node: h("div", {}, holder, adder),
-    read: (path, reading) => listValue(field, [...rows].map((each, at) => each.read(`${path}[${at}]`, reading)), was),
+    read: (path, reading) =>
+      listValue(
+        field,
+        [...rows].map((each, at) => each.read(`${path}[${at}]`, reading)),
+        was,
+      ),
     write(values) {
       was = values;
       rows.clear();
@@ -142,7 +160,11 @@ function group(field, setting) {
   const state = () => JSON.stringify(given("", newReading()));
   const untouched = state();
   return {
-    node: h("div", { class: "members" }, members.map(({ row }) => row.node)),
+    node: h(
+      "div",
+      { class: "members" },
+      members.map(({ row }) => row.node),
+    ),
     read: (path, reading) => (!field.required && state() === untouched ? null : given(path, reading)),
     write: (/** @type {Values | null} */ values) =>
       members.forEach(({ member, row }) => row.write(values?.[member.name] ?? member.default)),

@@ -10,7 +10,12 @@ import { bytes } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { faint } from "../ui/page.js";
 
-/** The input covers the whole zone, so the browser handles drops. @param {HTMLInputElement} input @param {string} hint */
+/** @typedef {{ id: string, name: string, size: number }} Stored */
+
+/**
+ * The input covers the whole zone, so the browser handles drops.
+ * @param {HTMLInputElement} input @param {string} hint
+ */
 export const dropZone = (input, hint) =>
   h("div", { class: "drop" }, input, icon("upload"), h("span", {}, "Choose a file, or drop one here"), faint(hint));
 
@@ -19,13 +24,13 @@ export function uploader(field, setting) {
   const input = h("input", { type: "file", accept: field.accept?.join(",") });
   const limits = [field.accept?.join(", "), field.max_bytes && `up to ${bytes(field.max_bytes)}`];
   const status = h("div", { "aria-live": "polite" });
-  /** @type {string | null} */
-  let handle = null;
+  /** @type {Stored | null} */
+  let held = null;
   let [latest, fault] = [0, ""];
 
-  /** @param {{ id: string, name: string, size: number } | null} file */
+  /** @param {Stored | null} file */
   function hold(file) {
-    [handle, fault] = [file?.id ?? null, ""];
+    [held, fault] = [file, ""];
     latest++;
     const remove = button("Remove the file", () => hold(null), { icon: "close", look: "quiet", bare: true });
     const name = h("span", {}, file?.name);
@@ -45,7 +50,7 @@ export function uploader(field, setting) {
     } catch (error) {
       if (turn !== latest) return;
       fault = `${file.name} was not uploaded. ${sentence(error)}`;
-      const giveUp = button("Go on without it", () => hold(null), { look: "quiet" });
+      const giveUp = button("Go on without it", () => hold(held), { look: "quiet" });
       fill(status, h("div", { class: "held" }, h("span", { class: "fault" }, fault), giveUp));
     }
   }
@@ -60,7 +65,7 @@ export function uploader(field, setting) {
     input,
     read() {
       if (fault) throw new Error("Choose another file.");
-      return handle;
+      return held?.id ?? null;
     },
     write: (file) => hold(file ?? null),
   };

@@ -62,6 +62,7 @@ const itemView = (item) => badge(typeof item === "string" ? item : JSON.stringif
 /** @param {{ name?: string, size: number }} file @param {Record<string, string>} [place] */
 function fileView({ name, size }, place) {
   if (name == null) return "A file";
-  const save = place && button(name, () => download("create_download_link", place), { icon: "download", look: "quiet" });
+  const save =
+    place && button(name, () => download("create_download_link", place), { icon: "download", look: "quiet" });
   return h("span", { class: "file" }, save ?? name, faint(bytes(size)));
 }

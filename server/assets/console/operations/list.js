@@ -9,7 +9,12 @@ import { badge, heading } from "../ui/page.js";
 
 export function operationsPage() {
   const sections = [...Map.groupBy(ownOperations(), ({ module }) => module)].map(([module, operations]) =>
-    h("section", { class: "module" }, h("h2", {}, words(module)), h("div", { class: "tiles wide" }, operations.map(tile))),
+    h(
+      "section",
+      { class: "module" },
+      h("h2", {}, words(module)),
+      h("div", { class: "tiles wide" }, operations.map(tile)),
+    ),
   );
   return [heading("Operations", { about: "What this application does, beyond keeping records." }), sections];
 }
@@ -17,7 +22,13 @@ export function operationsPage() {
 /** @param {Operation} operation */
 function tile(operation) {
   const { name, title, description } = operation;
-  return h("a", { class: "tile", href: operationUrl(name) }, h("h3", {}, title), h("p", {}, description), traits(operation));
+  return h(
+    "a",
+    { class: "tile", href: operationUrl(name) },
+    h("h3", {}, title),
+    h("p", {}, description),
+    traits(operation),
+  );
 }
 
 /** @param {Operation} operation */

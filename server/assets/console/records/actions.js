@@ -41,7 +41,8 @@ export function deleteRecords(entity, ids, then) {
 /** @param {Entity} entity @param {Values} record @param {() => unknown} then */
 export function eraseRecord(entity, record, then) {
   const args = { entity: entity.name, id: idOf(entity, record), purge: true };
-  const warning = "This erases the record, those that cascade from it and their values in the audit. It cannot be undone.";
+  const warning =
+    "This erases the record, those that cascade from it and their values in the audit. It cannot be undone.";
   const title = `Erase ${labelOf(entity, record)} for good?`;
   return askFirst({ title, verb: "Erase", operation: "delete_record", args, warning }, () => {
     announce("Erased.", false);

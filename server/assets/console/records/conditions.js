@@ -11,7 +11,10 @@ const TEXT = { contains: "contains", ...EQUALITY, starts_with: "starts with", en
 const AMOUNTS = { ...EQUALITY, gt: "is more than", gte: "is at least", lt: "is less than", lte: "is at most" };
 const TIMES = { gte: "is on or after", gt: "is after", lt: "is before", lte: "is on or before", ...EQUALITY };
 
-/** The operators that suit a field, with their words. `empty` and `present` stand for `is_null`. @param {Field} field */
+/**
+ * The operators that suit a field, with their words. `empty` and `present` stand for `is_null`.
+ * @param {Field} field
+ */
 export function operatorsFor({ type, references, nullable }) {
   /** @type {Record<string, Record<string, string>>} */
   const byType = {
@@ -19,7 +22,9 @@ export function operatorsFor({ type, references, nullable }) {
     ...{ bool: { eq: "is" }, list: { contains: "contains" }, json: {}, file: {} },
   };
   const own = (!references && byType[type]) || EQUALITY;
-  return /** @type {Record<string, string>} */ (nullable ? { ...own, empty: "is empty", present: "is not empty" } : own);
+  return /** @type {Record<string, string>} */ (
+    nullable ? { ...own, empty: "is empty", present: "is not empty" } : own
+  );
 }
 
 /** The parts that must all hold, each a filter with one member. @param {Values} [filter] @returns {Values[]} */
@@ -38,7 +43,10 @@ export function join(parts) {
   return Object.keys(merged).length === parts.flatMap(Object.keys).length ? merged : { and: parts };
 }
 
-/** A part as one comparison, if it is that simple. @param {Entity} entity @param {Values} part @returns {Comparison | undefined} */
+/**
+ * A part as one comparison, if it is that simple.
+ * @param {Entity} entity @param {Values} part @returns {Comparison | undefined}
+ */
 export function comparisonOf(entity, part) {
   const [[path, test]] = Object.entries(part);
   const field = fieldAt(entity, path);

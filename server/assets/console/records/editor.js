@@ -102,6 +102,8 @@ function reconcile(entity, form, older, newer) {
     "warning",
     h("p", {}, h("strong", {}, "Someone changed this record while you were editing it. ")),
     h("p", {}, "Nothing of yours is saved yet, and what you typed is still here. Check it, and save again."),
-    facts(changed.map((field) => [caption(field.name, field), difference(field, older[field.name], newer[field.name])])),
+    facts(
+      changed.map((field) => [caption(field.name, field), difference(field, older[field.name], newer[field.name])]),
+    ),
   );
 }

@@ -58,14 +58,23 @@ function describe(entity, part) {
 /** What a field is compared with. @param {Field} field @returns {Field} */
 function operand(field) {
   const compared = field.type === "list" ? schemaField(field.name, field.items ?? {}) : field;
-  return { ...compared, required: true, nullable: false, default: undefined, description: undefined, format: undefined };
+  return {
+    ...compared,
+    required: true,
+    nullable: false,
+    default: undefined,
+    description: undefined,
+    format: undefined,
+  };
 }
 
 /** @param {Entity} entity @param {Values | undefined} part @param {(part: Values) => unknown} save */
 function edit(entity, part, save) {
   /** @type {Partial<Comparison>} */
   const was = (part && comparisonOf(entity, part)) ?? {};
-  const usable = reachableFields(entity).filter(({ field }) => field.type !== "secret" && Object.keys(operatorsFor(field)).length);
+  const usable = reachableFields(entity).filter(
+    ({ field }) => field.type !== "secret" && Object.keys(operatorsFor(field)).length,
+  );
   const options = new Map(usable.map(({ path, field }) => [path, caption(path, field)]));
   if (was.path) options.set(was.path, caption(was.path, was.field));
   const first = usable.find(({ field }) => field.label)?.path;

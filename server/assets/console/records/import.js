@@ -21,11 +21,28 @@ export function openImport(entity) {
   const input = h("input", { type: "file", "aria-label": "File", accept: ".csv,.tsv,.txt,.json,.jsonl,.ndjson,.xlsx" });
   const [held, outcome] = [h("div"), h("div", { class: "stack", "aria-live": "polite" })];
   const matches = may(entity, "update") ? [entity.key, ...entity.unique] : [];
-  const updating = matches.map((names) => [names.join(","), `Update the record with the same ${names.map(noun).join(" and ")}`]);
+  const updating = matches.map((names) => [
+    names.join(","),
+    `Update the record with the same ${names.map(noun).join(" and ")}`,
+  ]);
   const on = select([["", "Add every row as a new record"], .../** @type {[string, string][]} */ (updating)], "");
   const reading = {
-    date_format: select([["", "As the file shows"], ["dmy", "Day first"], ["mdy", "Month first"]], ""),
-    decimal: select([["", "As the file shows"], ["point", "Point: 1.5"], ["comma", "Comma: 1,5"]], ""),
+    date_format: select(
+      [
+        ["", "As the file shows"],
+        ["dmy", "Day first"],
+        ["mdy", "Month first"],
+      ],
+      "",
+    ),
+    decimal: select(
+      [
+        ["", "As the file shows"],
+        ["point", "Point: 1.5"],
+        ["comma", "Comma: 1,5"],
+      ],
+      "",
+    ),
     encoding: h("input", { placeholder: "UTF-8" }),
     time_zone: h("input", { placeholder: "UTC" }),
     sheet: h("input", { placeholder: "The first" }),
@@ -49,7 +66,13 @@ export function openImport(entity) {
     if (!file) throw new Error("Choose a file first.");
     const [sent, dry, bar] = [edition, checked !== edition, h("progress", { "aria-label": "Progress" })];
     const given = Object.fromEntries(Object.entries(reading).map(([name, control]) => [name, control.value.trim()]));
-    const query = { ...given, name: file.name, mode: on.value ? "upsert" : "insert", on: on.value, dry_run: dry || null };
+    const query = {
+      ...given,
+      name: file.name,
+      mode: on.value ? "upsert" : "insert",
+      on: on.value,
+      dry_run: dry || null,
+    };
     fill(outcome, bar);
     try {
       const url = withQuery(`/api/v1/entities/${entity.name}/-/import`, query);
@@ -70,7 +93,12 @@ export function openImport(entity) {
 
   const zone = h("div", {}, dropZone(input, "CSV, TSV, JSON, JSON Lines or xlsx"), held);
   const settings = h("div", { class: "stack", oninput: startOver }, zone, captioned("Rows", on), options);
-  const { action } = openDialog({ title: `Import ${plural(noun(entity.name))}`, body: [settings, outcome], verb: CHECK, submit });
+  const { action } = openDialog({
+    title: `Import ${plural(noun(entity.name))}`,
+    body: [settings, outcome],
+    verb: CHECK,
+    submit,
+  });
 }
 
 /** @param {Values} result */

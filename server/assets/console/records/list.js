@@ -50,7 +50,14 @@ export async function listPage({ parts: [name], signal }) {
 
   const records = region(async () => {
     const [deleted, cursor, limit = PAGE_SIZES[0]] = ["deleted", "cursor", "limit"].map(urlParameter);
-    const page = await call("list_records", { ...matching(entity), sort: sortKeys(), deleted, cursor, limit, count: true });
+    const page = await call("list_records", {
+      ...matching(entity),
+      sort: sortKeys(),
+      deleted,
+      cursor,
+      limit,
+      count: true,
+    });
     const ids = page.records.map((/** @type {Values} */ record) => idOf(entity, record));
     const boxes = ticked.boxesFor(ids, inBin());
     if (!ids.length && !cursor) return nothing(entity);
@@ -59,16 +66,23 @@ export async function listPage({ parts: [name], signal }) {
       sorting: { keys: sortKeys(), by: (keys) => amend({ sort: keys.join(",") }) },
       selecting: may(entity, inBin() ? "restore" : "delete") ? boxes : undefined,
       actions: (record) =>
-        record.deleted_at && may(entity, "restore") && button("Restore", () => restoreRecords(entity, [idOf(entity, record)])),
+        record.deleted_at &&
+        may(entity, "restore") &&
+        button("Restore", () => restoreRecords(entity, [idOf(entity, record)])),
     });
-    const sizes = [...new Set([...PAGE_SIZES, limit])].map((size) => /** @type {[string, string]} */ ([size, `${size} a page`]));
+    const sizes = [...new Set([...PAGE_SIZES, limit])].map(
+      (size) => /** @type {[string, string]} */ ([size, `${size} a page`]),
+    );
     const size = select(sizes, limit, { "aria-label": "Page size", onchange: () => amend({ limit: size.value }) });
     return [table, pager(page.next_cursor, records.reload, [h("span", {}, counted(page.total, entity.name)), size])];
   });
   watch("change", (entry) => entry.entity === entity.name, records.refresh, signal);
 
   /** @type {[string, string][]} */
-  const places = [["", "Records"], ["only", "Bin"]];
+  const places = [
+    ["", "Records"],
+    ["only", "Bin"],
+  ];
   if (urlParameter("deleted") === "include") places.push(["include", "Both"]);
   const place = urlParameter("deleted")?.replace("exclude", "") ?? "";
   const toolbar = [
@@ -116,13 +130,17 @@ function actions(entity) {
 }
 
 /** @param {Entity} entity */
-const newButton = (entity) => linkButton(`New ${noun(entity.name)}`, newUrl(entity.name), { icon: "plus", look: "primary" });
+const newButton = (entity) =>
+  linkButton(`New ${noun(entity.name)}`, newUrl(entity.name), { icon: "plus", look: "primary" });
 
 /** @param {Entity} entity */
 function nothing(entity) {
   const them = plural(noun(entity.name));
   if (urlParameter("search") || urlObject("filter")) {
-    const clear = linkButton("Clear the search and filters", listUrl(entity.name, { deleted: urlParameter("deleted") }));
+    const clear = linkButton(
+      "Clear the search and filters",
+      listUrl(entity.name, { deleted: urlParameter("deleted") }),
+    );
     return empty("search", `No ${them} match`, null, clear);
   }
   if (inBin()) return empty("bin", "The bin is empty", `Deleted ${them} wait here, and can be restored.`);

@@ -46,7 +46,12 @@ export async function recordPage({ parts: [name, asked], signal }) {
   const history = recentChanges({ entity: name, id }, signal);
   await Promise.all([top, values, history, ...related].map((each) => each.loaded));
   const all = linkButton("See all", activityUrl({ entity: name, id }), { look: "quiet" });
-  const own = h("div", { class: "stack" }, values.node, related.map((each) => each.node));
+  const own = h(
+    "div",
+    { class: "stack" },
+    values.node,
+    related.map((each) => each.node),
+  );
   return [top.node, h("div", { class: "split" }, own, card("History", history.node, all))];
 }
 
@@ -64,8 +69,12 @@ function header(entity, record) {
     open.map((transition) => button(words(transition.name), () => makeTransition(entity, record, transition))),
     entity.name === "user" && boot.user.admin && passwordLinkButton(id, record.email),
     editable && linkButton("Edit", editUrl(entity.name, id), { icon: "edit", look: "primary" }),
-    !live && may(entity, "restore") && button("Restore", () => restoreRecords(entity, [id]), { icon: "undo", look: "primary" }),
-    live && may(entity, "delete") && button("Delete", () => deleteRecord(entity, record, toList), { icon: "bin", bare: true }),
+    !live &&
+      may(entity, "restore") &&
+      button("Restore", () => restoreRecords(entity, [id]), { icon: "undo", look: "primary" }),
+    live &&
+      may(entity, "delete") &&
+      button("Delete", () => deleteRecord(entity, record, toList), { icon: "bin", bare: true }),
     menu("More", others, { icon: "more", bare: true }),
   ];
   const about = ["Created ", time(record.created_at), record.version > 1 && [" · changed ", time(record.updated_at)]];
@@ -78,7 +87,9 @@ function header(entity, record) {
 /** @param {Entity} entity @param {Values} record */
 function details(entity, record) {
   const owner = record.deleted_at ? undefined : { entity: entity.name, id: idOf(entity, record) };
-  const shown = entity.fields.filter((field) => !isBookkeeping(field) && (field.name in record || field.type === "secret"));
+  const shown = entity.fields.filter(
+    (field) => !isBookkeeping(field) && (field.name in record || field.type === "secret"),
+  );
   /** @type {[string, Content][]} */
   const rows = shown.map((field) => [
     caption(field.name, field),

@@ -23,15 +23,23 @@ export function relatedCards(entity, record, signal) {
   });
 }
 
-/** @param {Relation} relation @param {Entity} target @param {Values} filter @param {string} tenant_id @param {AbortSignal} signal */
+/**
+ * @param {Relation} relation @param {Entity} target @param {Values} filter @param {string} tenant_id
+ * @param {AbortSignal} signal
+ */
 function relatedCard(relation, target, filter, tenant_id, signal) {
   const list = region(async () => {
     const { records, total } = await call("list_records", { entity: target.name, filter, limit: SHOWN, count: true });
     const columns = columnsOf(target).filter(({ name }) => name !== relation.field && name !== "tenant_id");
     const adding = newUrl(target.name, { ...filter, tenant_id });
     const actions = [
-      total > 0 && linkButton(total > SHOWN ? `See all ${number(total)}` : "Open as a table", listUrl(target.name, { filter }), { look: "quiet" }),
-      may(target, "create") && (relation.many || !total) && linkButton(`Add ${noun(target.name)}`, adding, { icon: "plus" }),
+      total > 0 &&
+        linkButton(total > SHOWN ? `See all ${number(total)}` : "Open as a table", listUrl(target.name, { filter }), {
+          look: "quiet",
+        }),
+      may(target, "create") &&
+        (relation.many || !total) &&
+        linkButton(`Add ${noun(target.name)}`, adding, { icon: "plus" }),
     ];
     const body = total ? grid(target, columns, records) : padded(faint("None."));
     return card([words(relation.name), " ", badge(number(total))], body, actions);

@@ -30,7 +30,10 @@ export function selection(entity) {
     bar.hidden = !chosen.size;
   }
 
-  /** The checkboxes for one page. Rows that have left the page leave the selection. @param {string[]} ids @param {boolean} bin */
+  /**
+   * The checkboxes for one page. Rows that have left the page leave the selection.
+   * @param {string[]} ids @param {boolean} bin
+   */
   function boxesFor(ids, bin) {
     [shown, inBin] = [ids, bin];
     choose(ids.filter((id) => chosen.has(id)));
@@ -41,7 +44,9 @@ export function selection(entity) {
     function one(id, label) {
       const box = h("input", { type: "checkbox", "data-select": "one", value: id, "aria-label": `Select ${label}` });
       box.checked = chosen.has(id);
-      box.addEventListener("change", () => choose(shown.filter((each) => (each === id ? box.checked : chosen.has(each)))));
+      box.addEventListener("change", () =>
+        choose(shown.filter((each) => (each === id ? box.checked : chosen.has(each)))),
+      );
       return box;
     }
     return { all, one };

@@ -20,7 +20,12 @@ import { cancelButton, progressView, runTitle, STATES, statusBadge, took } from 
 export async function runsPage({ signal }) {
   const runs = region(async () => {
     const [status, operation, cursor, whose] = ["status", "operation", "cursor", "whose"].map(urlParameter);
-    const page = await call("list_runs", { status, operation, cursor, all_users: (boot.user.admin && !whose) || undefined });
+    const page = await call("list_runs", {
+      status,
+      operation,
+      cursor,
+      all_users: (boot.user.admin && !whose) || undefined,
+    });
     if (page.runs.length) {
       const captions = ["Operation", "Status", "Progress", "Started by", "Submitted", "Took", ""];
       return [table(captions, page.runs.map(cells)), pager(page.next_cursor, runs.reload)];
@@ -46,13 +51,29 @@ export async function runsPage({ signal }) {
   const starters = startable.map(({ name, title }) => linkButton(title, operationUrl(name)));
   const toolbar = [
     choice("status", "Any status", Object.keys(STATES)),
-    choice("operation", "Any operation", startable.map(({ name }) => name)),
+    choice(
+      "operation",
+      "Any operation",
+      startable.map(({ name }) => name),
+    ),
     h("span", { class: "spacer" }),
-    boot.user.admin && segments("Whose", [["", "Everyone’s"], ["mine", "Mine"]], urlParameter("whose") ?? "", (whose) => amend({ whose })),
+    boot.user.admin &&
+      segments(
+        "Whose",
+        [
+          ["", "Everyone’s"],
+          ["mine", "Mine"],
+        ],
+        urlParameter("whose") ?? "",
+        (whose) => amend({ whose }),
+      ),
   ];
   await runs.loaded;
   return [
-    heading("Runs", { about: "Operations that work in the background.", actions: menu("Start a run", starters, { icon: "run", look: "primary" }) }),
+    heading("Runs", {
+      about: "Operations that work in the background.",
+      actions: menu("Start a run", starters, { icon: "run", look: "primary" }),
+    }),
     h("div", { class: "toolbar" }, toolbar),
     h("section", { class: "card" }, runs.node),
   ];

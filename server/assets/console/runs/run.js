@@ -31,7 +31,11 @@ export async function runPage({ parts: [run_id], signal }) {
     ];
     const aside = [card("About this run", about(run)), card("Arguments", padded(resultView(run.arguments)))];
     return [
-      heading(runTitle(run), { trail: [["Runs", "/console/runs"]], about: statusBadge(run), actions: cancelButton(run) }),
+      heading(runTitle(run), {
+        trail: [["Runs", "/console/runs"]],
+        about: statusBadge(run),
+        actions: cancelButton(run),
+      }),
       h("div", { class: "split" }, h("div", { class: "stack" }, main), h("div", { class: "stack" }, aside)),
     ];
   });
@@ -68,4 +72,8 @@ function artifactTable(run_id, artifacts) {
 
 /** @param {{ at: string, message: string }[]} events */
 const eventList = (events) =>
-  h("ol", { class: "events" }, events.map(({ at, message }) => h("li", {}, faint(clock(at)), h("span", {}, message))));
+  h(
+    "ol",
+    { class: "events" },
+    events.map(({ at, message }) => h("li", {}, faint(clock(at)), h("span", {}, message))),
+  );

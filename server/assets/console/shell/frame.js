@@ -45,7 +45,7 @@ export function frame(main) {
 
 function brand() {
   const logo = h("img", { src: "/console/assets/icon.svg", alt: "", width: 24, height: 24 });
-  return h("a", { class: "brand", href: "/console" }, logo, h("span", {}, boot.application.name));
+  return h("a", { class: "brand", href: "/console" }, logo, h("span", {}, boot.application));
 }
 
 function tenantSwitch() {
@@ -84,9 +84,16 @@ function links() {
 }
 
 function accountMenu() {
-  const signOut = h("form", { method: "post", action: "/oauth/sign-out" });
-  signOut.append(h("input", { type: "hidden", name: "csrf", value: csrf }), submitButton("Sign out", {}));
-  const items = [themeChoices(), h("hr"), linkButton("Account", "/account"), linkButton("API reference", "/docs"), signOut];
+  const posted = Object.entries({ csrf, next: "/console" });
+  const hidden = posted.map(([name, value]) => h("input", { type: "hidden", name, value }));
+  const signOut = h("form", { method: "post", action: "/oauth/sign-out" }, hidden, submitButton("Sign out", {}));
+  const items = [
+    themeChoices(),
+    h("hr"),
+    linkButton("Account", "/account"),
+    linkButton("API reference", "/docs"),
+    signOut,
+  ];
   return h("div", { class: "account" }, menu(boot.user.email, items, { icon: "person", look: "quiet" }));
 }
 

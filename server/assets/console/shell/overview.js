@@ -15,7 +15,7 @@ import { activityUrl } from "./urls.js";
 
 /** @param {Visit} visit */
 export function overviewPage({ signal }) {
-  const about = `${boot.application.name} ${boot.application.version}, as ${boot.user.email} may see it.`;
+  const about = `What ${boot.user.email} may see of ${boot.application}.`;
   const sections = [...modules()].map(([module, entities]) =>
     h("section", { class: "module" }, h("h2", {}, words(module)), h("div", { class: "tiles" }, entities.map(tile))),
   );

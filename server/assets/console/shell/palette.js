@@ -31,8 +31,13 @@ export function openPalette() {
     const typed = input.value.trim().toLowerCase();
     /** @param {{ text: string }} place */
     const position = ({ text }) => text.toLowerCase().indexOf(typed);
-    const found = places().filter((place) => position(place) >= 0).sort((a, b) => position(a) - position(b));
-    list.show(found.map(({ text, hint, href }) => ({ text, hint, choose: () => go(href) })), "No page has that name.");
+    const found = places()
+      .filter((place) => position(place) >= 0)
+      .sort((a, b) => position(a) - position(b));
+    list.show(
+      found.map(({ text, hint, href }) => ({ text, hint, choose: () => go(href) })),
+      "No page has that name.",
+    );
   }
   input.addEventListener("input", suggest);
   showModal(dialog);

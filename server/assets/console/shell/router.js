@@ -115,7 +115,7 @@ async function show({ focus = true } = {}) {
   outlet.replaceChildren();
   fill(outlet, content);
   [outlet.ariaBusy, outlet.inert] = [null, false];
-  document.title = [outlet.querySelector("h1, h2")?.textContent, boot.application.name].filter(Boolean).join(" · ");
+  document.title = [outlet.querySelector("h1, h2")?.textContent, boot.application].filter(Boolean).join(" · ");
   if (!focus) return;
   window.scrollTo({ top: 0 });
   const first = outlet.querySelector("[data-first-focus]");

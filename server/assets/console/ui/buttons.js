@@ -73,7 +73,10 @@ export function segments(name, options, chosen, choose) {
   return h("div", { class: "segments", role: "radiogroup", "aria-label": name }, choices);
 }
 
-/** A button that opens a list of buttons, links or checkboxes. @param {string} text @param {Content} items @param {Look} look */
+/**
+ * A button that opens a list of buttons, links or checkboxes.
+ * @param {string} text @param {Content} items @param {Look} look
+ */
 export function menu(text, items, look = {}) {
   const [attributes, content] = face(text, look);
   const opener = h("button", { ...attributes, type: "button" }, content);

@@ -23,7 +23,10 @@ function build(element, attributes, content) {
   return element;
 }
 
-/** @template {keyof HTMLElementTagNameMap} T @param {T} tag @param {Attributes} attributes @param {Content[]} content */
+/**
+ * @template {keyof HTMLElementTagNameMap} T @param {T} tag @param {Attributes} attributes
+ * @param {Content[]} content
+ */
 export const h = (tag, attributes = {}, ...content) => build(document.createElement(tag), attributes, content);
 
 /** @param {string} tag @param {Attributes} attributes @param {Content[]} content */
@@ -62,7 +65,11 @@ export const newId = () => `id-${++lastId}`;
  * @param {Attributes} attributes
  */
 export const select = (options, chosen, attributes = {}) =>
-  h("select", attributes, options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)));
+  h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
 
 /** A control under its caption. @param {string} caption @param {HTMLElement} control */
 export function captioned(caption, control) {

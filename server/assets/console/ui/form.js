@@ -8,7 +8,12 @@ import { h } from "./dom.js";
 export function pageForm({ body, verb, submit, others }) {
   const action = submitButton(verb);
   const footer = h("footer", {}, action, others);
-  const form = h("form", { class: "card page-form", novalidate: true }, h("div", { class: "padded stack" }, body), footer);
+  const form = h(
+    "form",
+    { class: "card page-form", novalidate: true },
+    h("div", { class: "padded stack" }, body),
+    footer,
+  );
   form.querySelector("input, textarea, select")?.toggleAttribute("data-first-focus");
   form.addEventListener("submit", (event) => {
     event.preventDefault();

@@ -35,11 +35,21 @@ export const badge = (text, tone = "plain") => h("span", { class: `badge ${tone}
 
 /** One condition that narrows a page. @param {Content} content @param {() => unknown} remove */
 export const chip = (content, remove) =>
-  h("span", { class: "chip" }, h("span", {}, content), button("Remove", remove, { icon: "close", look: "quiet", bare: true }));
+  h(
+    "span",
+    { class: "chip" },
+    h("span", {}, content),
+    button("Remove", remove, { icon: "close", look: "quiet", bare: true }),
+  );
 
 /** @param {"problem" | "warning" | "info"} tone @param {Content[]} content */
 export const notice = (tone, ...content) =>
-  h("div", { class: `notice ${tone}`, role: tone === "info" ? null : "alert" }, icon("alert"), h("div", {}, ...content));
+  h(
+    "div",
+    { class: `notice ${tone}`, role: tone === "info" ? null : "alert" },
+    icon("alert"),
+    h("div", {}, ...content),
+  );
 
 /** @param {string} text */
 export const snippet = (text) => h("div", { class: "snippet" }, h("pre", { tabindex: 0 }, text), copyButton(text));
@@ -52,7 +62,11 @@ export const json = (value) => snippet(JSON.stringify(value, null, 2));
 
 /** @param {([term: string, value: Content] | false | null | undefined)[]} rows */
 export const facts = (rows) =>
-  h("dl", { class: "facts" }, rows.map((row) => row && h("div", {}, h("dt", {}, row[0]), h("dd", {}, row[1]))));
+  h(
+    "dl",
+    { class: "facts" },
+    rows.map((row) => row && h("div", {}, h("dt", {}, row[0]), h("dd", {}, row[1]))),
+  );
 
 /** A table that scrolls sideways by itself. @param {Content} head @param {Content} rows */
 export const scrollingTable = (head, rows) =>
@@ -66,7 +80,16 @@ export function table(captions, rows, isNumeric = () => false) {
   /** @param {number} at */
   const look = (at) => ({ class: captions[at] ? isNumeric(at) && "numeric" : "row-actions" });
   const head = captions.map((text, at) => h("th", look(at), text || h("span", { class: "unseen" }, "Actions")));
-  return scrollingTable(head, rows.map((cells) => h("tr", {}, cells.map((cell, at) => h("td", look(at), cell)))));
+  return scrollingTable(
+    head,
+    rows.map((cells) =>
+      h(
+        "tr",
+        {},
+        cells.map((cell, at) => h("td", look(at), cell)),
+      ),
+    ),
+  );
 }
 
 /** @param {IconName} name @param {string} title @param {Content} [text] @param {Content} [action] */
@@ -85,4 +108,5 @@ export function failure(error, retry) {
   return state;
 }
 
-export const skeleton = () => h("div", { class: "skeleton", role: "img", "aria-label": "Loading" }, h("i"), h("i"), h("i"));
+export const skeleton = () =>
+  h("div", { class: "skeleton", role: "img", "aria-label": "Loading" }, h("i"), h("i"), h("i"));

@@ -28,7 +28,13 @@ export function region(load) {
 
   async function refresh() {
     const turn = ++latest;
-    const fresh = h("div", {}, await load().then(labelled).catch((error) => failure(error, reload)));
+    const fresh = h(
+      "div",
+      {},
+      await load()
+        .then(labelled)
+        .catch((error) => failure(error, reload)),
+    );
     await released;
     if (turn !== latest) return;
     // Where nothing is new, open menus and selected text stay as they are.

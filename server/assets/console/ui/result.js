@@ -35,8 +35,21 @@ function listView(items) {
   if (!items.length) return faint("None");
   const shown = items.slice(0, MOST_ROWS);
   const rest = items.length > MOST_ROWS && h("p", {}, faint(`And ${counted(items.length - MOST_ROWS, "other")}.`));
-  if (!shown.every(isObject)) return [h("ul", {}, shown.map((item) => h("li", {}, resultView(item)))), rest];
+  if (!shown.every(isObject))
+    return [
+      h(
+        "ul",
+        {},
+        shown.map((item) => h("li", {}, resultView(item))),
+      ),
+      rest,
+    ];
   const names = [...new Set(shown.flatMap(Object.keys))];
   const rows = shown.map((item) => names.map((name) => resultView(item[name])));
-  return h("div", { class: "inset" }, table(names.map(term), rows, (at) => isAmount(shown[0][names[at]])), rest);
+  return h(
+    "div",
+    { class: "inset" },
+    table(names.map(term), rows, (at) => isAmount(shown[0][names[at]])),
+    rest,
+  );
 }

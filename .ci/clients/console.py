@@ -1,0 +1,140 @@
+"""Drives the console in Chromium, and notices everything that the browser complains of.
+
+ONEFOLD_CONSOLE_ASSETS names a folder to serve in place of the binary's copy, so that an edit needs no build.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from playwright.sync_api import Browser, Locator, Page, StorageState, expect, sync_playwright
+
+from onefold import Onefold, Server
+
+ADMIN, AGENT, CUSTOMER = "admin@localhost", "agent@example.com", "customer@example.com"
+PASSWORD = "correct horse & battery"
+MARKUP = "<img src=x onerror=alert(1)><b>bold"
+DESKTOP: dict[str, Any] = {"viewport": {"width": 1360, "height": 850}}
+PHONE: dict[str, Any] = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
+
+expect.set_options(timeout=15_000)
+
+
+class Console:
+    """One tab."""
+
+    def __init__(self, page: Page, server: Server) -> None:
+        self.page = page
+        self.server = server
+        self.main = page.get_by_role("main")
+        self.dialog = page.get_by_role("dialog")
+        self.toast = page.get_by_role("status")
+        self.title = self.main.get_by_role("heading", level=1)
+        self.rows = self.main.locator("tbody tr")
+        self.errors: list[str] = []
+        page.on("console", lambda message: self.errors.append(message.text) if message.type == "error" else None)
+        page.on("pageerror", lambda error: self.errors.append(str(error)))
+        page.on("request", lambda request: self.note_request(request.url))
+
+    def note_request(self, url: str) -> None:
+        if not url.startswith((self.server.url("/"), "data:")):
+            self.errors.append(f"a request left the server: {url}")
+
+    def visit(self, path: str = "") -> None:
+        self.page.goto(self.server.url(f"/console{path}"))
+        self.settle()
+
+    def settle(self) -> None:
+        expect(self.main.get_by_role("heading").first).to_be_visible()
+        expect(self.page.locator("[aria-busy]")).to_have_count(0)
+
+    def sign_in(self, email: str) -> None:
+        self.page.get_by_label("Email").fill(email)
+        self.page.get_by_label("Password").fill(PASSWORD)
+        self.page.get_by_role("button", name="Sign in").click()
+        expect(self.page.get_by_role("button", name=email, include_hidden=True)).to_be_attached()
+
+    def press(self, name: str, within: Locator | None = None) -> None:
+        """Clicks the button or the link of that name."""
+        place = within or self.main
+        place.get_by_role("button", name=name, exact=True).or_(place.get_by_role("link", name=name, exact=True)).click()
+
+    def field(self, label: str, within: Locator | None = None) -> Locator:
+        return (within or self.main).get_by_label(label, exact=True)
+
+    def pick(self, label: str, text: str, within: Locator | None = None) -> None:
+        self.field(label, within).fill(text)
+        self.page.get_by_role("listbox").get_by_role("option", name=text).click()
+
+    def value(self, caption: str) -> Locator:
+        """What a record's page shows for a field."""
+        term = self.page.get_by_text(caption, exact=True)
+        return self.main.get_by_role("region", name="Values").locator("dl > div").filter(has=term).locator("dd")
+
+    def expect_refusals(self, *statuses: int) -> None:
+        """Chromium logs every answer of 400 or above as an error. These were provoked."""
+        assert [re.sub(r"Failed to load resource: .* (\d{3}) .*", r"\1", each) for each in self.errors] == [
+            str(status) for status in statuses
+        ]
+        self.errors.clear()
+
+    def picture(self, name: str) -> None:
+        if folder := os.environ.get("ONEFOLD_SCREENSHOTS"):
+            self.page.screenshot(path=Path(folder, f"console-{name}.png"), full_page=True, caret="initial")
+
+
+@dataclass
+class Site:
+    """A server with the sample records, and a browser to look at it."""
+
+    onefold: Onefold
+    server: Server
+    browser: Browser
+    sessions: dict[str, StorageState] = field(default_factory=dict)
+
+    def as_client(self, email: str, name: str) -> Server:
+        """The server, as called with a new token of that name."""
+        return replace(self.server, token=self.onefold.run("token", "create", email, "--name", name).strip())
+
+    @contextmanager
+    def tab(self, **options: Any) -> Iterator[Console]:
+        """A tab in a new window. The block fails if the browser has logged an error."""
+        with self.browser.new_context(locale="en-US", timezone_id="UTC", **DESKTOP | options) as context:
+            context.set_default_timeout(15_000)
+            if folder := os.environ.get("ONEFOLD_CONSOLE_ASSETS"):
+                context.route(
+                    "**/console/assets/**",
+                    lambda route: route.fulfill(path=Path(folder, urlsplit(route.request.url).path.split("/", 3)[3])),
+                )
+            console = Console(context.new_page(), self.server)
+            yield console
+            assert console.errors == []
+
+    @contextmanager
+    def signed_in(self, email: str, **options: Any) -> Iterator[Console]:
+        if email not in self.sessions:
+            with self.tab() as console:
+                console.visit()
+                console.sign_in(email)
+                self.sessions[email] = console.page.context.storage_state()
+        with self.tab(storage_state=self.sessions[email], **options) as console:
+            yield console
+
+
+@contextmanager
+def demo_site(folder: Path, *emails: str, **settings: str) -> Iterator[Site]:
+    """`emails` are the people who get a password."""
+    onefold = Onefold(folder)
+    with onefold.serve("--demo", **settings) as server, sync_playwright() as playwright:
+        for email in emails:
+            onefold.run("user", "set-password", email, stdin=PASSWORD)
+        # Chromium calls home unless no name resolves.
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline]) as browser:
+            yield Site(onefold, server, browser)

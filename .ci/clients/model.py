@@ -1,0 +1,76 @@
+"""An OpenAI-compatible endpoint on loopback, which answers from a script."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Event, Thread
+from typing import Any
+
+from sdks import Object
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: Object
+    status: int = 200
+    # Whether it is held back until the endpoint shuts down.
+    late: bool = False
+
+
+def says(text: str) -> Reply:
+    return Reply({"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]})
+
+
+def calls(tool: str, /, **arguments: Any) -> Reply:
+    call = {"id": f"call-{tool}", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+    message = {"role": "assistant", "content": None, "tool_calls": [call]}
+    return Reply({"choices": [{"message": message, "finish_reason": "tool_calls"}]})
+
+
+@dataclass
+class Model:
+    url: str = ""
+    replies: list[Reply] = field(default_factory=list)
+    requests: list[Object] = field(default_factory=list)
+    authorizations: set[str] = field(default_factory=set)
+
+    def script(self, *replies: Reply) -> None:
+        self.replies, self.requests = list(replies), []
+
+    def last_result(self) -> Any:
+        """What the model was told of its last tool call."""
+        message = self.requests[-1]["messages"][-1]
+        assert message["role"] == "tool"
+        return json.loads(message["content"])
+
+
+@contextmanager
+def scripted_model() -> Iterator[Model]:
+    model, ended = Model(), Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            assert self.path == "/v1/chat/completions"
+            model.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            model.authorizations.add(self.headers["Authorization"])
+            reply = model.replies.pop(0)
+            if reply.late:
+                ended.wait()
+            body = json.dumps(reply.body).encode()
+            with suppress(ConnectionError):
+                self.send_response(reply.status)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(body)))
+                self.end_headers()
+                self.wfile.write(body)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        model.url = f"http://127.0.0.1:{server.server_port}/v1"
+        try:
+            yield model
+        finally:
+            ended.set()
+            server.shutdown()

@@ -1,0 +1,135 @@
+"""The console's assistant, in Chromium, against a scripted model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import pytest
+from playwright.sync_api import Locator, Response, expect
+
+from console import ADMIN, MARKUP, Console, Site, demo_site
+from model import Model, Reply, calls, says, scripted_model
+
+KEY = "a-key-for-the-server-alone"
+
+
+@pytest.fixture(scope="module")
+def model() -> Iterator[Model]:
+    with scripted_model() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory: pytest.TempPathFactory, model: Model) -> Iterator[Site]:
+    settings = {"URL": model.url, "KEY": KEY, "MODEL": "scripted", "TIMEOUT_MS": "2000"}
+    named = {f"ONEFOLD_AI_{name}": value for name, value in settings.items()}
+    with demo_site(tmp_path_factory.mktemp("assistant"), ADMIN, **named) as running:
+        yield running
+
+
+@pytest.fixture
+def console(site: Site) -> Iterator[Console]:
+    with site.signed_in(ADMIN) as tab:
+        tab.visit("/records/artist")
+        tab.page.get_by_role("button", name="Assistant").click()
+        yield tab
+
+
+def ask(console: Console, text: str) -> Locator:
+    expect(console.page.get_by_role("button", name="Send")).to_be_visible()
+    console.page.get_by_label("Message").fill(text)
+    console.page.keyboard.press("Enter")
+    return console.page.get_by_role("log")
+
+
+def audit(site: Site) -> list[object]:
+    return list(site.server.get("/api/v1/audit?limit=1000")["entries"])
+
+
+def test_it_reads_without_asking_and_the_key_stays_on_the_server(site: Site, console: Console, model: Model) -> None:
+    answers: list[Response] = []
+    console.page.on("response", lambda response: answers.append(response))
+    model.script(calls("get_record", entity="artist", id="2"), says("It is **Marguerite Volt**."))
+    log = ask(console, "Who is artist 2?")
+
+    expect(log.locator("strong")).to_have_text("Marguerite Volt")
+    assert model.last_result()["name"] == "Marguerite Volt"
+    assert model.requests[0]["model"] == "scripted"
+    assert {"type", "function"} == {member for tool in model.requests[0]["tools"] for member in tool}
+    assert model.authorizations == {f"Bearer {KEY}"}
+    csrf = console.page.locator("meta[name=csrf]").get_attribute("content") or ""
+    boot = console.page.request.get(site.server.url("/console/api/boot"), headers={"X-Onefold-Session": csrf})
+    seen = [answer.text() for answer in answers if "/ai/" in answer.url] + [boot.text(), console.page.content()]
+    assert [KEY in text for text in seen] == [False] * 4
+
+    console.press("Open", log)
+    expect(console.title).to_have_text("Marguerite Volt")
+
+
+def test_a_write_waits_for_approval(site: Site, console: Console, model: Model) -> None:
+    model.script(calls("update_record", entity="artist", id="1", data={"name": "Paper Kites"}), says("Renamed."))
+    before = audit(site)
+    log = ask(console, "Shorten the first artist's name.")
+
+    expect(log.locator("del")).to_have_text("The Paper Kites of Oslo")
+    expect(log.locator("ins")).to_have_text("Paper Kites")
+    console.picture("assistant")
+    assert (audit(site), len(model.requests)) == (before, 1)
+
+    console.press("Approve", log)
+    expect(log).to_contain_text("Renamed.")
+    expect(console.rows.first.get_by_role("link")).to_have_text("Paper Kites")
+    [entry] = site.server.get("/api/v1/audit?client=assistant")["entries"]
+    assert (entry["actor"], entry["surface"], entry["after"]) == (ADMIN, "assistant", {"name": "Paper Kites"})
+
+
+@pytest.mark.parametrize("answer", ["Refuse", "Stop"])
+def test_nothing_is_written_without_approval(site: Site, console: Console, model: Model, answer: str) -> None:
+    # A model's own `confirm` is not the person's.
+    model.script(calls("delete_record", entity="invoice", id="1", confirm=True), says("Left as it is."))
+    before = audit(site)
+    log = ask(console, "Delete invoice 1.")
+
+    expect(log).to_contain_text("delete 5 invoice lines")
+    console.press(answer, console.page.get_by_role("complementary"))
+    expect(log).to_contain_text("Left as it is." if answer == "Refuse" else "Stopped.")
+    assert audit(site) == before
+    if answer == "Refuse":
+        assert "refused" in model.last_result()["error"]
+
+
+def test_it_stops_at_step_8(console: Console, model: Model) -> None:
+    model.script(*[calls("list_entities")] * 9, says("That is all."))
+    log = ask(console, "Go round in circles.")
+
+    expect(log).to_contain_text("Stopped after 8 steps.")
+    assert len(model.requests) == 8
+    expect(log.get_by_role("group", name="List entities")).to_have_count(8)
+
+    expect(ask(console, "Go on.")).to_contain_text("That is all.")
+    assert len(model.requests) == 10
+
+
+def test_a_bad_call_goes_back_to_the_model(console: Console, model: Model) -> None:
+    model.script(calls("create_record", entity="artist", data={"nmae": "Typo"}), says("I misspelled it."))
+    log = ask(console, "Add an artist.")
+
+    expect(log).to_contain_text("I misspelled it.")
+    assert "nmae" in model.last_result()["error"]
+    console.expect_refusals(422)
+
+
+def test_markup_and_outside_links_from_the_model_stay_text(console: Console, model: Model) -> None:
+    text = f"{MARKUP} ![a](http://127.0.0.1:9/a.png) [b](javascript:alert) [the albums](/console/records/album)"
+    model.script(says(text))
+    log = ask(console, MARKUP)
+
+    expect(log.locator("p")).to_have_text([MARKUP, text.replace("[the albums](/console/records/album)", "the albums")])
+    expect(log.locator("img, b, a")).to_have_text(["the albums"])
+
+
+def test_a_providers_error_and_time_out_are_sentences(console: Console, model: Model) -> None:
+    model.script(Reply({"error": {"message": "Out of credit"}}, status=500), replace(says("Too late."), late=True))
+
+    expect(ask(console, "Hello?").get_by_role("alert")).to_contain_text(["provider"])
+    expect(ask(console, "Anyone?").get_by_role("alert")).to_contain_text(["provider", "too long"])
+    console.expect_refusals(502, 503)
