@@ -105,7 +105,8 @@ class Site:
     @contextmanager
     def tab(self, **options: Any) -> Iterator[Console]:
         """A tab in a new window. The block fails if the browser has logged an error."""
-        with self.browser.new_context(locale="en-US", timezone_id="UTC", **DESKTOP | options) as context:
+        options = DESKTOP | options
+        with self.browser.new_context(locale="en-US", timezone_id="UTC", reduced_motion="reduce", **options) as context:
             context.set_default_timeout(15_000)
             if folder := os.environ.get("ONEFOLD_CONSOLE_ASSETS"):
                 context.route(

@@ -197,7 +197,7 @@ def test_a_change_over_mcp_appears_in_activity_and_is_undone(console: Console, m
     console.visit("/activity")
     mcp.call("update_record", entity="track", id="1", data={"unit_price": "1.49"})
     change = console.main.get_by_role("article").first
-    expect(change).to_contain_text(f"{ADMIN}with {CLIENT}MCP")
+    expect(change).to_contain_text(re.compile(f"{ADMIN}with {CLIENT}.*Update record MCP"))
     expect(change.locator("del, ins")).to_have_text(["0.99", "1.49"])
 
     console.press("Undo", change)
@@ -336,7 +336,7 @@ def test_markup_shows_as_text_under_a_strict_policy(site: Site, console: Console
     console.field("File").set_input_files({"name": f"{MARKUP}.txt", "mimeType": "text/plain", "buffer": b"Hello"})
     console.press("Create")
     expect(console.title).to_have_text(f"{MARKUP}.txt")
-    shows_as_text(4)
+    shows_as_text(3)
     assert saved(console, console.value("File").get_by_role("button"))[1] == "Hello"
 
     policy = console.page.request.get(console.page.url).headers["content-security-policy"]

@@ -11,7 +11,7 @@ export function connectPage() {
   const name = boot.application.toLowerCase().replace(/[^a-z0-9]+/g, "-");
   const { protocol, hostname, origin } = new URL(url);
   const isPublic = protocol === "https:" && !["localhost", "127.0.0.1", "[::1]"].includes(hostname);
-  const hosted =
+  const hosted = () =>
     !isPublic &&
     notice("info", "It calls from its maker’s servers, so it needs a public https address. This is not one.");
   /** @param {string} text */
@@ -40,9 +40,9 @@ export function connectPage() {
     guide(
       "Claude, on the web or the desktop",
       "In the settings, add a custom connector with the address above.",
-      hosted,
+      hosted(),
     ),
-    guide("ChatGPT", "In the settings, add a custom connector with the address above, and choose OAuth.", hosted),
+    guide("ChatGPT", "In the settings, add a custom connector with the address above, and choose OAuth.", hosted()),
   ];
   const about = "Give a client this address. It opens a page where you sign in and choose what it may do.";
   return [

@@ -22,7 +22,9 @@ export const surfaceName = (surface) => (surface === "rest" ? "REST" : words(sur
 export function recentChanges(query, signal) {
   const recent = region(async () => {
     const page = await call("get_audit", { ...query, newest_first: true, limit: RECENT_WRITES });
-    return page.entries.length ? feed(page, { most: RECENT_CHANGES }) : empty("activity", "No changes yet");
+    return page.entries.length
+      ? feed(page, { most: RECENT_CHANGES, unnamed: Boolean(query.id) })
+      : empty("activity", "No changes yet");
   });
   watch("change", ({ entity }) => !query.entity || entity === query.entity, recent.refresh, signal);
   return recent;
@@ -30,26 +32,26 @@ export function recentChanges(query, signal) {
 
 /**
  * @param {{ entries: AuditEntry[], next_cursor: string | null }} page
- * @param {{ most?: number, writes?: number }} shown How many changes, and how many writes of each.
+ * @param {{ most?: number, first?: number, unnamed?: boolean }} look How many changes, and how their writes show.
  */
-export function feed({ entries, next_cursor }, { most = Infinity, writes = 3 } = {}) {
+export function feed({ entries, next_cursor }, { most = Infinity, first = 3, unnamed = false } = {}) {
   const changes = [...Map.groupBy(entries, (entry) => entry.change_id).values()];
+  const look = { first, unnamed };
   // The page may end in the middle of a change.
   const items = changes
     .slice(0, most)
-    .map((each) => change(each, writes, Boolean(next_cursor) && each === changes.at(-1)));
+    .map((each) => change(each, look, Boolean(next_cursor) && each === changes.at(-1)));
   return h("div", { class: "feed" }, items);
 }
 
-/** @param {AuditEntry[]} entries Newest first. @param {number} shown @param {boolean} cut */
-function change(entries, shown, cut) {
+/** @param {AuditEntry[]} entries Newest first. @param {{ first: number }} look @param {boolean} cut */
+function change(entries, look, cut) {
   const inOrder = entries.toReversed();
   const [{ change_id, at, actor, client, surface, operation }] = inOrder;
   const person = actor?.includes("@") ? actor : actor && plainLabel("user", actor);
   const who = h("div", { class: "who" }, [
     actor ? h("a", { class: "actor", href: activityUrl({ actor }) }, person) : h("strong", {}, "The server"),
     client && h("span", {}, faint("with "), h("a", { href: activityUrl({ client }) }, client)),
-    surface !== client && badge(surfaceName(surface)),
   ]);
   const undoable = mightUndo(entries);
   const others = [
@@ -62,8 +64,16 @@ function change(entries, shown, cut) {
     undoable && button("Undo", () => undoOne(change_id), { icon: "undo", look: "quiet" }),
     menu("More about this change", others, { icon: "more", look: "quiet", bare: true }),
   ];
-  const when = h("p", { class: "faint" }, time(at), " · ", words(operation));
-  const header = h("header", {}, h("div", {}, who, when), h("div", { class: "actions" }, actions));
-  const rest = cut && entries.length > shown && faint("It may have earlier writes too.");
-  return h("article", { class: "change" }, header, writesView(inOrder, false, shown), rest);
+  const when = h(
+    "p",
+    { class: "faint" },
+    time(at),
+    " · ",
+    words(operation),
+    " ",
+    surface !== client && badge(surfaceName(surface)),
+  );
+  const header = h("header", {}, who, when, h("div", { class: "actions" }, actions));
+  const rest = cut && entries.length > look.first && h("p", { class: "faint" }, "It may have earlier writes too.");
+  return h("article", { class: "change" }, header, writesView(inOrder, look), rest);
 }

@@ -31,7 +31,7 @@ export async function activityPage({ signal }) {
       seen[name].add(page.entries.map((/** @type {Record<string, string>} */ entry) => entry[name]));
     }
     if (!page.entries.length) return nothing();
-    return [feed(page, { writes: query().change_id ? WRITES_ON_A_PAGE : 3 }), pager(page.next_cursor, changes.reload)];
+    return [feed(page, { first: query().change_id ? WRITES_ON_A_PAGE : 3 }), pager(page.next_cursor, changes.reload)];
   });
   watch("change", () => !urlParameter("cursor"), changes.refresh, signal);
 

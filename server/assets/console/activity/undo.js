@@ -2,7 +2,7 @@
 
 /** @import { AuditEntry, Field, Values } from "../data/types.js" */
 import { announce, askFirst, commit, preview } from "../changes/commit.js";
-import { tally } from "../changes/writes.js";
+import { gist } from "../changes/writes.js";
 import { call, sentence } from "../data/api.js";
 import { boot, entityNamed, isBuiltIn, may, operationNamed } from "../data/catalog.js";
 import { fieldSet } from "../fields/form.js";
@@ -65,7 +65,7 @@ export async function undoSince(query) {
     return h("div", { class: "stack" }, shown);
   });
   const choices = changes.map((entries, at) =>
-    h("label", { class: "check" }, boxes[at], h("span", {}, words(tally(entries))), faint(time(entries[0].at))),
+    h("label", { class: "check" }, boxes[at], h("span", {}, gist(entries)), faint(time(entries[0].at))),
   );
   await outcome.loaded;
   async function submit() {

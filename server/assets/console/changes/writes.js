@@ -21,26 +21,43 @@ const ACTIONS = {
 };
 
 /** "create 1 order, update 2 items" @param {Write[]} writes */
-export function tally(writes) {
+function tally(writes) {
   const kinds = Map.groupBy(writes, ({ action, entity }) => `${action} ${entity}`);
   return [...kinds.values()].map((same) => `${same[0].action} ${counted(same.length, same[0].entity)}`).join(", ");
 }
 
+/** A change that was made, in a few words. @param {Write[]} writes */
+export const gist = (writes) =>
+  writes.length > 1 ? words(tally(writes)) : [ACTIONS[writes[0].action]?.done, " ", recordName(writes[0], false)];
+
 /** What a dry run answered. @param {Write[]} writes */
 export function previewView(writes) {
   if (!writes.length) return h("p", {}, "This would change no record that you can see.");
-  return [h("p", {}, `This would ${tally(writes)}.`), h("div", { class: "preview" }, writesView(writes, true, 10))];
+  return [
+    h("p", {}, `This would ${tally(writes)}.`),
+    h("div", { class: "preview" }, writesView(writes, { first: 10, planned: true })),
+  ];
 }
 
-/** @param {Write[]} writes @param {boolean} planned Whether they are yet to be made. @param {number} first */
-export function writesView(writes, planned, first) {
+/**
+ * @param {Write[]} made In the order in which they were made.
+ * @param {{ first: number, planned?: boolean, unnamed?: boolean }} look How many show at first, whether they are yet
+ *   to be made, and whether the page has named their record already.
+ */
+export function writesView(made, { first, planned = false, unnamed = false }) {
+  // A delete removes what cascades before the record that was asked for, which is the one to show.
+  const writes = made.every(({ action }) => action === "delete" || action === "purge") ? made.toReversed() : made;
   const list = h("ul", { class: "writes", tabindex: -1 });
-  const open = planned && writes.length <= 3;
-  const more = button("", () => (show(IN_ONE_GO), list.focus({ preventScroll: true })), { look: "quiet" });
+  const look = { planned, unnamed, open: planned && writes.length <= 3 };
+  function showMore() {
+    show(IN_ONE_GO);
+    if (more.hidden) list.focus({ preventScroll: true });
+  }
+  const more = button("", showMore, { look: "quiet" });
   /** @param {number} count */
   function show(count) {
     const at = list.childElementCount;
-    list.append(...writes.slice(at, at + count).map((write) => writeView(write, planned, open)));
+    list.append(...writes.slice(at, at + count).map((write) => writeView(write, look)));
     const left = writes.length - list.childElementCount;
     [more.textContent, more.hidden] = [`${number(left)} more`, !left];
   }
@@ -48,23 +65,30 @@ export function writesView(writes, planned, first) {
   return [list, more];
 }
 
-/** @param {Write} write @param {boolean} planned @param {boolean} open */
-function writeView(write, planned, open) {
-  const { entity: name, id, action, before, after, transition, secrets = [], erased } = write;
-  const entity = entityNamed(name);
-  const label = entity ? labelOf(entity, after ?? before ?? {}, id) : plainLabel(name, id);
-  const record = planned && action === "create" ? label : reference(name, id, label);
-  const title = [
+/** @param {Write} write @param {{ planned: boolean, unnamed: boolean, open: boolean }} look */
+function writeView(write, { planned, unnamed, open }) {
+  const { action, transition, secrets = [], erased } = write;
+  const notes = [transition && faint(` by “${noun(transition)}”`), erased && faint(" Its values have been erased.")];
+  const title = h("div", { class: "write-title" }, [
     badge(planned ? words(action) : (ACTIONS[action]?.done ?? words(action)), ACTIONS[action]?.tone),
-    h("span", {}, entity && labelField(entity) && faint(noun(name), " "), record),
-    transition && faint(`by “${noun(transition)}”`),
-    erased && faint("Its values have been erased."),
-  ];
+    h("span", {}, !unnamed && recordName(write, planned), notes),
+  ]);
   const values = valuesView(write, secrets);
-  if (action === "update" || !values) return h("li", {}, h("div", { class: "write-title" }, title), values);
+  if (action === "update" || !values) return h("li", {}, title, values);
   const folded = disclosure("Values", values);
   folded.open = open && action === "create";
-  return h("li", {}, h("div", { class: "write-title" }, title), folded);
+  return h("li", {}, title, folded);
+}
+
+/** @param {Write} write @param {boolean} planned */
+function recordName({ entity: name, id, action, before, after }, planned) {
+  const entity = entityNamed(name);
+  const plain = plainLabel(name, id);
+  const label = entity ? labelOf(entity, after ?? before ?? {}, id) : plain;
+  const kind = entity && labelField(entity) && faint(noun(name), " ");
+  if (!planned || action !== "create") return [kind, reference(name, id, label)];
+  // The id in a dry run is not the one that the record will get.
+  return label === plain ? words(name) : [kind, label];
 }
 
 /** @param {Write} write @param {string[]} secrets */

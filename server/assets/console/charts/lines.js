@@ -8,7 +8,7 @@ import { number, words } from "../ui/format.js";
 import { faint } from "../ui/page.js";
 import { isTime, keysView, keyView } from "./groups.js";
 
-const [MOST_LINES, MOST_DOTS, TICKS] = [6, 80, 5];
+const [MOST_LINES, MOST_DOTS, MOST_MARKS, TICKS] = [6, 80, 7, 5];
 const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 4 });
 
 /** @param {Chart} chart */
@@ -41,7 +41,8 @@ export function lineChart({ entity, groupBy: [along, ...others], measure, groups
   /** @param {number} left */
   const nearest = (left) =>
     stops.reduce((a, b) => (Math.abs(Number(x.get(b)) - left) < Math.abs(Number(x.get(a)) - left) ? b : a));
-  const marked = new Set(Array.from({ length: TICKS }, (_, at) => nearest((at / (TICKS - 1)) * 100)));
+  const spread = Array.from({ length: TICKS }, (_, at) => nearest((at / (TICKS - 1)) * 100));
+  const marked = new Set(stops.length <= MOST_MARKS ? stops : spread);
   const marks = [...marked].map((stop) =>
     placed(h("span", { class: "mark" }, keyView(entity, along, stop)), "left", x.get(stop)),
   );

@@ -105,7 +105,7 @@ function yesOrNo(field, { editing }) {
 /** A text input, since a number input would round long decimals and hide what was mistyped. @param {Field} field */
 function amount({ type, scale }) {
   const placeholder = type === "decimal" && (0).toFixed(scale);
-  return typed(h("input", { class: "amount", autocomplete: "off", placeholder }), (given) => {
+  return typed(h("input", { autocomplete: "off", placeholder }), (given) => {
     const text = given.trim();
     if (type.startsWith("i") && !/^-?\d+$/.test(text)) throw new Error("Must be a whole number.");
     if (!text || !Number.isFinite(Number(text))) throw new Error("Must be a number, such as 12.5.");

@@ -36,7 +36,7 @@ export function row(field, setting, first = setting.editing ? null : field.defau
   const needed =
     field.type !== "bool" && (setting.editing ? !field.nullable && field.type !== "secret" : field.required);
   const star = needed && h("span", { class: "needed", "aria-hidden": "true" });
-  const node = h(part.input ? "div" : "fieldset", { class: `field ${field.references ? "reference" : field.type}` });
+  const node = h(part.input ? "div" : "fieldset", { class: `field of-${field.references ? "reference" : field.type}` });
   const described = part.input ?? node;
   described.id = newId();
   described.setAttribute("aria-describedby", `${hint.id} ${message.id}`);

@@ -22,7 +22,7 @@ export const dropZone = (input, hint) =>
 /** @param {Field} field @param {Setting} setting @returns {Control} */
 export function uploader(field, setting) {
   const input = h("input", { type: "file", accept: field.accept?.join(",") });
-  const limits = [field.accept?.join(", "), field.max_bytes && `up to ${bytes(field.max_bytes)}`];
+  const limits = [field.accept?.join(", "), field.max_bytes && `${bytes(field.max_bytes)} at most`];
   const status = h("div", { "aria-live": "polite" });
   /** @type {Stored | null} */
   let held = null;
@@ -43,7 +43,7 @@ export function uploader(field, setting) {
     fill(status, h("div", { class: "held" }, icon("file"), h("span", {}, file.name), bar));
     const place = setting.entity ? { entity: setting.entity, field: field.name } : { operation: setting.operation };
     try {
-      if (file.size > (field.max_bytes ?? Infinity)) throw new Error(`The file is too large: ${limits[1]} fits.`);
+      if (file.size > (field.max_bytes ?? Infinity)) throw new Error(`It may have ${limits[1]}.`);
       const url = withQuery("/api/v1/files", { ...place, name: file.name });
       const stored = await upload(url, file, (fraction) => (bar.value = fraction));
       if (turn === latest) hold(stored);

@@ -42,7 +42,7 @@ export function valueView(field, value, owner) {
     case "uuid":
       return h("code", {}, value);
     case "json":
-      return h("code", { class: "json" }, JSON.stringify(value, null, 2));
+      return h("code", {}, JSON.stringify(value, null, 2));
     case "list":
       return value.length ? h("span", { class: "badges" }, value.map(itemView)) : faint("—");
     case "file":

@@ -66,7 +66,7 @@ function withoutPreview({ outside_effects }, args) {
 function changeCard(change_id) {
   const writes = region(async () => {
     const { entries } = await call("get_audit", { change_id, limit: 100 });
-    return padded(entries.length ? writesView(entries, false, 10) : faint("No record that you can see."));
+    return padded(entries.length ? writesView(entries, { first: 10 }) : faint("No record that you can see."));
   });
   return card("What it changed", writes.node, linkButton("Open in Activity", activityUrl({ change_id })));
 }

@@ -53,8 +53,13 @@ export function openImport(entity) {
   // Counts each change of the file or an option, so that only what was checked is imported.
   let [edition, checked] = [0, -1];
 
+  /** @type {File | undefined} */
+  let file;
+
   function startOver() {
-    const file = input.files?.[0];
+    file = input.files?.[0] ?? file;
+    // Otherwise the same file, once mended, could not be chosen again.
+    input.value = "";
     edition++;
     action.textContent = CHECK;
     fill(held, file && h("div", { class: "held" }, icon("file"), h("span", {}, file.name), faint(bytes(file.size))));
@@ -62,13 +67,14 @@ export function openImport(entity) {
   }
 
   async function submit() {
-    const file = input.files?.[0];
-    if (!file) throw new Error("Choose a file first.");
-    const [sent, dry, bar] = [edition, checked !== edition, h("progress", { "aria-label": "Progress" })];
+    const [chosen, sent] = [file, edition];
+    if (!chosen) throw new Error("Choose a file first.");
+    if (!(await isReadable(chosen))) throw new Error("The file has changed since you chose it. Choose it again.");
+    const [dry, bar] = [checked !== sent, h("progress", { "aria-label": "Progress" })];
     const given = Object.fromEntries(Object.entries(reading).map(([name, control]) => [name, control.value.trim()]));
     const query = {
       ...given,
-      name: file.name,
+      name: chosen.name,
       mode: on.value ? "upsert" : "insert",
       on: on.value,
       dry_run: dry || null,
@@ -76,7 +82,9 @@ export function openImport(entity) {
     fill(outcome, bar);
     try {
       const url = withQuery(`/api/v1/entities/${entity.name}/-/import`, query);
-      const result = await upload(url, file, (part) => (part < 1 ? (bar.value = part) : bar.removeAttribute("value")));
+      const result = await upload(url, chosen, (part) =>
+        part < 1 ? (bar.value = part) : bar.removeAttribute("value"),
+      );
       if (!dry) {
         refreshWatchers();
         return announce(`Imported: ${counts(result)}.`, may(entity, "delete") && result);
@@ -101,6 +109,13 @@ export function openImport(entity) {
   });
 }
 
+/** @param {File} file */
+const isReadable = (file) =>
+  file
+    .slice(0, 1)
+    .arrayBuffer()
+    .then(Boolean, () => false);
+
 /** @param {Values} result */
 const counts = ({ created, updated, unchanged }) =>
   `${number(created)} new, ${number(updated)} updated, ${number(unchanged)} unchanged`;
@@ -111,7 +126,7 @@ function previewOf(result) {
   return [
     notice("info", `The file is fine: ${counts(result)}. Nothing has been imported yet.`),
     ignored.length > 0 && notice("warning", `These columns are left out: ${ignored.join(", ")}.`),
-    changes.length > 0 && h("div", { class: "preview" }, writesView(changes, true, 5)),
+    changes.length > 0 && h("div", { class: "preview" }, writesView(changes, { first: 5, planned: true })),
   ];
 }
 

@@ -32,14 +32,14 @@ function relatedCard(relation, target, filter, tenant_id, signal) {
     const { records, total } = await call("list_records", { entity: target.name, filter, limit: SHOWN, count: true });
     const columns = columnsOf(target).filter(({ name }) => name !== relation.field && name !== "tenant_id");
     const adding = newUrl(target.name, { ...filter, tenant_id });
+    const add = linkButton("Add", adding, { icon: "plus" });
+    add.ariaLabel = `Add ${noun(target.name)}`;
     const actions = [
       total > 0 &&
-        linkButton(total > SHOWN ? `See all ${number(total)}` : "Open as a table", listUrl(target.name, { filter }), {
+        linkButton("See all", listUrl(target.name, { filter }), {
           look: "quiet",
         }),
-      may(target, "create") &&
-        (relation.many || !total) &&
-        linkButton(`Add ${noun(target.name)}`, adding, { icon: "plus" }),
+      may(target, "create") && (relation.many || !total) && add,
     ];
     const body = total ? grid(target, columns, records) : padded(faint("None."));
     return card([words(relation.name), " ", badge(number(total))], body, actions);

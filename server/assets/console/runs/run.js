@@ -4,6 +4,7 @@
 /** @import { Visit } from "../shell/router.js" */
 import { surfaceName } from "../activity/feed.js";
 import { call, download } from "../data/api.js";
+import { operationNamed } from "../data/catalog.js";
 import { watch } from "../data/events.js";
 import { activityUrl } from "../shell/urls.js";
 import { button } from "../ui/buttons.js";
@@ -25,8 +26,8 @@ export async function runPage({ parts: [run_id], signal }) {
     const main = [
       isOpen(run) && card(run.status === "pending" ? "Waiting for its turn" : "Progress", padded(progressView(run))),
       run.error && notice(run.status === "failed" ? "problem" : "warning", run.error.detail),
-      answer && card("Result", padded(resultView(answer.result))),
       artifacts.length > 0 && card("Artifacts", artifactTable(run_id, artifacts)),
+      answer && card("Result", padded(resultView(answer.result))),
       card("Events", run.events.length ? eventList(run.events) : padded(faint("None."))),
     ];
     const aside = [card("About this run", about(run)), card("Arguments", padded(resultView(run.arguments)))];
@@ -56,7 +57,11 @@ function about(run) {
     !isOpen(run) && ["Took", took(run)],
     run.attempts > 1 && ["Attempts", run.attempts],
     ...usage,
-    Boolean(change_id) && ["Writes", h("a", { href: activityUrl({ change_id }) }, "See them in Activity")],
+    Boolean(change_id) &&
+      !operationNamed(run.operation)?.read_only && [
+        "Writes",
+        h("a", { href: activityUrl({ change_id }) }, "See them in Activity"),
+      ],
     ["Run ID", h("code", {}, run.run_id)],
   ]);
 }
@@ -65,7 +70,11 @@ function about(run) {
 function artifactTable(run_id, artifacts) {
   const rows = artifacts.map(({ id, name, size, content_type }) => {
     const save = () => download("download_run_artifact", { run_id, artifact_id: id, link: true });
-    return [button(name, save, { icon: "download", look: "quiet" }), faint(content_type), bytes(size)];
+    return [
+      h("span", { class: "file" }, button(name, save, { icon: "download", look: "quiet" })),
+      faint(content_type),
+      bytes(size),
+    ];
   });
   return table(["File", "Type", "Size"], rows, (at) => at === 2);
 }

@@ -86,7 +86,7 @@ export function table(captions, rows, isNumeric = () => false) {
       h(
         "tr",
         {},
-        cells.map((cell, at) => h("td", look(at), cell)),
+        cells.map((cell, at) => h("td", { ...look(at), "data-caption": captions[at] }, cell)),
       ),
     ),
   );
