@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -10,8 +11,9 @@ import httpx2
 import pytest
 from playwright.sync_api import Locator, expect
 
-from console import ADMIN, AGENT, CUSTOMER, DESKTOP, MARKUP, PHONE, Console, Site, demo_site
-from sdks import Session, python_session
+from browser import open_page
+from console import ADMIN, AGENT, CUSTOMER, DESKTOP, MARKUP, PASSWORD, PHONE, Console, Site, demo_site
+from sdks import CLIENT_NAME, Session, python_session
 
 CLIENT = "Night shift"
 
@@ -165,6 +167,24 @@ def test_search_filter_sort_and_page_live_in_the_url(console: Console) -> None:
     assert query(console).keys() == {"limit", "filter", "sort", "search"}
 
 
+def test_a_filter_on_a_reference_is_added_changed_and_removed(console: Console) -> None:
+    console.visit("/records/track")
+    console.press("Filter")
+    console.field("Field", console.dialog).select_option(label="Album")
+    console.pick("Value", "Night Bus", console.dialog)
+    console.press("Apply", console.dialog)
+    expect(console.rows).to_have_count(3)
+
+    console.press("Album is Night Bus")
+    expect(console.field("Condition", console.dialog)).to_have_value("eq")
+    console.field("Condition", console.dialog).select_option(label="is not")
+    console.press("Apply", console.dialog)
+    expect(console.rows).to_have_count(6)
+    assert json.loads(query(console)["filter"]) == {"album_id": {"ne": 2}}
+    console.press("Remove")
+    expect(console.rows).to_have_count(9)
+
+
 def test_selected_records_are_deleted_and_the_toast_undoes_it(console: Console, mcp: Session) -> None:
     for name in ["Spare one", "Spare two"]:
         mcp.call("create_record", entity="playlist", data={"name": name})
@@ -290,6 +310,8 @@ def test_a_file_is_checked_imported_and_exported(console: Console, tmp_path: Pat
     console.expect_refusals(422)
 
     file.write_text("Name\nImported one\nImported two\n")
+    console.press("Check the file", console.dialog)
+    expect(console.dialog).to_contain_text("The file has changed since you chose it.")
     console.field("File", console.dialog).set_input_files(file)
     console.press("Check the file", console.dialog)
     expect(console.dialog).to_contain_text("2 new, 0 updated")
@@ -377,8 +399,9 @@ def test_an_invitation_is_accepted_and_the_tenant_switch_narrows(site: Site, con
     console.visit("/members")
     console.press("New tenant")
     console.field("Name", console.dialog).fill("Second Desk")
-    console.press("Create", console.dialog)
-    console.page.get_by_label("Tenant").select_option(label="Second Desk")
+    with console.page.expect_event("load"):
+        console.press("Create", console.dialog)
+    console.page.get_by_role("combobox", name="Tenant").select_option(label="Second Desk")
     expect(console.rows).to_contain_text([ADMIN])
     console.press("Invite")
     console.field("Email", console.dialog).fill("guest@example.com")
@@ -411,13 +434,30 @@ def test_an_invitation_is_accepted_and_the_tenant_switch_narrows(site: Site, con
         expect(console.rows).to_have_count(1)
 
 
-def test_a_token_is_revoked(site: Site, console: Console) -> None:
-    script = site.as_client(ADMIN, "Old script")
+def test_a_connected_client_and_a_token_are_revoked(site: Site, console: Console) -> None:
+    with python_session(site.server, lambda url: open_page(url).submit(email=ADMIN, password=PASSWORD).allow()) as app:
+        granted = app.spoil()["access_token"]
     console.visit("/clients")
-    console.press("Revoke", console.rows.filter(has_text="Old script"))
-    console.press("Revoke", console.dialog)
-    expect(console.main).not_to_contain_text("Old script")
-    assert httpx2.get(script.url("/api/v1/audit"), headers={"Authorization": script.authorization}).status_code == 401
+    for name, token in [(CLIENT_NAME, granted), ("Old script", site.as_client(ADMIN, "Old script").token)]:
+        ask = partial(httpx2.get, site.server.url("/mcp"), headers={"Authorization": f"Bearer {token}"})
+        assert ask().status_code != 401
+        console.press("Revoke", console.rows.filter(has_text=name))
+        console.press("Revoke", console.dialog)
+        expect(console.main).not_to_contain_text(name)
+        assert ask().status_code == 401
+
+
+def test_what_was_typed_outlasts_the_session(site: Site) -> None:
+    email = "sales@example.com"
+    site.onefold.run("user", "set-password", email, stdin=PASSWORD)
+    with site.signed_in(email) as console:
+        console.visit("/records/customer/1/edit")
+        console.field("City").fill("Tromsø")
+        site.onefold.run("user", "set-password", email, stdin=PASSWORD)
+        expect(console.dialog).to_contain_text("Your session has ended")
+        console.press("Cancel", console.dialog)
+        expect(console.field("City")).to_have_value("Tromsø")
+        console.expect_refusals(401)
 
 
 def test_the_tools_page_shows_the_listing_of_mcp(console: Console, mcp: Session) -> None:

@@ -24,6 +24,7 @@ export function mightUndo(entries) {
   if (!operationNamed("undo_changes") || operation?.outside_effects) return false;
   if (entries.some(({ action, entity, erased }) => action === "purge" || entity === "invitation" || erased))
     return false;
+  if (entries.some(({ action, secrets }) => action === "update" && secrets?.length)) return false;
   if (boot.user.admin || (operation && !operation.builtin)) return true;
   return entries.some(({ action, entity: name }) => {
     const entity = entityNamed(name);

@@ -20,10 +20,15 @@ const ACTIONS = {
   purge: { done: "Erased", tone: "bad" },
 };
 
+/** @param {string} action */
+const verb = (action) => (action === "purge" ? "erase" : action);
+
 /** "create 1 order, update 2 items" @param {Write[]} writes */
 function tally(writes) {
   const kinds = Map.groupBy(writes, ({ action, entity }) => `${action} ${entity}`);
-  return [...kinds.values()].map((same) => `${same[0].action} ${counted(same.length, same[0].entity)}`).join(", ");
+  return [...kinds.values()]
+    .map((same) => `${verb(same[0].action)} ${counted(same.length, same[0].entity)}`)
+    .join(", ");
 }
 
 /** A change that was made, in a few words. @param {Write[]} writes */
@@ -68,9 +73,12 @@ export function writesView(made, { first, planned = false, unnamed = false }) {
 /** @param {Write} write @param {{ planned: boolean, unnamed: boolean, open: boolean }} look */
 function writeView(write, { planned, unnamed, open }) {
   const { action, transition, secrets = [], erased } = write;
-  const notes = [transition && faint(` by “${noun(transition)}”`), erased && faint(" Its values have been erased.")];
+  const notes = [
+    transition && faint(` by “${noun(transition)}”`),
+    erased && action !== "purge" && faint(" · its values are erased"),
+  ];
   const title = h("div", { class: "write-title" }, [
-    badge(planned ? words(action) : (ACTIONS[action]?.done ?? words(action)), ACTIONS[action]?.tone),
+    badge(planned ? words(verb(action)) : (ACTIONS[action]?.done ?? words(action)), ACTIONS[action]?.tone),
     h("span", {}, !unnamed && recordName(write, planned), notes),
   ]);
   const values = valuesView(write, secrets);

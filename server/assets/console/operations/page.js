@@ -2,20 +2,23 @@
 
 /** @import { Operation, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
+/** @import { Content } from "../ui/dom.js" */
 import { announce, commit, preview } from "../changes/commit.js";
 import { writesView } from "../changes/writes.js";
 import { call, idempotencyKey } from "../data/api.js";
-import { canPreview, ownOperations } from "../data/catalog.js";
+import { boot, canPreview, fieldNamed, idOf, isBookkeeping, ownOperations } from "../data/catalog.js";
 import { impliedTenant } from "../data/tenants.js";
 import { fieldSet } from "../fields/form.js";
 import { argumentFields } from "../fields/schema.js";
+import { reference, valueView } from "../fields/value.js";
 import { navigate } from "../shell/router.js";
 import { activityUrl, runUrl } from "../shell/urls.js";
 import { linkButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
 import { pageForm } from "../ui/form.js";
-import { card, faint, heading, missing, notice, padded } from "../ui/page.js";
+import { caption, words } from "../ui/format.js";
+import { card, facts, faint, heading, missing, notice, padded } from "../ui/page.js";
 import { region } from "../ui/region.js";
 import { resultView } from "../ui/result.js";
 import { traits } from "./list.js";
@@ -33,7 +36,11 @@ export function operationPage({ parts: [name] }) {
   async function run(args) {
     const result = await commit(name, args);
     if (background) return navigate(runUrl(result.run_id));
-    fill(outcome, card("Result", padded(resultView(result))), result?._change_id && changeCard(result._change_id));
+    fill(
+      outcome,
+      card("Result", padded(recordView(result) ?? resultView(result))),
+      result?._change_id && changeCard(result._change_id),
+    );
     outcome.scrollIntoView({ block: "start" });
     if (!read_only) announce(`${title}: done.`, false);
   }
@@ -60,6 +67,23 @@ function withoutPreview({ outside_effects }, args) {
     ? notice("warning", "It acts outside this application, so it can be neither previewed nor undone.")
     : notice("info", "It runs in the background, so its changes cannot be previewed.");
   return [why, resultView(args)];
+}
+
+/** A result that has the fields of just one entity is one of its records. @param {Values} result */
+function recordView(result) {
+  const names = Object.keys(result).filter((name) => !name.startsWith("_"));
+  const alike = boot.entities.filter(
+    (entity) =>
+      [...entity.key, "version"].every((name) => name in result) && names.every((name) => fieldNamed(entity, name)),
+  );
+  if (alike.length !== 1) return undefined;
+  const [entity] = alike;
+  const fields = entity.fields.filter(
+    (field) => field.name in result && !isBookkeeping(field) && !entity.key.includes(field.name),
+  );
+  /** @type {[string, Content][]} */
+  const rows = fields.map((field) => [caption(field.name, field), valueView(field, result[field.name])]);
+  return facts([[words(entity.name), reference(entity.name, idOf(entity, result))], ...rows]);
 }
 
 /** @param {string} change_id */

@@ -65,7 +65,9 @@ export async function editPage({ parts: [name, id], signal }) {
     fill(conflict);
     try {
       if (Object.keys(data).length) {
-        announce("Saved.", await commit("update_record", { entity: name, id, data, version: record.version }));
+        const result = await commit("update_record", { entity: name, id, data, version: record.version });
+        // The audit keeps no secret to put back.
+        announce("Saved.", !fields.some((field) => field.type === "secret" && field.name in data) && result);
       }
     } catch (error) {
       if (!(error instanceof Problem && error.code === "stale_version")) throw error;

@@ -87,7 +87,11 @@ function edit(entity, part, save) {
     const values = { value: paths.value === was.path ? was.value : undefined, filter: part };
     form = fieldSet([field ? { ...operand(field), name: "value" } : AS_JSON], values, { brief: true });
     const words = Object.entries(field ? operatorsFor(field) : {});
-    fill(operators, [...select(words, paths.value === was.path ? was.operator : "").options]);
+    const chosen = paths.value === was.path ? was.operator : words[0]?.[0];
+    fill(
+      operators,
+      words.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+    );
     fill(rest, field && captioned("Condition", operators), form.node);
     showValue();
   }

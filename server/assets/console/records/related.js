@@ -19,18 +19,20 @@ export function relatedCards(entity, record, signal) {
   return entity.relations.flatMap((relation) => {
     const target = entityNamed(relation.entity);
     if (!relation.on_delete || !target || !may(target, "read")) return [];
-    return [relatedCard(relation, target, { [relation.field]: record[entity.key[0]] }, record.tenant_id, signal)];
+    return [relatedCard(relation, target, { [relation.field]: record[entity.key[0]] }, record, signal)];
   });
 }
 
 /**
- * @param {Relation} relation @param {Entity} target @param {Values} filter @param {string} tenant_id
+ * @param {Relation} relation @param {Entity} target @param {Values} filter @param {Values} parent
  * @param {AbortSignal} signal
  */
-function relatedCard(relation, target, filter, tenant_id, signal) {
+function relatedCard(relation, target, filter, { tenant_id, deleted_at: binned }, signal) {
   const list = region(async () => {
     const { records, total } = await call("list_records", { entity: target.name, filter, limit: SHOWN, count: true });
-    const columns = columnsOf(target).filter(({ name }) => name !== relation.field && name !== "tenant_id");
+    const columns = columnsOf(target).filter(
+      ({ name }) => name !== relation.field && !(tenant_id && name === "tenant_id"),
+    );
     const adding = newUrl(target.name, { ...filter, tenant_id });
     const add = linkButton("Add", adding, { icon: "plus" });
     add.ariaLabel = `Add ${noun(target.name)}`;
@@ -39,7 +41,7 @@ function relatedCard(relation, target, filter, tenant_id, signal) {
         linkButton("See all", listUrl(target.name, { filter }), {
           look: "quiet",
         }),
-      may(target, "create") && (relation.many || !total) && add,
+      !binned && may(target, "create") && (relation.many || !total) && add,
     ];
     const body = total ? grid(target, columns, records) : padded(faint("None."));
     return card([words(relation.name), " ", badge(number(total))], body, actions);

@@ -32,7 +32,8 @@ export function frame(main) {
   navigation.addEventListener("leave", () => setOpen(false));
   ask?.addEventListener("click", () => setOpen(false));
   document.addEventListener("keydown", (event) => {
-    if (event.key !== "Escape" || opener.ariaExpanded !== "true") return onShortcut(event);
+    const onTop = opener.ariaExpanded === "true" && !document.querySelector(":popover-open, dialog[open]");
+    if (event.key !== "Escape" || !onTop) return onShortcut(event);
     setOpen(false);
     opener.focus();
   });

@@ -8,7 +8,11 @@ import { notice } from "./page.js";
 
 /** @param {HTMLDialogElement} dialog */
 export function showModal(dialog) {
-  dialog.addEventListener("close", () => dialog.remove());
+  dialog.addEventListener("close", () => {
+    dialog.remove();
+    // What opened it may be gone.
+    if (document.activeElement === document.body) document.querySelector("main")?.focus({ preventScroll: true });
+  });
   document.body.append(dialog);
   dialog.showModal();
 }

@@ -102,7 +102,10 @@ export const missing = () => new Problem({ status: 404, detail: "This page does 
 export function failure(error, retry) {
   if (!(error instanceof Problem)) console.error(error);
   const absent = error instanceof Problem && error.status === 404;
-  const way = absent ? linkButton("Go to the overview", "/console") : button("Try again", retry);
+  // Asking again does not mend a faulty address.
+  const faulty = error instanceof Problem && [400, 422].includes(error.status);
+  let way = absent || faulty ? linkButton("Go to the overview", "/console") : button("Try again", retry);
+  if (faulty && location.search) way = linkButton("Reset this page", location.pathname);
   const state = empty(absent ? "search" : "alert", absent ? "Not found" : "That did not work", sentence(error), way);
   state.role = "alert";
   return state;
