@@ -29,11 +29,10 @@ async fn a_first_start_makes_the_data_folder_and_shows_a_token_once() {
     let nobody = Api::new(&second.url, None);
     assert_eq!([nobody.get("/healthz").await.status, nobody.get("/readyz").await.status], [200, 200]);
     assert!(nobody.get("openapi.json").await.body["paths"]["/api/v1/entities/track"].is_object());
-    for file in std::fs::read_dir(installation.folder.path().join("data")).unwrap() {
-        assert!(
-            !String::from_utf8_lossy(&std::fs::read(file.unwrap().path()).unwrap()).contains(&token),
-            "tokens are stored hashed"
-        );
+    let entries =
+        std::fs::read_dir(installation.folder.path().join("data")).unwrap().map(|entry| entry.unwrap().path());
+    for file in entries.filter(|path| path.is_file()) {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains(&token), "tokens are stored hashed");
     }
 }
 

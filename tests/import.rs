@@ -56,7 +56,7 @@ async fn a_bad_file_is_refused_with_its_line_and_loads_nothing() {
         (b"last_name,first_name,citty\nA,B,C\n", "Unknown column `citty`. Did you mean `city`?"),
         (
             b"last_name,first_name,hire_date\nA,B,2021-01-31\nC,D,01/02/2021\n",
-            "line 3: hire_date: Must be a date such as 2021-01-31.",
+            "line 3: hire_date: In 01/02/2021 the day could come first or second. Set the option date_format",
         ),
         (b"last_name,first_name,reports_to\nA,B,\nC,D,99\n", "line 3: reports_to: No employee has the id 99."),
         (

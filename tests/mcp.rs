@@ -4,19 +4,6 @@ use onefold::serde_json::Value as Json;
 
 use crate::support::*;
 
-/// A request of the generation that has no handshake.
-async fn stateless(api: &Api, method: &str, mut params: Json, capabilities: Json) -> Json {
-    params["_meta"] = json!({
-        "io.modelcontextprotocol/protocolVersion": "2026-07-28",
-        "io.modelcontextprotocol/clientInfo": {"name": "tests", "version": "1"},
-        "io.modelcontextprotocol/clientCapabilities": capabilities,
-    });
-    let request =
-        api.rpc(method, params.clone()).header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
-    let request = params["name"].as_str().into_iter().fold(request, |request, name| request.header("mcp-name", name));
-    send(request).await.body["result"].clone()
-}
-
 #[tokio::test]
 async fn both_generations_are_served_without_a_session() {
     let World { app: _app, admin } = World::new().await;
@@ -29,11 +16,11 @@ async fn both_generations_are_served_without_a_session() {
             (Some(version), None)
         );
     }
-    let instructions = stateless(&admin, "server/discover", json!({}), json!({})).await["instructions"].to_string();
+    let instructions = admin.stateless("server/discover", json!({}), json!({})).await["instructions"].to_string();
     let places = ["list_tenants", "list_entities", "get_guide"].map(|tool| instructions.find(tool).unwrap());
     assert!(places.is_sorted());
     assert_has(
-        &stateless(&admin, "tools/list", json!({}), json!({})).await,
+        &admin.stateless("tools/list", json!({}), json!({})).await,
         json!({"resultType": "complete", "cacheScope": "private", "ttlMs": 60000}),
     );
 }
@@ -41,7 +28,7 @@ async fn both_generations_are_served_without_a_session() {
 #[tokio::test]
 async fn an_application_without_tenants_has_no_word_of_them() {
     let World { app: _app, admin } = World::of(onefold::App::new("bare", "1")).await;
-    assert!(!stateless(&admin, "server/discover", json!({}), json!({})).await.to_string().contains("tenant"));
+    assert!(!admin.stateless("server/discover", json!({}), json!({})).await.to_string().contains("tenant"));
     assert!(!json!(admin.tools().await).to_string().contains("tenant"));
     assert_eq!(pluck(&items(&admin.ok("list_entities", json!({})).await["entities"]), "name"), json!(["user"]));
 }
@@ -109,7 +96,7 @@ async fn a_client_that_can_ask_the_person_is_asked_to() {
     let call = async |api: &Api, id: i32, extra: Json| {
         let mut params = json!({"name": "delete_record", "arguments": {"entity": "invoice", "id": id}});
         params.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
-        stateless(api, "tools/call", params, json!({"elicitation": {"form": {}}})).await
+        api.stateless("tools/call", params, json!({"elicitation": {"form": {}}})).await
     };
     let asked = call(admin, 1, json!({})).await;
     assert_eq!(asked["resultType"], "input_required");
@@ -136,5 +123,5 @@ async fn a_client_that_can_ask_the_person_is_asked_to() {
     call(admin, 1, yes).await;
     assert_eq!(admin.count("invoice").await, 3, "one yes deletes once");
     let plain = json!({"name": "delete_record", "arguments": {"entity": "invoice", "id": 1}});
-    assert_eq!(stateless(admin, "tools/call", plain, json!({})).await["isError"], true);
+    assert_eq!(admin.stateless("tools/call", plain, json!({})).await["isError"], true);
 }

@@ -105,7 +105,7 @@ async fn rest_mcp_and_the_call_route_give_the_same_results_errors_and_audit() {
                 onefold::serde_json::from_str(&answer.to_string().replace("\"shortages\",", "")).unwrap();
             transcript.push(without(
                 &answer,
-                &["_change_id", "change_id", "at", "created_at", "updated_at", "surface", "last_cursor"],
+                &["_change_id", "change_id", "at", "created_at", "updated_at", "surface", "last_cursor", "_web_url"],
             ));
         }
         let statuses: Vec<_> = transcript.iter().filter_map(|answer| answer["status"].as_u64()).collect();
@@ -141,12 +141,15 @@ async fn a_new_module_works_through_every_generic_tool_and_leaves_their_listing_
         .tools()
         .await
         .into_iter()
-        .filter(|tool| tool["name"] != "place_order" && tool["name"] != "merge_tickets");
+        .filter(|tool| ["place_order", "merge_tickets", "sales_report"].iter().all(|own| tool["name"] != *own));
     assert!(builtin.collect::<Json>().to_string().chars().count() <= 22_000);
     let modules =
         async |world: &World| pluck(&items(&world.admin.ok("list_services", json!({})).await["services"]), "name");
     assert_eq!(modules(&without).await, json!(["helpdesk", "store", "system", "tenancy"]));
-    assert_eq!(modules(&with).await, json!(["helpdesk", "lab", "projects", "shop", "store", "system", "tenancy"]));
+    assert_eq!(
+        modules(&with).await,
+        json!(["helpdesk", "jobs", "lab", "projects", "shop", "store", "system", "tenancy"])
+    );
 }
 
 #[tokio::test]

@@ -1,4 +1,4 @@
-//! The `len`, `range`, `pattern`, `email` and `url` options, which entity fields and input fields share.
+//! The `len`, `range`, `pattern`, `email`, `url`, `max_bytes` and `accept` options of entity and input fields.
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -33,9 +33,17 @@ pub fn expand(options: &Options, mistakes: &mut Mistakes) -> Option<TokenStream>
         _ => None,
     };
     let format = optional(format);
-    ["len", "range", "pattern", "email", "url"].iter().any(|name| options.has(name)).then(|| {
+    let max_bytes = optional(options.value("max_bytes"));
+    let accept = options.text("accept", mistakes);
+    let is_type = |each: &str| each.trim().split_once('/').is_some_and(|(family, _)| !family.contains(['*', ' ']));
+    if let Some(list) = accept.as_ref().filter(|list| !list.value().split(',').all(is_type)) {
+        mistakes.add(list, "write media types, joined by commas: \"image/*, application/pdf\"");
+    }
+    let accept = optional(accept.map(|list| quote!(::std::string::String::from(#list))));
+    ["len", "range", "pattern", "email", "url", "max_bytes", "accept"].iter().any(|name| options.has(name)).then(|| {
         quote!(::onefold::__private::Limits {
             min_len: #min_len, max_len: #max_len, min: #min, max: #max, pattern: #pattern, format: #format,
+            max_bytes: #max_bytes, accept: #accept,
         })
     })
 }

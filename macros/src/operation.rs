@@ -19,6 +19,8 @@ const OPTIONS: Examples = &[
     "destructive",
     "idempotent",
     "outside_effects",
+    "background",
+    "retries = 2",
     "rest_only",
     "route = \"GET /api/v1/reports/{year}\"",
     "title = \"Place an order\"",
@@ -43,7 +45,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let ident = &function.sig.ident;
     let name = names::of(ident, "operation", &mut mistakes);
     let Docs { description, details } = Docs::require(&function.attrs, ident, &mut mistakes);
-    let parameters = parameters(&function.sig, &mut mistakes);
+    let is_background = options.has("background");
+    let parameters = parameters(&function.sig, is_background, &mut mistakes);
     let output = output(&function.sig, &mut mistakes);
     let settings = settings(&options, &name, &mut mistakes);
     let Some(output) = output.filter(|_| mistakes.is_empty()) else { return quote!(#mistakes #function) };
@@ -63,13 +66,18 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     });
     let encode = quote_spanned!(output.span()=> rt::encode::<#output>);
     let output = quote_spanned!(output.span()=> rt::output_schema::<#output>());
+    let retries = options.value("retries").map_or_else(|| quote!(0), |count| quote!(#count));
+    let (context, usual) = match is_background {
+        true => (quote!(Run), quote!(in_background(#name, __handle, #retries))),
+        false => (quote!(Cx), quote!(new(#name, __handle))),
+    };
     quote! {
         #function
         const _: () = {
             use ::onefold::__private as rt;
             #[allow(unused_variables)]
             fn __handle<'a>(
-                cx: &'a ::onefold::Cx,
+                cx: &'a ::onefold::#context,
                 arguments: ::onefold::serde_json::Value,
             ) -> rt::BoxFuture<'a, ::onefold::Result<::onefold::serde_json::Value>> {
                 ::std::boxed::Box::pin(async move { #encode(#ident(cx, #(#arguments),*).await?) })
@@ -82,7 +90,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
                     #input
                     output: #output,
                     states: ::std::vec![#(#states),*],
-                    ..rt::Operation::new(#name, __handle)
+                    ..rt::Operation::#usual
                 }
             }
             rt::inventory::submit!(rt::Declaration::Operation(module_path!(), __describe));
@@ -90,7 +98,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     }
 }
 
-fn parameters<'a>(signature: &'a Signature, mistakes: &mut Mistakes) -> Vec<Parameter<'a>> {
+fn parameters<'a>(signature: &'a Signature, is_background: bool, mistakes: &mut Mistakes) -> Vec<Parameter<'a>> {
     if signature.asyncness.is_none() {
         mistakes.add(signature.fn_token, "an operation is async; write `async fn`");
     }
@@ -101,8 +109,12 @@ fn parameters<'a>(signature: &'a Signature, mistakes: &mut Mistakes) -> Vec<Para
         FnArg::Typed(typed) => (input, Some(&*typed.ty)),
         FnArg::Receiver(_) => (input, None),
     });
+    let context = if is_background { "Run" } else { "Cx" };
     match types.next() {
-        Some((_, Some(Type::Reference(cx)))) if cx.mutability.is_none() && syntax::is_named(&cx.elem, &["Cx"]) => {}
+        Some((_, Some(Type::Reference(cx)))) if cx.mutability.is_none() && syntax::is_named(&cx.elem, &[context]) => {}
+        _ if is_background => {
+            mistakes.add(&signature.ident, "a background operation takes `run: &Run` first; it holds no transaction")
+        }
         Some((first, _)) => mistakes.add(first, format!("the first parameter must be `cx: &Cx`, as in {SHAPE}")),
         None => mistakes.add(&signature.ident, format!("an operation takes `cx: &Cx` first, as in {SHAPE}")),
     }
@@ -137,6 +149,9 @@ fn settings(options: &Options, name: &str, mistakes: &mut Mistakes) -> TokenStre
     options.exclude("read_only", "destructive", "an operation is one or the other", mistakes);
     options.exclude("read_only", "undo", "there is nothing to undo", mistakes);
     options.exclude("outside_effects", "undo", "outside effects cannot be undone", mistakes);
+    if let Some(retries) = options.get("retries").filter(|_| !options.has("background")) {
+        mistakes.add(retries, "only a run is retried; add `background`, or remove this");
+    }
     let [access, undo] = ["access", "undo"].map(|which| rule::expand(options.value(which), Subject::Caller, mistakes));
     let effect = match ["read_only", "destructive", "__may_destroy"].map(|flag| options.has(flag)) {
         [true, ..] => quote!(ReadOnly),
@@ -162,7 +177,9 @@ fn settings(options: &Options, name: &str, mistakes: &mut Mistakes) -> TokenStre
         },
         |title| title.value(),
     );
-    let route = options.text("route", mistakes).and_then(|text| route(&text, options.has("read_only"), mistakes));
+    let route = options
+        .text("route", mistakes)
+        .and_then(|text| route(&text, options.has("read_only") && !options.has("background"), mistakes));
     let route = optional(route);
     let timeout = options.value("timeout_secs").map(|secs| quote!(timeout: ::core::time::Duration::from_secs(#secs),));
     let (idempotent, outside_effects) = (options.has("idempotent"), options.has("outside_effects"));

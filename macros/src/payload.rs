@@ -12,8 +12,16 @@ use crate::{
     syntax,
 };
 
-const FIELD_OPTIONS: Examples =
-    &["len = 1..=200", "range = 0..=100", "pattern = \"^[a-z]+$\"", "email", "url", "default = value"];
+const FIELD_OPTIONS: Examples = &[
+    "len = 1..=200",
+    "range = 0..=100",
+    "pattern = \"^[a-z]+$\"",
+    "email",
+    "url",
+    "max_bytes = 10 << 20",
+    "accept = \"image/*\"",
+    "default = value",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Direction {

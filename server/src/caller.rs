@@ -2,12 +2,14 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{Error, Result, registry::ADMIN};
 
 /// How much a credential may do. Each scope includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Scope {
     Read,
     Write,
@@ -46,6 +48,22 @@ impl FromStr for Scope {
     }
 }
 
+/// What showed who the caller is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Proof {
+    /// A grant or a personal token.
+    Credential(Uuid),
+    /// The static token with this digest.
+    AdminToken(Vec<u8>),
+    /// A browser's session.
+    Session,
+    /// The command line.
+    Operator,
+    /// Anything else that vouches for the user: the outside provider, or code in this process.
+    User,
+}
+
 /// The signed-in user behind a call.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -63,6 +81,7 @@ pub struct Caller {
     pub(crate) tenant: Option<Uuid>,
     /// The name of the token or program that acts for the user.
     pub(crate) client: Option<String>,
+    pub(crate) proof: Proof,
 }
 
 impl Caller {
@@ -94,6 +113,15 @@ impl Caller {
     /// An admin of whom nothing else is known.
     pub(crate) fn admin(id: Uuid) -> Self {
         let (email, memberships, tenant, client) = Default::default();
-        Self { id, email, roles: vec![ADMIN.into()], memberships, scope: Scope::Delete, tenant, client }
+        Self {
+            id,
+            email,
+            roles: vec![ADMIN.into()],
+            memberships,
+            scope: Scope::Delete,
+            tenant,
+            client,
+            proof: Proof::Operator,
+        }
     }
 }

@@ -41,6 +41,8 @@ pub enum Code {
     RateLimited,
     /// Something unexpected went wrong; the log has the cause (500).
     Internal,
+    /// Another server that this one relies on is down, or gave a bad answer (502).
+    Upstream,
     /// The database cannot be reached or is too busy; try again (503).
     Unavailable,
     /// A statement or an operation ran past its time limit (503).
@@ -62,6 +64,7 @@ impl Code {
             Code::Invalid | Code::ConfirmationRequired => 422,
             Code::RateLimited => 429,
             Code::Internal => 500,
+            Code::Upstream => 502,
             Code::Unavailable | Code::Timeout => 503,
         }
     }
@@ -75,6 +78,18 @@ pub struct FieldError {
     pub field: String,
     /// A sentence that says how to mend it.
     pub message: String,
+    /// In an import: the line or row of the file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub row: Option<u64>,
+    /// In an import: the column's heading, as the file spells it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub column: Option<String>,
+}
+
+impl FieldError {
+    fn new(field: String, message: String) -> Self {
+        Self { field, message, row: None, column: None }
+    }
 }
 
 /// A failed call.
@@ -204,13 +219,33 @@ impl Error {
         self
     }
 
+    /// Says which row of a file the faults are in. `heading` gives a field's column.
+    pub(crate) fn in_row(mut self, row: u64, heading: impl Fn(&str) -> Option<String>) -> Self {
+        if self.0.errors.is_empty() {
+            self.0.errors.push(FieldError::new(String::new(), self.0.detail.clone()));
+        }
+        for error in &mut self.0.errors {
+            (error.row, error.column) = (Some(row), heading(&error.field));
+        }
+        self
+    }
+
+    /// One error that says what all of these do, each on a line. It has the code of the gravest.
+    pub(crate) fn joined(errors: Vec<Error>) -> Self {
+        let gravest = errors.iter().max_by_key(|error| error.code().status()).cloned();
+        let mut joined = gravest.unwrap_or_else(|| Self::internal("there is no error to join"));
+        joined.0.detail = errors.iter().map(Error::detail).collect::<Vec<_>>().join("\n");
+        joined.0.errors = errors.into_iter().flat_map(|error| error.0.errors).collect();
+        joined
+    }
+
     /// Puts the fields at fault under `path`.
     pub(crate) fn under(mut self, path: &str) -> Self {
         for error in &mut self.0.errors {
             error.field = format!("{path}.{}", error.field);
         }
         if self.0.errors.is_empty() {
-            self.0.errors.push(FieldError { field: path.to_owned(), message: self.0.detail.clone() });
+            self.0.errors.push(FieldError::new(path.to_owned(), self.0.detail.clone()));
         }
         self
     }
@@ -270,7 +305,7 @@ impl Faults {
     /// For a message that takes work to make, which is skipped once the list is full.
     pub fn add_with(&mut self, field: impl Into<String>, message: impl FnOnce() -> String) {
         if self.errors.len() < Self::LISTED {
-            self.errors.push(FieldError { field: field.into(), message: message() });
+            self.errors.push(FieldError::new(field.into(), message()));
         } else {
             self.left_out += 1;
         }

@@ -9,7 +9,7 @@ use uuid::Uuid;
 use crate::{
     App, Code, Cx, Error, Membership, NewMembership, NewUser, Result, UserPatch,
     caller::Scope,
-    engine::{Engine, Surface, Visitor},
+    engine::{Engine, Site, Surface, Visitor},
     identity::NewToken,
     migrate::{Migration, Migrator},
     registry::{ADMIN, Registry},
@@ -63,7 +63,7 @@ impl Instance {
         app: &App,
         registry: &'static Registry,
         migrations: &[Migration],
-        store: Store,
+        (store, site): (Store, Site),
         admin_email: &str,
     ) -> Result<Self> {
         Migrator::new(&store, migrations).apply().await?;
@@ -71,6 +71,7 @@ impl Instance {
             registry,
             store,
             states: Arc::new(app.states.clone()),
+            site: Arc::new(site),
             seal_key: [].into(),
             operator_id: Uuid::nil(),
         };

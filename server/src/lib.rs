@@ -40,13 +40,16 @@ mod app;
 mod builtin;
 mod caller;
 mod cli;
+mod console;
 mod contract;
 mod engine;
 mod error;
+mod files;
 mod http;
 mod identity;
 mod instance;
 mod limits;
+mod links;
 mod mcp;
 mod migrate;
 mod model;
@@ -56,6 +59,7 @@ mod query;
 #[allow(missing_docs, reason = "public only to generated code")]
 mod registry;
 mod rest;
+mod runs;
 mod spelling;
 mod store;
 mod tenancy;
@@ -79,11 +83,14 @@ pub use instance::{Client, Instance};
 pub use model::{Column, Entity, Filter, Hooks, NewRecord, Patch, Sort, Transition, Write};
 pub use onefold_macros::{entity, enumeration, input, operation, output};
 pub use registry::Action;
+pub use runs::Run;
 pub use sea_orm;
 pub use serde_json;
 pub use tenancy::{Invitation, Membership, NewMembership, NewTenant, Tenant};
+pub use tokio;
+pub use transfer::csv;
 pub use uuid::Uuid;
-pub use value::{Decimal, Json, Secret};
+pub use value::{Decimal, File, Json, Secret};
 
 /// A calendar day, such as `2021-01-31`.
 pub type Date = chrono::NaiveDate;
@@ -95,8 +102,8 @@ pub mod prelude {
     pub use serde_json::json;
 
     pub use crate::{
-        Action, App, Cx, Date, Decimal, Error, Filter, Hooks, Instance, Json, Result, Secret, State, Timestamp, User,
-        Uuid, Write, entity, enumeration, input, operation, output,
+        Action, App, Cx, Date, Decimal, Error, File, Filter, Hooks, Instance, Json, Result, Run, Secret, State,
+        Timestamp, User, Uuid, Write, entity, enumeration, input, operation, output,
     };
 }
 

@@ -39,3 +39,25 @@ pub const RESULT_CHARS: usize = 40_000;
 /// Characters in the whole tool listing, and the part of them kept for built-in tools.
 pub const LISTING_CHARS: usize = 120_000;
 pub const LISTING_BUILTIN_CHARS: usize = 30_000;
+/// Bytes in a file whose field declares no limit.
+pub const FILE_BYTES: u64 = 100 << 20;
+/// Uploads of one user that nothing has used yet.
+pub const UNUSED_FILES: i64 = 100;
+/// Bytes in an artifact that comes inline.
+pub const INLINE_BYTES: u64 = 16 << 10;
+/// Links of one user that have not expired, and bytes in what one stands for.
+pub const LIVE_LINKS: i64 = 5_000;
+pub const LINK_BYTES: usize = 128 << 10;
+/// Bytes in an uploaded import, and in the sheets of a workbook when unpacked.
+pub const IMPORT_BYTES: u64 = 1 << 30;
+pub const IMPORT_ROW_BYTES: u64 = 8 << 20;
+/// Bytes in the rest of a workbook, such as its texts, which the reader holds in memory.
+pub const WORKBOOK_HELD_BYTES: u64 = 64 << 20;
+/// Uploaded imports and xlsx exports under way in one process.
+pub const TRANSFERS: usize = 8;
+/// Events and usage figures of one run, and characters in each.
+pub const RUN_EVENTS: usize = 100;
+pub const RUN_TEXT_CHARS: usize = 200;
+/// Event streams of one user, and in all, in one process.
+pub const STREAMS_PER_USER: usize = 20;
+pub const STREAMS: usize = 2_000;

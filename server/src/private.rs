@@ -128,7 +128,7 @@ pub fn to_column<T: FieldType>(value: Option<T>) -> sea_orm::Value {
 pub fn from_column<T: FieldType>(bound: sea_orm::Value) -> Result<T, ValueTypeErr> {
     let value = match (bound, T::kind()) {
         (sea_orm::Value::BigInt(Some(units)), _) => Value::Int(units),
-        (sea_orm::Value::String(Some(text)), Kind::Json(_)) => {
+        (sea_orm::Value::String(Some(text)), Kind::Json(_) | Kind::File) => {
             Value::Json(serde_json::from_str(&text).map_err(|_| ValueTypeErr)?)
         }
         (sea_orm::Value::String(Some(text)), _) => Value::Text(text),
@@ -193,6 +193,7 @@ macro_rules! __column_type {
 
 __column_type!([const SCALE: u8] crate::Decimal<SCALE>, BigInteger, BigInt);
 __column_type!([] crate::Secret, Text, String);
+__column_type!([] crate::File, Text, String);
 __column_type!([T: Serialize + DeserializeOwned + JsonSchema] crate::Json<T>, Text, String);
 
 /// The impls that every entity's struct gets.

@@ -4,6 +4,7 @@
 
 use std::{ops::Deref, time::Duration};
 
+use futures_util::FutureExt;
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 use tokio::{net::TcpListener, task::JoinSet};
@@ -11,9 +12,12 @@ use url::Url;
 use uuid::Uuid;
 
 use crate::{
-    App, Error, Instance, Result, http,
+    App, Error, Instance, Result,
+    engine::Site,
+    http,
     instance::open_store,
     migrate::{Plan, Schema},
+    runs,
 };
 
 /// Set it to the URL of a PostgreSQL server, as a user who may create databases, to run tests there.
@@ -25,7 +29,7 @@ pub struct TestDatabase {
     url: String,
     /// The server's URL, and the database's name.
     postgres: Option<(String, String)>,
-    _folder: TempDir,
+    folder: TempDir,
 }
 
 async fn on_server(server: &str, statement: String) -> Result<()> {
@@ -42,14 +46,19 @@ impl TestDatabase {
             return Ok(Self {
                 url: format!("sqlite://{}", folder.path().join("test.db").display()),
                 postgres: None,
-                _folder: folder,
+                folder,
             });
         };
         let name = format!("onefold_test_{}", Uuid::now_v7().simple());
         on_server(&server, format!("CREATE DATABASE {name}")).await?;
         let mut url = Url::parse(&server)?;
         url.set_path(&name);
-        Ok(Self { url: url.into(), postgres: Some((server, name)), _folder: folder })
+        Ok(Self { url: url.into(), postgres: Some((server, name)), folder })
+    }
+
+    /// A folder that goes with the database. A [`TestApp`] keeps its files in `files` there.
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.path()
     }
 
     /// What to give as `ONEFOLD_DATABASE_URL`.
@@ -93,13 +102,15 @@ impl TestApp {
         }
         let database = TestDatabase::create().await?;
         let store = open_store(database.url(), Duration::from_secs(10)).await?;
-        let instance = Instance::open(&app, registry, &migrations, store, "admin@localhost").await?;
+        let site = Site::in_folder(database.folder.path())?;
+        let instance = Instance::open(&app, registry, &migrations, (store, site), "admin@localhost").await?;
 
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let serving = http::Serving::at(url.parse()?);
         let mut server = JoinSet::new();
         server.spawn(http::serve(listener, http::router(&instance, app.routes, serving)?, std::future::pending()));
+        server.spawn(runs::work(instance.engine.clone()).map(Ok));
         Ok(Self { instance, url, _server: server, database })
     }
 

@@ -22,6 +22,11 @@ pub async fn demo(instance: Instance) -> Result<()> {
         let ticket = NewTicket { body: Some(body.into()), priority: Some(priority), ..NewTicket::new(subject) };
         tickets.push(customer.transact(async |cx| cx.create(ticket).await).await?.id);
     }
+    let attach = async |cx: &Cx| {
+        let file = cx.store_file("download.log", b"GET /orders/1042.zip 200, 0 bytes\n".as_slice()).await?;
+        cx.create(NewAttachment::new(tickets[0], file)).await
+    };
+    customer.transact(attach).await?;
     let work = async |cx: &Cx| {
         let note = Some(Some("The mirror was down that morning.".into()));
         cx.update(

@@ -1,10 +1,12 @@
 //! A helpdesk that many organisations share, each as a tenant.
 
+mod attachments;
 mod demo;
 mod integrations;
 mod merge;
 mod tickets;
 
+pub use attachments::*;
 pub use demo::demo;
 pub use integrations::*;
 pub use merge::*;

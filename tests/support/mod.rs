@@ -1,5 +1,6 @@
 //! A served application, and callers that reach it over HTTP.
 
+pub mod files;
 pub mod oauth;
 pub mod process;
 
@@ -143,6 +144,20 @@ impl Api {
         request.json(&json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}))
     }
 
+    /// The result of a request of the generation that has no handshake.
+    pub async fn stateless(&self, method: &str, mut params: Json, capabilities: Json) -> Json {
+        params["_meta"] = json!({
+            "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+            "io.modelcontextprotocol/clientInfo": {"name": "tests", "version": "1"},
+            "io.modelcontextprotocol/clientCapabilities": capabilities,
+        });
+        let request =
+            self.rpc(method, params.clone()).header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
+        let name = params["name"].as_str().or(params["taskId"].as_str());
+        send(name.into_iter().fold(request, |request, name| request.header("mcp-name", name))).await.body["result"]
+            .clone()
+    }
+
     pub async fn tools(&self) -> Vec<Json> {
         items(&send(self.rpc("tools/list", json!({}))).await.body["result"]["tools"])
     }
@@ -161,7 +176,8 @@ impl Api {
             return Err(Refusal(said));
         }
         assert_eq!(result["structuredContent"], said);
-        Ok(said)
+        // `tests/console.rs` checks the link, which REST's answers lack.
+        Ok(without(&said, &["_web_url"]))
     }
 
     pub async fn ok(&self, name: &str, arguments: Json) -> Json {

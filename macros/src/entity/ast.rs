@@ -39,6 +39,8 @@ const FIELD_OPTIONS: Examples = &[
     "pattern = \"^[a-z]+$\"",
     "email",
     "url",
+    "max_bytes = 10 << 20",
+    "accept = \"image/*\"",
     "as_string",
     "unique",
     "ignore_case",

@@ -104,7 +104,7 @@ CREATE TABLE onefold_passwords (
     hash text COLLATE "C" NOT NULL
 );
 
--- Sessions, password links, and sign-ins under way at an outside provider.
+-- Sessions, password links, capability links, and sign-ins under way at an outside provider.
 CREATE TABLE onefold_passes (
     hash bytea NOT NULL PRIMARY KEY,
     kind text COLLATE "C" NOT NULL,
@@ -161,3 +161,64 @@ CREATE TABLE onefold_idempotency (
     PRIMARY KEY (user_id, operation, key)
 );
 CREATE INDEX onefold_idempotency_age ON onefold_idempotency (created_at);
+
+-- A file is held by a field of a record or by a run, and then has no expiry. The rest lapse.
+CREATE TABLE onefold_files (
+    id uuid NOT NULL PRIMARY KEY,
+    user_id uuid,
+    name text COLLATE "C" NOT NULL,
+    size bigint NOT NULL,
+    content_type text COLLATE "C" NOT NULL,
+    ready boolean NOT NULL,
+    used boolean NOT NULL DEFAULT FALSE,
+    entity text COLLATE "C",
+    field text COLLATE "C",
+    record_key text COLLATE "C",
+    run_id uuid,
+    expires_at timestamptz
+);
+CREATE INDEX onefold_files_record ON onefold_files (entity, record_key) WHERE entity IS NOT NULL;
+CREATE INDEX onefold_files_held ON onefold_files (entity, field) WHERE entity IS NOT NULL AND expires_at IS NULL;
+CREATE INDEX onefold_files_run ON onefold_files (run_id) WHERE run_id IS NOT NULL;
+CREATE INDEX onefold_files_unused ON onefold_files (user_id) WHERE NOT used;
+CREATE INDEX onefold_files_expiry ON onefold_files (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE onefold_runs (
+    id uuid NOT NULL PRIMARY KEY,
+    operation text COLLATE "C" NOT NULL,
+    user_id uuid NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    tenant_id uuid,
+    client text COLLATE "C",
+    surface text COLLATE "C" NOT NULL,
+    mandate text COLLATE "C" NOT NULL,
+    arguments text COLLATE "C",
+    shown_arguments text COLLATE "C" NOT NULL,
+    change_id uuid NOT NULL,
+    status text COLLATE "C" NOT NULL DEFAULT 'pending',
+    due_at timestamptz,
+    lease uuid,
+    attempts bigint NOT NULL DEFAULT 0,
+    failures bigint NOT NULL DEFAULT 0,
+    crashes bigint NOT NULL DEFAULT 0,
+    phase text COLLATE "C",
+    done bigint,
+    total bigint,
+    usage text COLLATE "C" NOT NULL DEFAULT '{}',
+    events text COLLATE "C" NOT NULL DEFAULT '[]',
+    outcome text COLLATE "C",
+    created_at timestamptz NOT NULL,
+    started_at timestamptz,
+    updated_at timestamptz NOT NULL,
+    finished_at timestamptz
+);
+CREATE INDEX onefold_runs_due ON onefold_runs (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX onefold_runs_user ON onefold_runs (user_id, id);
+CREATE INDEX onefold_runs_updated ON onefold_runs (updated_at);
+
+-- The writes that an unfinished run has made, by the hash of each step's name.
+CREATE TABLE onefold_run_steps (
+    run_id uuid NOT NULL REFERENCES onefold_runs (id) ON DELETE CASCADE,
+    name bytea NOT NULL,
+    result text COLLATE "C" NOT NULL,
+    PRIMARY KEY (run_id, name)
+);

@@ -104,7 +104,7 @@ CREATE TABLE onefold_passwords (
     hash TEXT NOT NULL
 ) STRICT;
 
--- Sessions, password links, and sign-ins under way at an outside provider.
+-- Sessions, password links, capability links, and sign-ins under way at an outside provider.
 CREATE TABLE onefold_passes (
     hash BLOB NOT NULL PRIMARY KEY,
     kind TEXT NOT NULL,
@@ -161,3 +161,64 @@ CREATE TABLE onefold_idempotency (
     PRIMARY KEY (user_id, operation, key)
 ) STRICT;
 CREATE INDEX onefold_idempotency_age ON onefold_idempotency (created_at);
+
+-- A file is held by a field of a record or by a run, and then has no expiry. The rest lapse.
+CREATE TABLE onefold_files (
+    id BLOB NOT NULL PRIMARY KEY,
+    user_id BLOB,
+    name TEXT NOT NULL,
+    size INTEGER NOT NULL,
+    content_type TEXT NOT NULL,
+    ready INTEGER NOT NULL,
+    used INTEGER NOT NULL DEFAULT FALSE,
+    entity TEXT,
+    field TEXT,
+    record_key TEXT,
+    run_id BLOB,
+    expires_at TEXT
+) STRICT;
+CREATE INDEX onefold_files_record ON onefold_files (entity, record_key) WHERE entity IS NOT NULL;
+CREATE INDEX onefold_files_held ON onefold_files (entity, field) WHERE entity IS NOT NULL AND expires_at IS NULL;
+CREATE INDEX onefold_files_run ON onefold_files (run_id) WHERE run_id IS NOT NULL;
+CREATE INDEX onefold_files_unused ON onefold_files (user_id) WHERE NOT used;
+CREATE INDEX onefold_files_expiry ON onefold_files (expires_at) WHERE expires_at IS NOT NULL;
+
+CREATE TABLE onefold_runs (
+    id BLOB NOT NULL PRIMARY KEY,
+    operation TEXT NOT NULL,
+    user_id BLOB NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    tenant_id BLOB,
+    client TEXT,
+    surface TEXT NOT NULL,
+    mandate TEXT NOT NULL,
+    arguments TEXT,
+    shown_arguments TEXT NOT NULL,
+    change_id BLOB NOT NULL,
+    status TEXT NOT NULL DEFAULT 'pending',
+    due_at TEXT,
+    lease BLOB,
+    attempts INTEGER NOT NULL DEFAULT 0,
+    failures INTEGER NOT NULL DEFAULT 0,
+    crashes INTEGER NOT NULL DEFAULT 0,
+    phase TEXT,
+    done INTEGER,
+    total INTEGER,
+    usage TEXT NOT NULL DEFAULT '{}',
+    events TEXT NOT NULL DEFAULT '[]',
+    outcome TEXT,
+    created_at TEXT NOT NULL,
+    started_at TEXT,
+    updated_at TEXT NOT NULL,
+    finished_at TEXT
+) STRICT;
+CREATE INDEX onefold_runs_due ON onefold_runs (due_at) WHERE due_at IS NOT NULL;
+CREATE INDEX onefold_runs_user ON onefold_runs (user_id, id);
+CREATE INDEX onefold_runs_updated ON onefold_runs (updated_at);
+
+-- The writes that an unfinished run has made, by the hash of each step's name.
+CREATE TABLE onefold_run_steps (
+    run_id BLOB NOT NULL REFERENCES onefold_runs (id) ON DELETE CASCADE,
+    name BLOB NOT NULL,
+    result TEXT NOT NULL,
+    PRIMARY KEY (run_id, name)
+) STRICT;

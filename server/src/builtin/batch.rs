@@ -10,13 +10,12 @@ use super::{
     writes::{self, BulkDeleteRecords, CreateRecord, DeleteRecord, RestoreRecord, UpdateRecord},
 };
 use crate::{
-    Code, Cx, Error, Result,
-    engine::{Creation, Edit, conform_arguments},
+    Cx, Error, Result,
+    engine::{Edit, conform_arguments},
     enumeration, input, limits, operation, output,
-    query::Cond,
-    registry::{Effect, Entity, Field, Operation},
+    registry::{Effect, Entity, Operation},
     spelling::{self, excerpt},
-    value::{Kind, Value},
+    value::Kind,
 };
 
 const FROM_STEP: &str = "from_step";
@@ -168,7 +167,7 @@ async fn run(cx: &Cx, step: Step, earlier: &Earlier) -> Result<Object> {
     };
     let (version, clear, transition) = (step.version, step.clear, step.transition);
     let removed = match (step.action, filter) {
-        (StepAction::Upsert, _) => return upsert(cx, entity, data, step.on).await,
+        (StepAction::Upsert, _) => return cx.show(&cx.upsert(entity, &data, step.on.as_deref()).await?).await,
         (StepAction::Restore, _) => return writes::restore_record(cx, RestoreRecord { entity: name, id: id()? }).await,
         (StepAction::Update, None) => {
             return writes::update_record(
@@ -197,61 +196,6 @@ async fn run(cx: &Cx, step: Step, earlier: &Earlier) -> Result<Object> {
         }
     };
     Ok(crate::object(serde_json::to_value(removed)?))
-}
-
-async fn upsert(cx: &Cx, entity: &'static Entity, data: Object, on: Option<Names>) -> Result<Object> {
-    let view = cx.view();
-    let readable = view.readable_fields(view.readable_entity(entity.name)?);
-    let keys = [&entity.key].into_iter().chain(&entity.uniques).filter_map(|set| {
-        set.iter()
-            .map(|index| readable.iter().copied().find(|field| field.index == *index))
-            .collect::<Option<Vec<&Field>>>()
-    });
-    let keys: Vec<_> = keys.collect();
-    let given = |field: &Field| {
-        data.iter().find(|(name, value)| field.answers_to(name) && !value.is_null()).map(|(_, value)| value)
-    };
-    let is_named = |key: &[&Field]| {
-        on.as_ref().is_none_or(|on| {
-            on.len() == key.len() && key.iter().all(|field| on.iter().any(|name| field.answers_to(name)))
-        })
-    };
-    let Some(key) = keys.iter().find(|key| is_named(key) && key.iter().all(|field| given(field).is_some())) else {
-        let choices: Vec<_> =
-            keys.iter().map(|key| key.iter().map(|field| field.name).collect::<Vec<_>>().join(" with ")).collect();
-        return Err(Error::field(
-            "on",
-            format!("An upsert matches on a unique key that data gives in full: {}.", choices.join(", or ")),
-        ));
-    };
-
-    let mut cond = Cond::live(entity);
-    let mut fields = key.clone();
-    // A unique key holds within a tenant: the one that a create would go to.
-    match entity.tenant_field().filter(|_| !key.iter().all(|field| entity.key.contains(&field.index))) {
-        Some(tenant) if given(tenant).is_none() => {
-            cond = cond.and(Cond::one_of(tenant, [Value::Uuid(cx.only_tenant()?)]))
-        }
-        tenant => fields.extend(tenant),
-    }
-    for field in fields {
-        if let Some(value) = given(field) {
-            let value = field.kind.parse(value).map_err(|why| Error::field(field.name, why))?;
-            cond = Cond::all([cond, view.mask(entity, field), Cond::same(field, &value)]);
-        }
-    }
-    let find = || cx.lock_all(entity, cond.clone(), LockType::NoKeyUpdate);
-    let record = match find().await?.pop() {
-        Some(old) => cx.update_record(old, Edit { data: &data, transition: None }).await?,
-        None => match cx.create_record(entity, &data, Creation::Fresh).await {
-            // Another call has created it since the look, so the next attempt updates it.
-            Err(error) if error.code() == Code::Conflict && (error.is_lost_race() || !find().await?.is_empty()) => {
-                return Err(error.lost_race());
-            }
-            created => created?,
-        },
-    };
-    cx.show(&record).await
 }
 
 /// The results of the steps so far.

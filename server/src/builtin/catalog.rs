@@ -50,7 +50,7 @@ async fn list_entities(cx: &Cx) -> Result<Entities> {
 #[output]
 pub struct FieldMeta {
     name: String,
-    /// text, secret, bool, i32, i64, f64, decimal, uuid, date, timestamp, enum, list or json.
+    /// text, secret, bool, i32, i64, f64, decimal, uuid, date, timestamp, enum, list, json or file.
     r#type: String,
     /// Whether a create must give it.
     required: bool,
@@ -146,11 +146,11 @@ fn field_meta(view: &View<'_>, entity: &'static Entity, field: &'static Field) -
     let mut details = Object::new();
     let schema = Field { nullable: false, ..field.clone() }.schema(true);
     for (keyword, value) in schema {
-        let is_implied = ["type", "writeOnly"].contains(&keyword.as_str())
+        let is_implied = ["type", "writeOnly", "x-file"].contains(&keyword.as_str())
             || (keyword == "format" && !matches!(field.kind, Kind::Text))
             || (keyword == "pattern" && field.limits.pattern.is_none());
         if !is_implied {
-            details.insert(keyword.trim_start_matches("x-").to_owned(), value);
+            details.insert(keyword.trim_start_matches("x-").replace('-', "_"), value);
         }
     }
     let target = field.reference.as_ref().and_then(|reference| view.entity(reference.target).ok());

@@ -3,7 +3,7 @@
 //! Their doc comments are what a model reads in every conversation, so each word counts against a budget.
 
 mod aggregate;
-mod arguments;
+pub mod arguments;
 mod batch;
 mod catalog;
 mod describe;

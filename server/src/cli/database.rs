@@ -1,18 +1,14 @@
-//! Opening the database, and the commands that work on it as a whole: `migrate`, `backup` and `import`.
+//! Opening the database, and the commands that work on it as a whole: `migrate` and `backup`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::{Settings, say};
-use crate::{
-    App, Error, Instance, Result,
-    engine::{Engine, Surface},
-    migrate::Migrator,
-    transfer::{self, Source},
-};
+use crate::{App, Error, Instance, Result, migrate::Migrator};
 
 pub async fn open(app: &App, settings: &Settings) -> Result<Instance> {
     let (registry, migrations) = app.migrated_registry()?;
-    Instance::open(app, registry, &migrations, settings.open_store().await?, &settings.admin_email).await
+    Instance::open(app, registry, &migrations, (settings.open_store().await?, settings.site()?), &settings.admin_email)
+        .await
 }
 
 pub async fn migrate(app: &App, settings: &Settings, status: bool, preview: bool) -> Result<()> {
@@ -35,7 +31,7 @@ pub async fn migrate(app: &App, settings: &Settings, status: bool, preview: bool
             say(format!("-- {} {}\n{}", each.track, each.migration.name, each.migration.sql(store.dialect())))
         });
     } else {
-        Instance::open(app, registry, &migrations, store.clone(), &settings.admin_email).await?;
+        Instance::open(app, registry, &migrations, (store.clone(), settings.site()?), &settings.admin_email).await?;
         pending.iter().for_each(|each| say(format!("Applied {} {}", each.track, each.migration.name)));
     }
     if pending.is_empty() {
@@ -62,22 +58,5 @@ pub async fn back_up(settings: &Settings, file: &Path) -> Result<()> {
         Error::invalid(format!("{} was not written. {}", file.display(), error.cause().unwrap_or(error.detail())))
     })?;
     say(format!("Wrote {}", file.display()));
-    Ok(())
-}
-
-pub async fn import(engine: &Engine, one: Option<(String, PathBuf)>, folder: Option<PathBuf>) -> Result<()> {
-    let operator = engine.as_operator(Surface::Cli).await?;
-    let (sources, skipped) = match one {
-        Some((entity, path)) => {
-            (vec![Source { entity: operator.view(engine.registry).entity(&entity)?, path }], Vec::new())
-        }
-        None => transfer::sources_in(engine.registry, &folder.unwrap_or_default())?,
-    };
-    skipped.iter().for_each(|path| eprintln!("Skipping {}: no entity has that name.", path.display()));
-    let counts = engine.transact(&operator, "import", async |cx| transfer::import(cx, &sources).await).await;
-    let counts = counts.map_err(|error| error.during("Nothing was imported"))?;
-    engine.store.refresh_statistics().await?;
-    sources.iter().zip(&counts).for_each(|(source, count)| say(format!("{count:>8} {}", source.entity.name)));
-    say(format!("{:>8} records imported", counts.iter().sum::<usize>()));
     Ok(())
 }

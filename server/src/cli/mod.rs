@@ -5,6 +5,8 @@ mod database;
 mod serve;
 mod settings;
 mod sign_in_settings;
+mod transfer;
+mod work_settings;
 
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
@@ -30,15 +32,10 @@ enum Command {
         #[arg(long)]
         demo: bool,
     },
-    /// Load CSV files: all of their rows, or none
-    Import {
-        #[arg(required_unless_present = "dir", requires = "file")]
-        entity: Option<String>,
-        file: Option<PathBuf>,
-        /// Load every file in this folder that is named after an entity
-        #[arg(long, conflicts_with = "entity")]
-        dir: Option<PathBuf>,
-    },
+    /// Load CSV, TSV, JSON Lines, JSON or xlsx files: all of their rows, or none
+    Import(transfer::Import),
+    /// Write an entity's records to standard output
+    Export(transfer::Export),
     /// Manage users
     #[command(subcommand)]
     User(accounts::UserCommand),
@@ -99,7 +96,8 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
     };
     let outcome = match command {
         Command::Serve { demo } => serve::serve(app, &instance, settings, demo).await,
-        Command::Import { entity, file, dir } => database::import(&instance.engine, entity.zip(file), dir).await,
+        Command::Import(command) => transfer::import(&instance.engine, command).await,
+        Command::Export(command) => transfer::export(&instance.engine, command).await,
         Command::User(command) => accounts::user(&instance.engine, settings, command).await,
         Command::Key(command) => accounts::key(&instance.engine, settings, command).await,
         Command::Token(command) => accounts::token(&instance.engine, command).await,

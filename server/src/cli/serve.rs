@@ -15,6 +15,7 @@ use crate::{
     identity::{NewToken, passwords::Hashed, secrets},
     instance::record_once,
     oauth::keys,
+    runs,
 };
 
 /// How long the requests in hand may take once a stop is asked for.
@@ -32,7 +33,8 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
         fill_demo(&app, instance).await?;
     }
     let router = http::router(instance, app.routes, serving)?;
-    let stop = stop_signal()?.shared();
+    let (signal, stop) = (stop_signal()?, engine.site.stop.clone());
+    engine.release_files_of_removed_fields().await?;
 
     if settings.sign_in.signing_key.is_none() {
         keys::stored(&engine.store).await?;
@@ -40,7 +42,7 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
     let ((password, token), name) =
         (first_credentials(engine, settings.admin_token.is_none()).await?, engine.registry.name);
     say(format!("Serving {name} {}", engine.registry.version));
-    say(format!("  REST     {url}/api/v1\n  Docs     {url}/docs\n  Account  {url}/account\n  MCP      {url}/mcp"));
+    say(format!("  Console  {url}/console\n  REST     {url}/api/v1\n  Docs     {url}/docs\n  MCP      {url}/mcp"));
     if password.is_some() || token.is_some() {
         say(format!(
             "\nThe admin's credentials are shown only this once:\n  Email     {}",
@@ -53,9 +55,13 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
         "\nTo connect an MCP client, give it the URL and sign in:\n  claude mcp add --transport http {name} {url}/mcp"
     ));
 
-    let overdue = stop.clone().then(|()| tokio::time::sleep(GRACE));
+    let overdue = signal.map(|()| stop.cancel()).then(|()| tokio::time::sleep(GRACE));
+    let work = futures_util::future::join(
+        http::serve(listener, router, stop.clone().cancelled_owned()),
+        tokio::spawn(runs::work(engine.clone())),
+    );
     tokio::select! {
-        served = http::serve(listener, router, stop) => served?,
+        (served, worked) = work => served.map_err(Error::from).and(worked.map_err(Error::from))?,
         () = overdue => tracing::warn!("stopping with requests unanswered"),
         () = keep_up(engine) => {}
     }
@@ -102,8 +108,8 @@ async fn first_credentials(engine: &Engine, with_token: bool) -> Result<(Option<
 
 async fn keep_up(engine: &Engine) {
     loop {
-        if let Err(error) =
-            engine.sweep().await.and(engine.sweep_credentials().await).and(engine.store.refresh_statistics().await)
+        let records = engine.sweep().await.and(engine.sweep_credentials().await).and(engine.sweep_runs().await);
+        if let Err(error) = records.and(engine.remove_lapsed_files().await).and(engine.store.refresh_statistics().await)
         {
             tracing::warn!(?error, "upkeep failed");
         }

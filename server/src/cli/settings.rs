@@ -5,11 +5,11 @@ use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
-use crate::{Error, Result, http::Serving, instance::open_store, store::Store};
+use crate::{Error, Result, engine::Site, http::Serving, instance::open_store, store::Store};
 
 #[derive(clap::Args)]
 pub struct Settings {
-    /// The folder for the SQLite database and its backups
+    /// The folder for the SQLite database, its backups, and files
     #[arg(long, global = true, env = "ONEFOLD_DATA_DIR", value_name = "ONEFOLD_DATA_DIR", default_value = "./data")]
     data_dir: PathBuf,
     /// A postgres:// or sqlite:// URL [default: SQLite in the data folder]
@@ -65,6 +65,8 @@ pub struct Settings {
     log: Option<tracing::Level>,
     #[command(flatten)]
     pub sign_in: super::sign_in_settings::SignInSettings,
+    #[command(flatten)]
+    work: super::work_settings::WorkSettings,
 }
 
 fn origin(text: &str) -> Result<Url, &'static str> {
@@ -95,7 +97,7 @@ impl Settings {
         // These libraries log whole requests and statements, which may hold secrets.
         let logger = tracing_subscriber::fmt()
             .with_env_filter(EnvFilter::new(format!(
-                "{level},hyper_util=off,reqwest=off,rmcp=off,sqlx=off,sea_orm=off"
+                "{level},hyper_util=off,object_store=off,multer=off,reqwest=off,rmcp=off,sqlx=off,sea_orm=off"
             )))
             .with_writer(std::io::stderr);
         if std::io::stderr().is_terminal() {
@@ -110,17 +112,18 @@ impl Settings {
         let url = match self.database_url.clone().filter(|url| !url.is_empty()) {
             Some(url) => url,
             None => {
-                let mut folder = std::fs::DirBuilder::new();
-                #[cfg(unix)]
-                std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
                 let failed = |error| {
                     Error::invalid(format!("ONEFOLD_DATA_DIR: {} cannot be created: {error}.", self.data_dir.display()))
                 };
-                folder.recursive(true).create(&self.data_dir).map_err(failed)?;
+                crate::store::private_folder(&self.data_dir).map_err(failed)?;
                 format!("sqlite://{}", self.data_dir.join("onefold.db").display())
             }
         };
         open_store(&url, Duration::from_millis(self.statement_timeout_ms.into())).await
+    }
+
+    pub fn site(&self) -> Result<Site> {
+        Ok(Site::new(self.work.shelf(&self.data_dir)?, self.work.queue(), self.admin_token.clone()))
     }
 
     /// What a link starts with, where no server is running to say.
@@ -140,7 +143,7 @@ impl Settings {
     pub fn serving(&self, address: SocketAddr, demo: bool) -> Result<Serving> {
         Ok(Serving {
             public_url: self.public_url(address)?,
-            admin_token: self.admin_token.clone(),
+            inference: self.work.inference()?,
             allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             public_docs: self.public_docs || demo,
             rate_limit: self.sign_in.rate_limit,

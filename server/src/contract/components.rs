@@ -10,6 +10,8 @@ use crate::{
 pub const PROBLEM: &str = "onefold.problem";
 pub const DRY_RUN: &str = "onefold.dry_run";
 
+pub const IMPORTED: &str = "onefold.imported";
+
 pub fn reference(name: &str) -> Json {
     json!({"$ref": format!("#/components/schemas/{name}")})
 }
@@ -20,7 +22,10 @@ fn object(properties: Json, required: &[&str]) -> Json {
 
 pub fn shared() -> Map<String, Json> {
     let (text, values) = (json!({"type": "string"}), json!({"type": ["object", "null"]}));
-    let fault = object(json!({"field": text, "message": text}), &["field", "message"]);
+    let fault = object(
+        json!({"field": text, "message": text, "row": {"type": "integer"}, "column": text}),
+        &["field", "message"],
+    );
     let problem = json!({
         "title": text, "status": {"type": "integer"}, "code": text, "detail": text, "errors": {"type": "array", "items": fault},
         "request_id": text,
@@ -30,7 +35,12 @@ pub fn shared() -> Map<String, Json> {
         &["entity", "id", "action"],
     );
     let dry_run = json!({"dry_run": {"type": "boolean", "const": true}, "changes": {"type": "array", "items": change}});
+    let count = json!({"type": "integer"});
+    let mut imported =
+        json!({"created": count, "updated": count, "unchanged": count, "ignored": {"type": "array", "items": text}});
+    crate::object(dry_run.clone()).into_iter().for_each(|(name, schema)| imported[name] = schema);
     Map::from_iter([
+        (IMPORTED.into(), with_change_id(object(imported, &["created", "updated", "unchanged", "ignored"]))),
         (PROBLEM.into(), object(problem, &["status", "code", "detail", "errors"])),
         (DRY_RUN.into(), object(dry_run, &["dry_run", "changes"])),
     ])

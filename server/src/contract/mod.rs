@@ -7,6 +7,7 @@ pub mod generate;
 pub mod openapi;
 mod portable;
 pub mod routes;
+mod streams;
 pub mod tools;
 
 use crate::registry::Registry;

@@ -50,6 +50,7 @@ pub fn document(view: &View<'_>) -> Json {
     let api = api.security(Some([SecurityRequirement::new("bearer", [""; 0])])).build();
     let mut document = serde_json::to_value(api).unwrap_or_default();
     document["openapi"] = "3.1.0".into();
+    super::streams::add(view, &mut document["paths"]);
     builder.schemas.sort_keys();
     document["components"]["schemas"] = builder.schemas.into();
     document

@@ -26,6 +26,13 @@ pub fn portable(schema: &Json, is_input: bool) -> Json {
         };
         kept.insert(keyword.clone(), value);
     }
+    if schema.contains_key(crate::File::KEYWORD) {
+        let own = schema.get("description").and_then(Json::as_str).unwrap_or_default();
+        kept.insert(
+            "description".into(),
+            format!("{own} A file's handle, from create_upload_link.").trim_start().into(),
+        );
+    }
     if let Some(Json::Array(types)) = kept.get("type").cloned() {
         let description = kept.shift_remove("description");
         let branches = types.into_iter().map(|kind| match kind == "null" {

@@ -7,7 +7,9 @@ use crate::registry::{Operation, Registry};
 pub const ENTITY: &str = "/api/v1/entities/{entity}";
 
 /// Paths that the runtime serves, or keeps for itself.
-const KEPT: [&str; 21] = [
+const KEPT: [&str; 23] = [
+    "/links",
+    "/api/v1/files",
     "/account",
     "/api/v1/entities",
     "/api/v1/operations",
@@ -56,6 +58,7 @@ pub fn all(registry: &'static Registry) -> Vec<Route> {
         ("GET", "", "list_records", "list", Body::None),
         ("POST", "/-/query", "list_records", "query", Body::Arguments),
         ("POST", "/-/aggregate", "aggregate_records", "aggregate", Body::Arguments),
+        ("POST", "/-/export-link", "export_records", "export_link", Body::Arguments),
         ("POST", "", "create_record", "create", Body::Data),
         ("GET", "/{id}", "get_record", "get", Body::None),
         ("PATCH", "/{id}", "update_record", "update", Body::Data),
@@ -73,6 +76,15 @@ pub fn all(registry: &'static Registry) -> Vec<Route> {
         ("GET", "/api/v1/tenants", "list_tenants"),
         ("GET", "/api/v1/guides/{topic}", "get_guide"),
         ("GET", "/api/v1/describe", "describe_api"),
+        ("POST", "/api/v1/upload-links", "create_upload_link"),
+        ("POST", "/api/v1/download-links", "create_download_link"),
+        ("GET", "/api/v1/runs", "list_runs"),
+        ("GET", "/api/v1/runs/{run_id}", "get_run_status"),
+        ("GET", "/api/v1/runs/{run_id}/result", "get_run_result"),
+        ("GET", "/api/v1/runs/{run_id}/details", "get_run_details"),
+        ("POST", "/api/v1/runs/{run_id}/cancel", "cancel_run"),
+        ("GET", "/api/v1/runs/{run_id}/artifacts", "list_run_artifacts"),
+        ("GET", "/api/v1/runs/{run_id}/artifacts/{artifact_id}", "download_run_artifact"),
     ];
     let per_entity = per_entity.into_iter().filter_map(|(method, rest, name, verb, body)| {
         Some(Route {
@@ -86,7 +98,7 @@ pub fn all(registry: &'static Registry) -> Vec<Route> {
     let mut routes: Vec<Route> = per_entity.collect();
     for operation in &registry.operations {
         if !routes.iter().any(|route| route.operation.name == operation.name) {
-            let builtin = fixed.iter().find(|(.., name)| *name == operation.name);
+            let builtin = fixed.iter().find(|(.., name)| operation.builtin && *name == operation.name);
             let (method, path) =
                 builtin.map_or_else(|| operation.method_and_path(), |(method, path, _)| (*method, (*path).into()));
             let body = if matches!(method, "GET" | "DELETE") { Body::None } else { Body::Arguments };

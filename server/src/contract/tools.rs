@@ -22,12 +22,16 @@ pub fn definition(registry: &Registry, operation: &Operation) -> Json {
         "annotations": {
             "readOnlyHint": !operation.writes(),
             "destructiveHint": operation.takes_confirm(),
-            "idempotentHint": operation.idempotent || !operation.writes(),
+            "idempotentHint": operation.idempotent || !operation.commits(),
             "openWorldHint": operation.outside_effects,
         },
     });
     if operation.builtin && operation.name == "get_guide" {
         tool["description"] = format!("{} {}", operation.description, registry.guide_index()).into();
+    }
+    if operation.is_background() {
+        tool["description"] =
+            format!("{} It starts a run: follow it with get_run_status.", operation.description).into();
     }
     // The built-in tools' results depend on the entity, and their schemas would only use up the budget.
     if !operation.builtin {

@@ -63,7 +63,8 @@ pub fn fit_item(item: Map<String, Json>) -> Map<String, Json> {
 
 /// The last resort, for any result.
 pub fn fit_result(result: Map<String, Json>) -> Map<String, Json> {
-    if size(&result) <= RESULT_CHARS { result } else { fit_item(result) }
+    // A link to the console is still to be added.
+    if size(&result) <= RESULT_CHARS / 20 * 19 { result } else { fit_item(result) }
 }
 
 fn fit(

@@ -14,11 +14,12 @@ use crate::{
 
 const WHICH_TENANT: &str = "Is required, unless you belong to just one tenant. list_tenants shows yours.";
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Creation {
+#[derive(Clone, Copy)]
+pub enum Creation<'a> {
     Fresh,
     /// The record has a history elsewhere: it may be in any state, and the job checks its references at the end.
-    Imported,
+    /// With it come any version and timestamps to keep.
+    Imported(&'a [(&'static Field, Value)]),
 }
 
 impl Cx {
@@ -27,7 +28,7 @@ impl Cx {
         &self,
         entity: &'static Entity,
         data: &Map<String, Json>,
-        creation: Creation,
+        creation: Creation<'_>,
     ) -> Result<Record> {
         let view = self.view();
         view.need_scope(Action::Create)?;
@@ -39,7 +40,7 @@ impl Cx {
         let mut faults = Faults::default();
         let mut record = Record::empty(entity);
         let mut chosen = Vec::new();
-        for (field, value) in self.read_data(entity, data, None, &mut faults) {
+        for (field, value) in self.read_data(entity, data, None, &mut faults).await? {
             let usual = self.usual_value(entity, field).filter(|usual| *usual == value);
             match self.objection(entity, field, creation).filter(|_| usual.is_none()) {
                 Some(objection) => faults.add(field.name, objection),
@@ -66,10 +67,11 @@ impl Cx {
             return Err(refusal());
         }
         self.check_writable(&chosen, None, &record).await?;
-        let given = record.clone();
-        if creation == Creation::Fresh {
-            self.check_references(None, &record).await?;
+        match creation {
+            Creation::Fresh => self.check_references(None, &record).await?,
+            Creation::Imported(history) => history.iter().for_each(|(field, value)| record.set(field, value.clone())),
         }
+        let given = record.clone();
         self.before_write(Action::Create, None, Some(&mut record)).await?;
         self.system().check_references(Some(&given), &record).await?;
         check_together(&record)?;
@@ -107,9 +109,9 @@ impl Cx {
     }
 
     /// Why the caller cannot choose this field's value, if they cannot.
-    fn objection(&self, entity: &Entity, field: &Field, creation: Creation) -> Option<String> {
+    fn objection(&self, entity: &Entity, field: &Field, creation: Creation<'_>) -> Option<String> {
         let view = self.view();
-        let brings_history = creation == Creation::Imported && view.is_admin();
+        let brings_history = matches!(creation, Creation::Imported(_)) && view.is_admin();
         if entity.generated_key().is_some_and(|key| key.index == field.index) {
             // A chosen key could probe for hidden records, or use up the sequence.
             let may_choose = brings_history || (entity.tenant.is_none() && (view.is_admin() || !view.under_rules()));

@@ -87,11 +87,23 @@ pub(super) struct Ledger {
     /// For each table, the highest key that was given rather than generated, until its sequence is told.
     pub given_keys: HashMap<&'static str, (&'static str, i64)>,
     pub after_commit: Vec<BoxFuture<'static, Result<()>>>,
+    pub after_rollback: Vec<BoxFuture<'static, Result<()>>>,
+    /// Whether readers of the audit have been told that this transaction writes entries.
+    pub announced: bool,
 }
 
 /// A value that the application gave to [`App::state`](crate::App::state). An operation gets it by taking a
 /// parameter of this type.
 pub struct State<T>(Arc<T>);
+
+impl Engine {
+    pub(crate) fn state<T: Send + Sync + 'static>(&self) -> Result<State<T>> {
+        let state = self.states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok());
+        state
+            .map(State)
+            .ok_or_else(|| Error::internal(format!("`App::state` was given no {}", std::any::type_name::<T>())))
+    }
+}
 
 impl<T> Clone for State<T> {
     fn clone(&self) -> Self {
@@ -133,10 +145,7 @@ impl Cx {
 
     /// The value of this type that was given to [`App::state`](crate::App::state).
     pub fn state<T: Send + Sync + 'static>(&self) -> Result<State<T>> {
-        let state = self.call.engine.states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok());
-        state
-            .map(State)
-            .ok_or_else(|| Error::internal(format!("`App::state` was given no {}", std::any::type_name::<T>())))
+        self.call.engine.state()
     }
 
     /// Runs `effect` once the transaction has committed, and never in a dry run or an attempt that is rolled back.
@@ -227,6 +236,28 @@ impl Cx {
         &self.call.db
     }
 
+    pub(crate) fn engine(&self) -> &Engine {
+        &self.call.engine
+    }
+
+    pub(crate) fn surface(&self) -> Surface {
+        self.call.surface
+    }
+
+    pub(crate) fn change_id(&self) -> Uuid {
+        self.call.change_id
+    }
+
+    /// The number of statements that have changed something.
+    pub(crate) fn mutations(&self) -> u64 {
+        self.ledger().mutations
+    }
+
+    /// Runs `cleanup` if the transaction is rolled back.
+    pub(crate) fn after_rollback(&self, cleanup: impl Future<Output = Result<()>> + Send + 'static) {
+        self.ledger().after_rollback.push(Box::pin(cleanup));
+    }
+
     /// Whether a model reads the result.
     pub(crate) fn is_tool_call(&self) -> bool {
         self.call.surface.is_tool()
@@ -246,7 +277,7 @@ impl Cx {
     }
 
     /// Whether the transaction is going to be rolled back whatever happens.
-    pub(super) fn is_rehearsal(&self) -> bool {
+    pub(crate) fn is_rehearsal(&self) -> bool {
         self.call.dry_run || self.lacks_confirmation()
     }
 }

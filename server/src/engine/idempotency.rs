@@ -15,7 +15,7 @@ use crate::{
 const KEPT: TimeDelta = TimeDelta::hours(24);
 const THIS_KEY: &str = "user_id = $1 AND operation = $2 AND key = $3";
 
-pub(super) enum Claim {
+pub(crate) enum Claim {
     Fresh,
     Answered(Map<String, Json>),
 }
@@ -42,7 +42,7 @@ impl Cx {
     }
 
     /// Takes the key for this transaction. A concurrent call with the same key waits here until this one ends.
-    pub(super) async fn claim(&self, key: &str, arguments: &Json) -> Result<Claim> {
+    pub(crate) async fn claim(&self, key: &str, arguments: &Json) -> Result<Claim> {
         let (db, this_key) = (self.db(), self.key_values(key)?);
         let mut canonical = arguments.clone();
         canonical.sort_all_objects();
@@ -101,7 +101,7 @@ impl Cx {
         Ok(())
     }
 
-    pub(super) async fn remember(&self, key: &str, answer: &Map<String, Json>) -> Result<()> {
+    pub(crate) async fn remember(&self, key: &str, answer: &Map<String, Json>) -> Result<()> {
         let written = self.visible_entries().await?.into_iter().filter(|(entry, _)| entry.action != Action::Delete);
         let mut shown: Vec<Record> = written.map(|(_, seen)| seen).collect();
         let unchanged = self.ledger().unchanged.clone();

@@ -14,13 +14,13 @@ use crate::{
 
 impl Cx {
     /// The values given, each valid for its field. In an update, `seen` is the record as the caller sees it.
-    pub(super) fn read_data(
+    pub(super) async fn read_data(
         &self,
         entity: &'static Entity,
         data: &Map<String, Json>,
         seen: Option<&Record>,
         faults: &mut Faults,
-    ) -> Vec<(&'static Field, Value)> {
+    ) -> Result<Vec<(&'static Field, Value)>> {
         let view = self.view();
         let known = view.known_fields(entity);
         let mut values: Vec<(&'static Field, Value)> = Vec::new();
@@ -52,7 +52,7 @@ impl Cx {
                 _ => {}
             }
         }
-        values
+        self.look_up_files(&mut values, seen, faults).await.map(|()| values)
     }
 
     /// Checks the fields' own write rules.

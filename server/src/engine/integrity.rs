@@ -114,19 +114,22 @@ pub struct LateReferences {
     left_open: usize,
 }
 
-type OpenValues = BTreeMap<String, (Value, String)>;
+/// The number of a file in the job, and of a row in it.
+type Place = (usize, u64);
+type OpenValues = BTreeMap<String, (Value, Place)>;
 
 impl LateReferences {
     fn len(&self) -> usize {
         self.open.values().map(|(_, values)| values.len()).sum()
     }
 
-    pub async fn add(&mut self, cx: &Cx, record: &Record, place: &str) -> Result<()> {
+    pub async fn add(&mut self, cx: &Cx, created: Option<&Record>, place: Place) -> Result<()> {
+        let Some(record) = created else { return Ok(()) };
         for hop in new_references(cx, None, record) {
             let (_, values) =
                 self.open.entry((hop.source.name, hop.here.name, record.tenant())).or_insert((hop, BTreeMap::new()));
             let value = record.get(hop.here);
-            values.entry(hop.there.kind.to_text(value)).or_insert_with(|| (value.clone(), place.to_owned()));
+            values.entry(hop.there.kind.to_text(value)).or_insert_with(|| (value.clone(), place));
         }
         // Only once the number has doubled, so that those which stay open are not asked about again and again.
         if self.len() > 2 * self.left_open + 5_000 { self.settle(cx).await } else { Ok(()) }
@@ -151,12 +154,16 @@ impl LateReferences {
         Ok(())
     }
 
-    /// Fails on a reference that still leads nowhere.
-    pub async fn finish(mut self, cx: &Cx) -> Result<()> {
+    /// The first references that still lead nowhere.
+    pub async fn finish(mut self, cx: &Cx, most: usize) -> Result<Vec<(Place, Error)>> {
         self.settle(cx).await?;
-        let first = self.open.values().find_map(|(hop, values)| Some((*hop, values.values().next()?)));
-        first.map_or(Ok(()), |(hop, (value, place))| {
-            Err(Error::field(hop.here.name, dangling(hop, value)).during(place))
-        })
+        let mut open: Vec<_> =
+            self.open.values().flat_map(|(hop, values)| values.values().map(move |found| (*hop, found))).collect();
+        open.sort_by_key(|(_, (_, place))| *place);
+        Ok(open
+            .into_iter()
+            .take(most)
+            .map(|(hop, (value, place))| (*place, Error::field(hop.here.name, dangling(hop, value))))
+            .collect())
     }
 }

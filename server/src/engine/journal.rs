@@ -57,7 +57,7 @@ pub(super) struct Entry {
 }
 
 /// A key as the audit keeps it: a JSON array of wire values.
-pub(super) fn key_text(entity: &Entity, key: &[Value]) -> String {
+pub fn key_text(entity: &Entity, key: &[Value]) -> String {
     entity.key_fields().zip(key).map(|(field, value)| field.kind.to_json(value)).collect::<Json>().to_string()
 }
 
@@ -167,13 +167,15 @@ impl Cx {
 
     /// Stores the entries noted so far. A long job calls it as it goes, to bound its memory.
     pub(crate) async fn flush(&self) -> Result<()> {
-        self.continue_generated_keys().await?;
+        if !self.call.dry_run {
+            self.continue_generated_keys().await?;
+        }
         let (entries, irreversible) = {
             let mut ledger = self.ledger();
-            ledger.weight = 0;
+            (ledger.weight, ledger.unchanged) = Default::default();
             (std::mem::take(&mut ledger.entries), ledger.irreversible)
         };
-        if entries.is_empty() {
+        if entries.is_empty() || self.call.dry_run {
             return Ok(());
         }
         let call = &self.call;
@@ -186,7 +188,9 @@ impl Cx {
             call.operation.into(),
             irreversible.into(),
         ];
-        self.db().announce_audit_entries().await?;
+        if !std::mem::replace(&mut self.ledger().announced, true) {
+            self.db().announce_audit_entries().await?;
+        }
         for batch in entries.chunks(BATCH) {
             let mut insert = Query::insert();
             insert.into_table("onefold_audit").columns(COLUMNS);
@@ -202,6 +206,7 @@ impl Cx {
     pub(super) async fn note_purge(&self, record: &Record, seen_before: Option<Record>) -> Result<()> {
         let (entity, key) = (record.entity.lineage, key_text(record.entity, &record.key()));
         self.forget_answers_about(record).await?;
+        self.purge_files(record).await?;
         let erase =
             "UPDATE onefold_audit SET before = NULL, after = NULL, erased = TRUE WHERE entity = $1 AND record_key = $2";
         self.db().run(erase, vec![entity.into(), key.into()]).await?;

@@ -16,10 +16,12 @@ mod preview;
 mod read;
 mod restore;
 mod rows;
+mod site;
 mod transaction;
 mod typed;
 mod undo;
 mod update;
+mod upsert;
 
 use std::{
     any::{Any, TypeId},
@@ -30,10 +32,14 @@ use std::{
 pub use audit::AuditQuery;
 pub use create::Creation;
 pub use cx::{Cx, State};
+pub(crate) use idempotency::Claim;
 pub use integrity::LateReferences;
-pub use pipeline::conform_arguments;
+pub use journal::key_text;
+pub use pipeline::{back_off, conform_arguments};
 pub use preview::NOT_YET;
-pub use read::{Deleted, Listing, not_found};
+pub use read::{Deleted, Listing, is_too_heavy, not_found};
+pub use site::Site;
+pub use transaction::guarded;
 pub use typed::Find;
 pub use update::Edit;
 
@@ -53,6 +59,7 @@ pub struct Engine {
     pub registry: &'static Registry,
     pub store: Store,
     pub states: Arc<States>,
+    pub site: Arc<Site>,
     /// A random key that lives in the database, for sealing what goes out to a client and must come back unchanged.
     pub seal_key: Arc<[u8]>,
     /// The admin that the first start made.
@@ -65,17 +72,26 @@ pub enum Surface {
     Rest,
     Mcp,
     Assistant,
+    Console,
+    Link,
     Cli,
     /// A [`Client`](crate::Client) in the same process.
     Local,
 }
 
 impl Surface {
-    fn name(self) -> &'static str {
+    pub fn named(name: &str) -> Self {
+        let all = [Surface::Mcp, Surface::Assistant, Surface::Console, Surface::Link, Surface::Cli, Surface::Local];
+        all.into_iter().find(|surface| surface.name() == name).unwrap_or(Surface::Rest)
+    }
+
+    pub fn name(self) -> &'static str {
         match self {
             Surface::Rest => "rest",
             Surface::Mcp => "mcp",
             Surface::Assistant => "assistant",
+            Surface::Console => "console",
+            Surface::Link => "link",
             Surface::Cli => "cli",
             Surface::Local => "local",
         }
@@ -89,7 +105,7 @@ impl Surface {
     pub fn depth(self) -> Exposure {
         match self {
             Surface::Mcp | Surface::Assistant => Exposure::Everywhere,
-            Surface::Rest | Surface::Local => Exposure::RestOnly,
+            Surface::Rest | Surface::Console | Surface::Link | Surface::Local => Exposure::RestOnly,
             Surface::Cli => Exposure::Internal,
         }
     }
@@ -103,6 +119,11 @@ pub struct Visitor {
 }
 
 impl Visitor {
+    /// The console uses some of the REST routes too.
+    pub fn over_rest(caller: Option<Arc<Caller>>) -> Self {
+        let is_person = caller.as_ref().is_some_and(|caller| caller.proof == crate::caller::Proof::Session);
+        Self { caller, surface: if is_person { Surface::Console } else { Surface::Rest } }
+    }
     pub fn view(&self, registry: &'static Registry) -> View<'_> {
         View::of(registry, self.caller.as_deref(), self.surface.depth())
     }

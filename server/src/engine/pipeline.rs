@@ -5,16 +5,25 @@ use std::time::Duration;
 use serde_json::{Map, Value as Json, json};
 use tracing::Instrument;
 
-use super::{Cx, Engine, Visitor, budget, cx::Call, idempotency::Claim, transaction::guarded};
+use super::{Cx, Engine, Visitor, budget, cx::Call, idempotency::Claim, preview::unconfirmed, transaction::guarded};
 use crate::{
     Error, Result,
     error::Faults,
     query::View,
-    registry::{Effect, Operation},
+    registry::{Effect, Handler, Operation},
 };
 
 /// How often a write runs before a deadlock or a lost race is reported.
 const ATTEMPTS: u32 = 8;
+
+/// Whether a write that has failed `attempts` times should run again. If so, it waits a moment first.
+pub async fn back_off(error: &Error, attempts: u32) -> bool {
+    let tries_again = error.is_lost_race() && attempts < ATTEMPTS;
+    if tries_again {
+        tokio::time::sleep(Duration::from_millis(rand::random_range(0..=2 << attempts))).await;
+    }
+    tries_again
+}
 
 /// The arguments that the pipeline reads itself.
 #[derive(Default)]
@@ -64,7 +73,8 @@ impl Engine {
             dry_run: take(Operation::DRY_RUN) == true,
             idempotency_key: take(Operation::IDEMPOTENCY_KEY).as_str().filter(|key| !key.is_empty()).map(str::to_owned),
         };
-        let result = if operation.writes() {
+        let shown = visitor.surface.is_tool().then(|| crate::console::page_arguments(&arguments));
+        let result = if operation.commits() {
             // In a task of its own, a write runs to its end even if the client leaves.
             let (engine, visitor) = (self.clone(), visitor.clone());
             tokio::spawn(
@@ -74,7 +84,11 @@ impl Engine {
         } else {
             self.read(visitor, operation, arguments.into()).await?
         };
-        Ok(if visitor.surface.is_tool() { budget::fit_result(result) } else { result })
+        let Some(shown) = shown else { return Ok(result) };
+        let page = crate::console::page_for(self.registry, operation, &shown, &result);
+        let mut result = budget::fit_result(result);
+        result.extend(page.map(|path| ("_web_url".into(), self.site.url_of(&path).into())));
+        Ok(result)
     }
 
     async fn read(
@@ -103,9 +117,7 @@ impl Engine {
             let outcome = guarded(operation.timeout, cx.attempt(operation, &arguments, &controls)).await;
             attempt += 1;
             match cx.finish(outcome).await {
-                Err(error) if error.is_lost_race() && attempt < ATTEMPTS => {
-                    tokio::time::sleep(Duration::from_millis(rand::random_range(0..=2 << attempt))).await;
-                }
+                Err(error) if back_off(&error, attempt).await => {}
                 outcome => return outcome,
             }
         }
@@ -135,7 +147,7 @@ impl Cx {
         if self.lacks_confirmation() {
             return Err(self.confirmation_request().await?);
         }
-        result.insert("_change_id".into(), json!(self.call.change_id));
+        result.extend(operation.writes().then(|| ("_change_id".into(), json!(self.call.change_id))));
         if let Some(key) = key {
             self.remember(key, &result).await?;
         }
@@ -143,23 +155,33 @@ impl Cx {
     }
 
     /// Runs a handler on conformed arguments, in this transaction.
-    pub(crate) async fn run(&self, operation: &'static Operation, arguments: Json) -> Result<Map<String, Json>> {
+    pub(crate) async fn run(&self, operation: &'static Operation, mut arguments: Json) -> Result<Map<String, Json>> {
         if operation.effect == Effect::Destructive {
             self.require_confirmation();
         }
+        let name = operation.name;
         if operation.outside_effects && self.call.dry_run {
             return Err(Error::field(
                 Operation::DRY_RUN,
-                format!("{} has outside effects, which cannot be previewed.", operation.name),
+                format!("{name} has outside effects, which cannot be previewed."),
             ));
+        } else if operation.is_background() && self.call.dry_run {
+            return Err(Error::field(
+                Operation::DRY_RUN,
+                format!("{name} runs in the background, so it cannot be previewed."),
+            ));
+        } else if operation.outside_effects && self.lacks_confirmation() {
+            return Err(unconfirmed(&format!("{name} has outside effects, and cannot be undone.")));
+        } else if operation.is_background() && self.lacks_confirmation() {
+            return Err(unconfirmed(&format!("{name} would start in the background. {}", operation.description)));
         }
-        if operation.outside_effects && self.lacks_confirmation() {
-            return Err(super::preview::unconfirmed(&format!(
-                "{} has outside effects, and cannot be undone.",
-                operation.name
-            )));
+        if operation.takes_files {
+            self.look_up_arguments(operation, &mut arguments).await?;
         }
-        Ok(match (operation.handler)(&self.for_handler(operation), arguments).await? {
+        let Handler::Call(handle) = operation.handler else {
+            return self.enqueue(operation, arguments, self.call.change_id).await;
+        };
+        Ok(match handle(&self.for_handler(operation), arguments).await? {
             Json::Object(result) if !operation.wraps_result => result,
             Json::Null if operation.output["properties"].get("result").is_none() => Map::new(),
             result => Map::from_iter([("result".into(), result)]),

@@ -47,7 +47,7 @@ impl Cx {
         Ok(visible)
     }
 
-    pub(super) async fn changes(&self) -> Result<Vec<Json>> {
+    pub(crate) async fn changes(&self) -> Result<Vec<Json>> {
         let changes = self.visible_entries().await?.into_iter().map(|(entry, seen)| {
             let [before, after] = entry.sides().map(|side| side.map(|side| side.only(|field| seen.cell(field).is_some()).to_json()));
             json!({"entity": seen.entity.name, "id": seen.id(), "action": entry.action_name(), "before": before, "after": after})

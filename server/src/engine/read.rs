@@ -51,6 +51,10 @@ pub(super) fn too_heavy() -> Error {
     ))
 }
 
+pub fn is_too_heavy(error: &Error) -> bool {
+    error.detail() == too_heavy().detail()
+}
+
 impl Cx {
     async fn fetch_rows(&self, select: &Select) -> Result<Vec<Row>> {
         if select.cond.is(false) {

@@ -85,7 +85,7 @@ impl Cx {
             (None, _) => self.ledger().mutations -= 1,
             _ => {}
         }
-        Ok(!rows.is_empty())
+        self.hold_files(None, Some(&*record).filter(|_| !rows.is_empty())).await.map(|()| !rows.is_empty())
     }
 
     /// Gives a rehearsal the key that the real call would get, without using it up.
@@ -117,12 +117,14 @@ impl Cx {
         let changed = entity.fields.iter().filter(|field| old.get(field) != new.get(field));
         let mut update = Query::update();
         update.table(entity.table).values(changed.flat_map(|field| assignments(new, field))).and_where(as_read(old));
-        self.change_one(self.db().build(&update), old).await
+        self.change_one(self.db().build(&update), old).await?;
+        self.hold_files(Some(old), Some(new)).await
     }
 
     pub(super) async fn delete_row(&self, old: &Record) -> Result<()> {
         self.change_one(self.db().build(Query::delete().from_table(old.entity.table).and_where(as_read(old))), old)
-            .await
+            .await?;
+        self.hold_files(Some(old), None).await
     }
 
     async fn change_one(&self, statement: sea_orm::Statement, old: &Record) -> Result<()> {

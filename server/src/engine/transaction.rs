@@ -15,7 +15,7 @@ use crate::{Code, Error, Result, store::Session};
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Runs an application's code, turning a panic or a time-out into an error.
-pub(super) async fn guarded<T>(limit: Duration, job: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn guarded<T>(limit: Duration, job: impl Future<Output = Result<T>>) -> Result<T> {
     match tokio::time::timeout(limit, AssertUnwindSafe(job).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
         Ok(Err(panic)) => {
@@ -46,14 +46,38 @@ impl Engine {
         }
     }
 
-    /// Runs the runtime's own job, such as an import, as one change. The audit calls it `operation`.
+    /// A context on `db`. It may write if it has a change's id. End it with [`Cx::finish`].
+    pub(crate) fn within(
+        &self,
+        db: Session,
+        visitor: &Visitor,
+        operation: &'static str,
+        change_id: Option<Uuid>,
+    ) -> Cx {
+        Cx::root(Call {
+            change_id: change_id.unwrap_or_default(),
+            ..self.call_on(db, visitor, operation, change_id.is_some())
+        })
+    }
+
+    /// A context in which each statement reads by itself.
+    pub(crate) fn reading(&self, visitor: &Visitor, operation: &'static str) -> Cx {
+        self.within(self.store.reader(), visitor, operation, None)
+    }
+
+    /// A context for one change. End it with [`Cx::finish`].
+    pub(crate) async fn writing(&self, visitor: &Visitor, operation: &'static str, dry_run: bool) -> Result<Cx> {
+        Ok(Cx::root(Call { dry_run, ..self.call_on(self.store.writer().await?, visitor, operation, true) }))
+    }
+
+    /// Runs the runtime's own job as one change. The audit calls it `operation`.
     pub async fn transact<T>(
         &self,
         visitor: &Visitor,
         operation: &'static str,
         job: impl AsyncFnOnce(&Cx) -> Result<T>,
     ) -> Result<T> {
-        let cx = Cx::root(self.call_on(self.store.writer().await?, visitor, operation, true));
+        let cx = self.writing(visitor, operation, false).await?;
         let outcome = job(&cx.in_code()).await;
         cx.finish(outcome).await
     }
@@ -67,25 +91,27 @@ impl Cx {
     }
 
     /// Commits, unless the outcome is an error or this is a dry run.
-    pub(super) async fn finish<T>(self, outcome: Result<T>) -> Result<T> {
+    pub(crate) async fn finish<T>(self, outcome: Result<T>) -> Result<T> {
         let commits = !self.call.dry_run;
         let outcome = match self.unless_doomed(outcome) {
             Ok(value) if commits => self.flush().await.map(|()| value),
             other => other,
         };
-        let effects = std::mem::take(&mut self.ledger().after_commit);
-        // An effect may hold a context, and with it the transaction.
-        let effects = if commits && outcome.is_ok() { effects } else { Vec::new() };
+        let commits = commits && outcome.is_ok();
+        let on_commit = std::mem::take(&mut self.ledger().after_commit);
+        let on_rollback = std::mem::take(&mut self.ledger().after_rollback);
+        // An effect may hold a context, and with it the transaction, so the other kind goes now.
+        let (effects, _) = if commits { (on_commit, drop(on_rollback)) } else { (on_rollback, drop(on_commit)) };
         let call = Arc::into_inner(self.call)
             .ok_or_else(|| Error::internal("a `Cx` outlived its call; keep none in a task or an effect"))?;
-        if !commits || outcome.is_err() {
-            call.db.rollback().await;
-            return outcome;
+        if commits {
+            call.db.commit().await?
+        } else {
+            call.db.rollback().await
         }
-        call.db.commit().await?;
         for effect in effects {
             if let Err(error) = guarded(EFFECT_TIMEOUT, effect).await {
-                tracing::error!(operation = call.operation, ?error, "an effect failed after the commit");
+                tracing::error!(operation = call.operation, ?error, "an effect failed after the transaction");
             }
         }
         outcome

@@ -30,7 +30,7 @@ impl Cx {
         let seen = self.masked(&view, &old).await?;
         let mut faults = Faults::default();
         let (mut new, mut written) = (old.clone(), Vec::new());
-        for (field, value) in self.read_data(entity, edit.data, Some(&seen), &mut faults) {
+        for (field, value) in self.read_data(entity, edit.data, Some(&seen), &mut faults).await? {
             // Sending back what one has read is no write. A hidden value is never compared, since the answer would tell.
             if seen.cell(field) == Some(&value) {
                 continue;
@@ -95,7 +95,8 @@ impl Cx {
                 }
                 _ => Some((name.clone(), value.clone())),
             });
-        self.read_data(entity, &absolute.flatten().collect(), None, &mut faults);
+        let absolute = absolute.flatten().collect();
+        self.read_data(entity, &absolute, None, &mut faults).await?;
         faults.finish()?;
         edit.transition.map(|name| self.transition_named(entity, name)).transpose()?;
         for record in records {

@@ -4,17 +4,28 @@ use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderValue, header},
+    http::{HeaderMap, HeaderValue, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 
 use super::{Address, Problem, Server, Shared, rate::Counted};
-use crate::{Caller, Code, Error, Result, caller::Scope, identity::secrets, oauth::Resource};
+use crate::{
+    Caller, Code, Error, Result,
+    caller::Scope,
+    identity::secrets,
+    oauth::Resource,
+    pages::{SESSION_HEADER, session_caller},
+};
 
 /// The request's caller, or `None` where it came without a token.
 #[derive(Clone)]
 pub struct Bearer(pub Option<Arc<Caller>>);
+
+fn token(headers: &HeaderMap) -> Option<&str> {
+    let given = headers.get(header::AUTHORIZATION)?.to_str().ok().and_then(|value| value.split_once(' '));
+    Some(given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim()))
+}
 
 /// A token that is wrong is refused, even where none was needed.
 pub async fn authenticate(
@@ -22,15 +33,9 @@ pub async fn authenticate(
     mut request: Request,
     next: Next,
 ) -> Response {
-    let token = request.headers().get(header::AUTHORIZATION).map(|value| {
-        let given = value.to_str().ok().and_then(|value| value.split_once(' '));
-        given
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .map_or("", |(_, token)| token.trim())
-            .to_owned()
-    });
-    let address = Address::of(&request, server.serving.trusted_proxies);
-    let mut response = match server.admit(token.as_deref(), resource, address).await {
+    let (address, has_token) =
+        (Address::of(&request, server.serving.trusted_proxies), token(request.headers()).is_some());
+    let mut response = match server.admit(request.headers(), resource, address).await {
         Ok(caller) => {
             request.extensions_mut().insert(Bearer(caller.map(Arc::new)));
             next.run(request).await
@@ -39,7 +44,7 @@ pub async fn authenticate(
     };
     let challenge = response.extensions().get().and_then(|Problem(error)| match error.code() {
         Code::Unauthenticated => {
-            Some(resource.challenge(&server.serving, token.map(|_| "invalid_token"), Scope::Delete))
+            Some(resource.challenge(&server.serving, has_token.then_some("invalid_token"), Scope::Delete))
         }
         _ => error.needed_scope().map(|scope| resource.challenge(&server.serving, Some("insufficient_scope"), scope)),
     });
@@ -52,11 +57,22 @@ pub async fn authenticate(
 }
 
 impl Server {
-    async fn admit(&self, token: Option<&str>, resource: Resource, address: Address) -> Result<Option<Caller>> {
-        let caller = match token {
-            Some(token) => self.caller(token, resource).await?,
-            None => None,
-        };
+    /// Who a request's token or session stands for.
+    pub async fn identify(&self, headers: &HeaderMap, resource: Resource) -> Result<Option<Caller>> {
+        match token(headers) {
+            Some(token) => self.caller(token, resource).await,
+            None if resource == Resource::Api => session_caller(headers, self).await,
+            None => Ok(None),
+        }
+    }
+
+    /// Counts a request that has no caller against the rate limit.
+    pub fn count_stranger(&self, request: &Request) -> Result<()> {
+        self.api_limiter.count(Counted::Stranger(Address::of(request, self.serving.trusted_proxies)))
+    }
+
+    async fn admit(&self, headers: &HeaderMap, resource: Resource, address: Address) -> Result<Option<Caller>> {
+        let (caller, token) = (self.identify(headers, resource).await?, token(headers));
         self.api_limiter
             .count(caller.as_ref().map_or(Counted::Stranger(address), |caller| Counted::User(caller.id)))?;
         match caller {
@@ -64,14 +80,18 @@ impl Server {
                 Code::Unauthenticated,
                 "The token is unknown, expired, revoked, or for another resource.",
             )),
+            None if headers.contains_key(SESSION_HEADER) => {
+                Err(Error::new(Code::Unauthenticated, "Your session has ended. Sign in again."))
+            }
             caller => Ok(caller),
         }
     }
 
     async fn caller(&self, token: &str, resource: Resource) -> Result<Option<Caller>> {
         // Digests are compared, so that the time taken tells nothing about the token.
-        if self.serving.admin_token.as_deref().map(secrets::hash) == Some(secrets::hash(token)) {
-            return Ok(Some(Caller { client: Some("admin token".into()), ..self.engine.operator().await? }));
+        if self.engine.site.admin_token.as_deref().map(secrets::hash) == Some(secrets::hash(token)) {
+            let (client, proof) = (Some("admin token".into()), self.engine.admin_token_proof(token));
+            return Ok(Some(Caller { client, proof, ..self.engine.operator().await? }));
         }
         if !token.contains('.') {
             return self.engine.caller_with_credential("hash", secrets::hash(token).into()).await;

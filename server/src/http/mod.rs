@@ -4,7 +4,9 @@ mod auth;
 mod docs;
 mod form;
 mod observe;
+mod outgoing;
 mod rate;
+pub mod streams;
 
 use std::sync::Arc;
 
@@ -19,6 +21,7 @@ use axum::{
 };
 pub use form::{FORM_BYTES, Form};
 pub use observe::{Problem, RequestId, json_response};
+pub use outgoing::{client, read_json};
 pub use rate::Address;
 use rate::Limiter;
 use serde_json::json;
@@ -41,7 +44,7 @@ use crate::{
 /// The settings that concern HTTP.
 pub struct Serving {
     pub public_url: Url,
-    pub admin_token: Option<String>,
+
     /// Origins whose pages may call, beside the public URL's own.
     pub allowed_origins: Vec<String>,
     pub public_docs: bool,
@@ -50,12 +53,14 @@ pub struct Serving {
     pub signing_key: Option<Arc<Key>>,
     pub redirect_allowlist: Vec<Url>,
     pub provider: Option<Provider>,
+    pub inference: Option<rest::Inference>,
 }
 
 pub struct Server {
     pub engine: Engine,
     pub serving: Serving,
     pub keys: Keys,
+    pub streams: rest::Streams,
     api_limiter: Limiter,
     sign_in_limiter: Limiter,
 }
@@ -71,19 +76,10 @@ pub type Shared = Arc<Server>;
 impl Serving {
     /// With nothing else set, and no rate limit.
     pub fn at(public_url: Url) -> Self {
-        let (
-            admin_token,
-            allowed_origins,
-            public_docs,
-            rate_limit,
-            trusted_proxies,
-            signing_key,
-            redirect_allowlist,
-            provider,
-        ) = Default::default();
+        let (allowed_origins, public_docs, rate_limit, trusted_proxies) = Default::default();
+        let (signing_key, redirect_allowlist, provider, inference) = Default::default();
         Self {
             public_url,
-            admin_token,
             allowed_origins,
             public_docs,
             rate_limit,
@@ -91,6 +87,7 @@ impl Serving {
             signing_key,
             redirect_allowlist,
             provider,
+            inference,
         }
     }
 
@@ -122,7 +119,15 @@ pub fn cors(origins: &[String]) -> CorsLayer {
 pub fn router(instance: &Instance, own_routes: Router, serving: Serving) -> Result<Router> {
     let ([api_limiter, sign_in_limiter], keys) =
         (Limiter::both(serving.rate_limit), Keys::new(serving.signing_key.clone()));
-    let server = Arc::new(Server { engine: instance.engine.clone(), serving, keys, api_limiter, sign_in_limiter });
+    instance.engine.site.url.get_or_init(|| serving.issuer());
+    let server = Arc::new(Server {
+        engine: instance.engine.clone(),
+        serving,
+        keys,
+        streams: Default::default(),
+        api_limiter,
+        sign_in_limiter,
+    });
     let sign_in = oauth::router()
         .merge(pages::router())
         .layer(middleware::from_fn_with_state(server.clone(), rate::limit_strangers));
@@ -139,6 +144,8 @@ pub fn router(instance: &Instance, own_routes: Router, serving: Serving) -> Resu
         .merge(docs::router())
         .merge(api)
         .merge(sign_in)
+        .merge(crate::console::router(&server))
+        .merge(crate::links::router())
         .with_state(server.clone())
         .merge(mcp::router(server)?)
         .fallback(unknown)
@@ -150,6 +157,11 @@ pub fn router(instance: &Instance, own_routes: Router, serving: Serving) -> Resu
 async fn ready(State(server): State<Shared>) -> Result<axum::response::Response, Problem> {
     server.engine.store.reader().fetch("SELECT 1 FROM onefold_meta LIMIT 1", Vec::new()).await?;
     Ok(json_response(&json!({"status": "ready"})))
+}
+
+/// Runs a job in a task of its own, so that it reaches its end, and cleans up, even if the client leaves.
+pub async fn detached<T: Send + 'static>(job: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(tracing::Instrument::in_current_span(job)).await?
 }
 
 /// Serves until `stop`, and then until the requests in hand are answered.

@@ -11,7 +11,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::secrets::{self, Pass};
-use crate::{Code, Error, Result, engine::Engine, store::Session};
+use crate::{Caller, Code, Error, Result, engine::Engine, store::Session};
 
 const LENGTH: std::ops::RangeInclusive<usize> = 8..=256;
 const WINDOW: TimeDelta = TimeDelta::minutes(15);
@@ -50,12 +50,11 @@ impl Hashed {
         hashed.map(Self).map_err(Error::internal)
     }
 
-    /// Ends the user's sessions and password links too.
+    /// Ends the user's sessions and links too.
     pub async fn store(&self, db: &Session, user_id: Uuid) -> Result<()> {
         let upsert = "INSERT INTO onefold_passwords (user_id, hash) VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET hash = $2";
         db.run(upsert, vec![user_id.into(), self.0.as_str().into()]).await?;
-        Pass::Session.end_all(db, user_id).await?;
-        Pass::PasswordLink.end_all(db, user_id).await
+        Pass::end_every(db, user_id).await
     }
 }
 
@@ -65,6 +64,16 @@ pub async fn new_link(db: &Session, user_id: Uuid) -> Result<String> {
     Pass::PasswordLink.end_all(db, user_id).await?;
     Pass::PasswordLink.store(db, &secret, Some(user_id), "").await?;
     Ok(format!("/oauth/password?token={secret}"))
+}
+
+/// As [`new_link`], when an admin asks for it in a browser.
+pub async fn link_by(db: &Session, admin: &Caller, user: Option<Caller>) -> Result<String> {
+    if !admin.is_admin() {
+        return Err(Error::forbidden("Only an admin may make a password link."));
+    }
+    let user = user.ok_or_else(|| Error::not_found("There is no such enabled user."))?;
+    tracing::warn!(admin = %admin.id, user = %user.id, "made a password link");
+    new_link(db, user.id).await
 }
 
 impl Engine {

@@ -5,7 +5,7 @@ use chrono::{TimeDelta, Utc};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
-use crate::{Result, store::Session};
+use crate::{Result, Timestamp, store::Session};
 
 pub fn random() -> String {
     URL_SAFE_NO_PAD.encode(rand::random::<[u8; 32]>())
@@ -30,6 +30,9 @@ pub enum Pass {
     PasswordLink,
     /// A sign-in that is under way at the outside provider.
     Provider,
+    /// A capability link.
+    UploadLink,
+    DownloadLink,
 }
 
 impl Pass {
@@ -38,26 +41,34 @@ impl Pass {
             Pass::Session => "session",
             Pass::PasswordLink => "password_link",
             Pass::Provider => "provider",
+            Pass::UploadLink => "upload_link",
+            Pass::DownloadLink => "download_link",
         }
     }
 
     pub fn lifetime(self) -> TimeDelta {
         match self {
             Pass::Session => TimeDelta::hours(12),
-            Pass::PasswordLink => TimeDelta::hours(24),
+            Pass::PasswordLink | Pass::DownloadLink => TimeDelta::hours(24),
+            Pass::UploadLink => TimeDelta::hours(1),
             Pass::Provider => TimeDelta::minutes(10),
         }
     }
 
     pub async fn store(self, db: &Session, secret: &str, user_id: Option<Uuid>, data: &str) -> Result<()> {
+        self.store_until(db, secret, user_id, data, Utc::now() + self.lifetime()).await
+    }
+
+    pub async fn store_until(
+        self,
+        db: &Session,
+        secret: &str,
+        user_id: Option<Uuid>,
+        data: &str,
+        until: Timestamp,
+    ) -> Result<()> {
         let insert = "INSERT INTO onefold_passes (hash, kind, user_id, data, expires_at) VALUES ($1, $2, $3, $4, $5)";
-        let values = [
-            hash(secret).into(),
-            self.name().into(),
-            user_id.into(),
-            data.into(),
-            (Utc::now() + self.lifetime()).into(),
-        ];
+        let values = [hash(secret).into(), self.name().into(), user_id.into(), data.into(), until.into()];
         db.run(insert, values.into()).await.map(drop)
     }
 
@@ -72,6 +83,11 @@ impl Pass {
         let delete =
             "DELETE FROM onefold_passes WHERE hash = $1 AND kind = $2 AND expires_at > $3 RETURNING user_id, data";
         db.one(delete, vec![hash(secret).into(), self.name().into(), Utc::now().into()]).await
+    }
+
+    /// Ends a user's sessions, and links of every kind.
+    pub async fn end_every(db: &Session, user_id: Uuid) -> Result<()> {
+        db.run("DELETE FROM onefold_passes WHERE user_id = $1", vec![user_id.into()]).await.map(drop)
     }
 
     pub async fn end_all(self, db: &Session, user_id: Uuid) -> Result<()> {

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::secrets::Pass;
 use crate::{
     Caller, Cx, Error, Hooks, Result, Write,
-    caller::Scope,
+    caller::{Proof, Scope},
     engine::{Engine, Surface, Visitor},
     entity,
     registry::ADMIN,
@@ -39,8 +39,7 @@ impl Hooks for User {
     async fn after_write(cx: &Cx, write: &Write<Self>) -> Result<()> {
         let pair = write.old.as_ref().zip(write.new.as_ref());
         if let Some((_, user)) = pair.filter(|(old, new)| old.email != new.email || new.disabled == Some(true)) {
-            Pass::Session.end_all(cx.db(), user.id).await?;
-            Pass::PasswordLink.end_all(cx.db(), user.id).await?;
+            Pass::end_every(cx.db(), user.id).await?;
         }
         Ok(())
     }
@@ -60,8 +59,8 @@ impl Hooks for User {
 }
 
 impl Engine {
-    /// The enabled user that `only` picks, with their roles as they are now. `terms` gives the scope, the client and
-    /// the tenant of the credential.
+    /// The enabled user that `only` picks, with their roles as they are now. `terms` gives the scope, the client, the
+    /// tenant and the id of the credential.
     async fn load_caller(&self, terms: &str, join: &str, only: &str, values: Vec<Bound>) -> Result<Option<Caller>> {
         let sql = format!(
             "SELECT u.id, u.email, u.roles, m.tenant_id, m.role, {terms} FROM onefold_user u {join} \
@@ -69,11 +68,31 @@ impl Engine {
         );
         let mut caller = None;
         for row in self.store.reader().fetch(&sql, values).await? {
-            type Row = (Uuid, String, String, Option<Uuid>, Option<String>, String, Option<String>, Option<Uuid>);
-            let (id, email, roles, member_of, role, scope, client, tenant): Row = row.try_get_many_by_index()?;
+            type Row = (
+                Uuid,
+                String,
+                String,
+                Option<Uuid>,
+                Option<String>,
+                String,
+                Option<String>,
+                Option<Uuid>,
+                Option<Uuid>,
+            );
+            let (id, email, roles, member_of, role, scope, client, tenant, credential): Row =
+                row.try_get_many_by_index()?;
             let (roles, scope) = (serde_json::from_str(&roles)?, scope.parse().map_err(Error::internal)?);
-            let caller =
-                caller.get_or_insert(Caller { id, email, roles, memberships: Vec::new(), scope, tenant, client });
+            let proof = credential.map_or(Proof::User, Proof::Credential);
+            let caller = caller.get_or_insert(Caller {
+                id,
+                email,
+                roles,
+                memberships: Vec::new(),
+                scope,
+                tenant,
+                client,
+                proof,
+            });
             caller.memberships.extend(member_of.filter(|id| caller.reaches(*id)).zip(role));
         }
         Ok(caller)
@@ -82,7 +101,7 @@ impl Engine {
     /// A user with all their rights.
     async fn whole_caller(&self, column: &str, value: Bound) -> Result<Option<Caller>> {
         let terms = format!(
-            "'{}', CAST(NULL AS text), CAST(NULL AS {})",
+            "'{0}', CAST(NULL AS text), CAST(NULL AS {1}), CAST(NULL AS {1})",
             Scope::Delete,
             self.store.dialect().column_type("uuid")
         );
@@ -101,7 +120,8 @@ impl Engine {
     pub(crate) async fn caller_with_credential(&self, column: &'static str, value: Bound) -> Result<Option<Caller>> {
         let only = format!("c.{column} = $1 AND (c.expires_at IS NULL OR c.expires_at > $2)");
         let join = "JOIN onefold_credentials c ON c.user_id = u.id";
-        self.load_caller("c.scope, c.name, c.tenant_id", join, &only, vec![value, chrono::Utc::now().into()]).await
+        self.load_caller("c.scope, c.name, c.tenant_id, c.id", join, &only, vec![value, chrono::Utc::now().into()])
+            .await
     }
 
     /// The admin that the first start made, for whom the command line and the static token act. They stay an admin
@@ -112,7 +132,7 @@ impl Engine {
         if !operator.is_admin() {
             operator.roles.push(ADMIN.to_owned());
         }
-        Ok(operator)
+        Ok(Caller { proof: Proof::Operator, ..operator })
     }
 
     pub(crate) async fn as_operator(&self, surface: Surface) -> Result<Visitor> {

@@ -6,14 +6,15 @@ use axum::http::request::Parts;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler,
     model::{
-        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
-        ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, Tool,
+        CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, CancelTaskParams, ContentBlock,
+        CreateTaskResult, GetTaskParams, GetTaskResult, Implementation, ListToolsResult, PaginatedRequestParams,
+        ServerCapabilities, ServerConfig, Tool, UpdateTaskParams,
     },
     service::RequestContext,
 };
 use serde_json::Value as Json;
 
-use super::confirmation::Confirmation;
+use super::{confirmation::Confirmation, tasks::Tasks};
 use crate::{
     Code, Result,
     contract::tools,
@@ -47,10 +48,30 @@ fn visitor(context: &RequestContext<RoleServer>) -> Visitor {
     Visitor { caller: from_request(context).and_then(|Bearer(caller)| caller.clone()), surface: Surface::Mcp }
 }
 
+/// Some clients show the model only the structured value on success, and throw on an error that has one.
+pub fn failure(problem: &Json) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(problem.to_string())])
+}
+
+/// The error's problem document. One about the credential's scope is left for HTTP to answer too.
+fn published(error: &crate::Error, context: &RequestContext<RoleServer>) -> Json {
+    if let Some(super::StepUp(slot)) = from_request(context).filter(|_| error.needed_scope().is_some()) {
+        slot.get_or_init(|| error.clone());
+    }
+    error.publish(from_request(context).map_or("", |RequestId(id)| id))
+}
+
+fn task_error(error: &crate::Error, context: &RequestContext<RoleServer>) -> ErrorData {
+    let make = if error.code().status() < 500 { ErrorData::invalid_params } else { ErrorData::internal_error };
+    make(error.detail().to_owned(), Some(published(error, context)))
+}
+
 impl ServerHandler for Handler {
     fn get_info(&self) -> ServerConfig {
         let registry = self.server.engine.registry;
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+        let capabilities = ServerCapabilities::builder().enable_tools();
+        let has_runs = self.tools.contains_key("get_run_status");
+        ServerConfig::new(if has_runs { capabilities.enable_tasks().build() } else { capabilities.build() })
             .with_server_info(Implementation::new(registry.name, registry.version))
             .with_instructions(tools::instructions(registry))
     }
@@ -94,17 +115,50 @@ impl ServerHandler for Handler {
             }
             outcome => outcome,
         };
-        // Some clients show the model only the structured value on success, and throw on an error that has one.
+        let takes_tasks = context.client_capabilities().is_some_and(|capabilities| capabilities.supports_tasks());
+        let run_id = outcome
+            .as_ref()
+            .ok()
+            .filter(|_| takes_tasks && operation.is_background())
+            .and_then(|result| result.get("run_id")?.as_str());
+        // If the task cannot be read, the plain result still names the run.
+        if let Some(run_id) = run_id
+            && let Ok(task) = (Tasks { engine, visitor: &visitor }).started(run_id).await
+        {
+            return Ok(CallToolResponse::Task(CreateTaskResult::new(task)));
+        }
         Ok(match outcome {
             Ok(result) => CallToolResult::structured(Json::Object(result)),
-            Err(error) => {
-                if let Some(super::StepUp(slot)) = from_request(&context).filter(|_| error.needed_scope().is_some()) {
-                    slot.get_or_init(|| error.clone());
-                }
-                let request_id = from_request(&context).map_or("", |RequestId(id)| id);
-                CallToolResult::error(vec![ContentBlock::text(error.publish(request_id).to_string())])
-            }
+            Err(error) => failure(&published(&error, &context)),
         }
         .into())
+    }
+
+    async fn get_task(
+        &self,
+        request: GetTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<GetTaskResult, ErrorData> {
+        let task = Tasks { engine: &self.server.engine, visitor: &visitor(&context) }.get(&request.task_id).await;
+        task.map(GetTaskResult::new).map_err(|error| task_error(&error, &context))
+    }
+
+    /// A run asks for no input, and the extension has answers that nothing asked for ignored.
+    async fn update_task(
+        &self,
+        request: UpdateTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        let task = Tasks { engine: &self.server.engine, visitor: &visitor(&context) }.started(&request.task_id).await;
+        task.map(drop).map_err(|error| task_error(&error, &context))
+    }
+
+    async fn cancel_task(
+        &self,
+        request: CancelTaskParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<(), ErrorData> {
+        let done = Tasks { engine: &self.server.engine, visitor: &visitor(&context) }.cancel(&request.task_id).await;
+        done.map_err(|error| task_error(&error, &context))
     }
 }

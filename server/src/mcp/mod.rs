@@ -2,6 +2,7 @@
 
 mod confirmation;
 mod handler;
+mod tasks;
 
 use std::sync::{Arc, OnceLock};
 

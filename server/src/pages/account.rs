@@ -69,15 +69,10 @@ async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
                 NewToken { user_id: user.id, name: Some(&name), scope, tenant_id, expires_at }.store(&db).await?;
             html! { "Copy the token now. It is not shown again." code { (token) } }
         }
-        "link" if user.is_admin() => {
-            let other = server
-                .engine
-                .caller_with_email(form.need("email")?)
-                .await?
-                .ok_or_else(|| Error::not_found("No enabled user has that email."))?;
-            let link = server.serving.issuer() + &passwords::new_link(&db, other.id).await?;
-            tracing::warn!(admin = %user.id, user = %other.id, "made a password link");
-            html! { "Give this link to " (other.email) ". It works once, within a day." code { (link) } }
+        "link" => {
+            let other = server.engine.caller_with_email(form.need("email")?).await?;
+            let link = server.serving.issuer() + &passwords::link_by(&db, user, other).await?;
+            html! { "Give this link to " (form.need("email")?) ". It works once, within a day." code { (link) } }
         }
         _ => return Err(Error::forbidden("You may not do that.")),
     };
@@ -111,7 +106,7 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
     };
     let content = html! {
         (notice)
-        .row { p { "Signed in as " strong { (user.email) } } form method="post" action="/oauth/sign-out" { (browser.guard()) button.quiet { "Sign out" } } }
+        .row { p { "Signed in as " strong { (user.email) } ". " a href="/console" { "Open the console" } } form method="post" action="/oauth/sign-out" { (browser.guard()) button.quiet { "Sign out" } } }
         h2 { "Connected clients" }
         (list("grant", &format!("None yet. Add {}/mcp to an MCP client.", browser.server.serving.issuer())))
         h2 { "Personal tokens" }

@@ -2,7 +2,7 @@
 
 use axum::{
     extract::{FromRequest, FromRequestParts, Request},
-    http::{header, request::Parts},
+    http::{HeaderMap, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
@@ -11,7 +11,8 @@ use uuid::Uuid;
 use super::{Failure, layout};
 use crate::{
     Caller, Error, Result,
-    http::{Address, Form, Shared},
+    caller::Proof,
+    http::{Address, Form, Server, Shared},
     identity::secrets::{self, Pass},
 };
 
@@ -24,28 +25,53 @@ pub struct Browser {
 }
 
 /// Over https the prefix stops a neighbouring host from setting the cookie.
-fn cookie_name(server: &Shared) -> &'static str {
+fn cookie_name(server: &Server) -> &'static str {
     if server.serving.public_url.scheme() == "https" { "__Host-onefold_session" } else { "onefold_session" }
+}
+
+/// A script of our own pages sends the forms' proof in this header, to act with the session.
+pub const SESSION_HEADER: &str = "x-onefold-session";
+
+fn cookie(headers: &HeaderMap, server: &Server) -> Option<String> {
+    let cookies = headers.get_all(header::COOKIE).iter().filter_map(|value| value.to_str().ok());
+    let mut cookies = cookies.flat_map(|value| value.split(';')).filter_map(|cookie| cookie.trim().split_once('='));
+    cookies.find(|(name, value)| *name == cookie_name(server) && value.len() == 43).map(|(_, value)| value.to_owned())
+}
+
+fn proof(secret: &str) -> String {
+    secrets::digest(&format!("form {secret}"))
+}
+
+async fn user_of(secret: &str, server: &Server) -> Result<Option<Caller>> {
+    match Pass::Session.look_up(&server.engine.store.reader(), secret).await? {
+        Some((Some(user_id), _)) => server.engine.caller_with_id(user_id).await,
+        _ => Ok(None),
+    }
+}
+
+/// The person behind a script's request. The cookie alone does not count, since any site can make a browser send it.
+pub async fn session_caller(headers: &HeaderMap, server: &Server) -> Result<Option<Caller>> {
+    let text = |name| headers.get(name).and_then(|value| value.to_str().ok());
+    let is_proven = |secret: &String| text(SESSION_HEADER).map(secrets::hash) == Some(secrets::hash(&proof(secret)));
+    let Some(secret) = cookie(headers, server).filter(is_proven) else { return Ok(None) };
+    let client = if text("x-onefold-client") == Some("assistant") { "assistant" } else { "console" };
+    Ok(user_of(&secret, server).await?.map(|user| Caller {
+        client: Some(client.into()),
+        proof: Proof::Session,
+        ..user
+    }))
 }
 
 impl FromRequestParts<Shared> for Browser {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, server: &Shared) -> Result<Self, Failure> {
-        let cookies = parts
-            .headers
-            .get_all(header::COOKIE)
-            .iter()
-            .filter_map(|value| value.to_str().ok())
-            .flat_map(|value| value.split(';'));
-        let sent = cookies
-            .filter_map(|cookie| cookie.trim().split_once('='))
-            .find(|(name, value)| *name == cookie_name(server) && value.len() == 43);
-        let secret = sent.map_or_else(secrets::random, |(_, value)| value.to_owned());
-        let user = match Pass::Session.look_up(&server.engine.store.reader(), &secret).await? {
-            Some((Some(user_id), _)) => server.engine.caller_with_id(user_id).await?,
-            _ => None,
+        let sent = cookie(&parts.headers, server);
+        let user = match &sent {
+            Some(secret) => user_of(secret, server).await?,
+            None => None,
         };
+        let secret = sent.unwrap_or_else(secrets::random);
         let address = parts.extensions.get().map(|Address(address)| address.to_string()).unwrap_or_default();
         Ok(Self { server: server.clone(), user, address, secret })
     }
@@ -58,8 +84,8 @@ impl Browser {
             .ok_or_else(|| Error::forbidden("Your session has ended. Go back, load the page again, and sign in."))
     }
 
-    fn proof(&self) -> String {
-        secrets::digest(&format!("form {}", self.secret))
+    pub fn proof(&self) -> String {
+        proof(&self.secret)
     }
 
     /// What every form must contain.
@@ -89,9 +115,14 @@ impl Browser {
         Pass::Session.take(&db, &self.secret).await?;
         Pass::Session.store(&db, &secret, Some(user_id), "").await?;
         db.commit().await?;
+        Ok(self.with_cookie(&secret, self.redirect(next)))
+    }
+
+    /// Leads to one of our own pages, and never to another site.
+    pub fn redirect(&self, next: &str) -> Redirect {
         let home = &self.server.serving.public_url;
         let next = home.join(next).ok().filter(|url| url.origin() == home.origin() && url.path() != "/");
-        Ok(self.with_cookie(&secret, Redirect::to(next.as_ref().map_or("/account", url::Url::as_str))))
+        Redirect::to(next.as_ref().map_or("/account", url::Url::as_str))
     }
 }
 

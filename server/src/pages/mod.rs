@@ -13,7 +13,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-pub use browser::{Browser, Posted};
+pub use browser::{Browser, Posted, SESSION_HEADER, session_caller};
 use maud::{DOCTYPE, Markup, html};
 
 use crate::{Error, http::Shared};
@@ -34,18 +34,24 @@ pub fn router() -> Router<Shared> {
         .route("/oauth/callback", get(sign_in::from_provider))
         .route("/account", get(account::show).post(account::act))
         .merge(crate::oauth::pages())
-        .layer(middleware::map_response(async |mut response: Response| {
-            let guards = [
-                (header::CONTENT_SECURITY_POLICY, POLICY),
-                (header::X_FRAME_OPTIONS, "DENY"),
-                (header::REFERRER_POLICY, "same-origin"),
-            ];
-            response.headers_mut().extend(guards.map(|(name, value)| (name, HeaderValue::from_static(value))));
-            response
-        }))
+        .layer(middleware::map_response(async |response| guarded(response, POLICY)))
 }
 
-fn layout(application: &str, title: &str, content: Markup) -> Markup {
+/// Keeps a page out of frames and caches, and its address from other sites. A policy of its own stays.
+pub fn guarded(mut response: Response, policy: &'static str) -> Response {
+    let guards = [
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    for (name, value) in guards {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+pub fn layout(application: &str, title: &str, content: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {

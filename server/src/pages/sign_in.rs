@@ -54,11 +54,11 @@ pub async fn with_password(Posted(browser, form): Posted) -> Result<Response, Fa
     }
 }
 
-pub async fn sign_out(Posted(browser, _): Posted) -> Result<Response, Failure> {
+pub async fn sign_out(Posted(browser, form): Posted) -> Result<Response, Failure> {
     let db = browser.server.engine.store.writer().await?;
     Pass::Session.take(&db, &browser.secret).await?;
     db.commit().await?;
-    Ok(browser.with_cookie(&secrets::random(), Redirect::to("/account")))
+    Ok(browser.with_cookie(&secrets::random(), browser.redirect(form.get("next").unwrap_or_default())))
 }
 
 fn dead_link() -> Error {

@@ -208,6 +208,7 @@ impl Parser<'_> {
             _ if !OPERATORS.contains(&operator) => Err(spelling::unknown("operator", operator, &OPERATORS)),
             (_, Kind::List(_)) => Err("A list takes `contains`, with one item, and `is_null`.".into()),
             (_, Kind::Json(_)) => Err("A JSON field takes only `is_null`.".into()),
+            (_, Kind::File) => Err("A file field takes only `is_null`.".into()),
             ("eq", _) => compare(Op::Eq),
             ("lt", _) => compare(Op::Lt),
             ("lte", _) => compare(Op::Lte),

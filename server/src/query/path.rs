@@ -110,6 +110,14 @@ impl View<'_> {
         }
     }
 
+    /// The field of a table's column: one value for each record.
+    pub fn column(&self, entity: &'static Entity, dotted: &str) -> Result<&'static Field, String> {
+        match self.resolve(entity, dotted, 0)? {
+            (steps, End::Field(field, _)) if steps.iter().all(|step| !step.hop.many) => Ok(field),
+            _ => self.path(entity, dotted).map(|path| path.field),
+        }
+    }
+
     /// A single comparable value for each record, to sort, group or calculate by.
     pub(super) fn path(&self, entity: &'static Entity, dotted: &str) -> Result<Path, String> {
         let (steps, end) = self.resolve(entity, dotted, 0)?;

@@ -244,11 +244,16 @@ impl<'a> View<'a> {
         let open = |operation: &&Operation| self.may_call(operation) && self.has_scope(operation.scope());
         let mut operations: Vec<_> = self.registry.operations.iter().filter(open).collect();
         let own_writes = operations.iter().any(|operation| !operation.builtin && operation.writes());
+        let takes_files = operations.iter().any(|operation| operation.takes_files);
+        let has_files =
+            |entity| self.readable_fields(entity).iter().any(|field| matches!(field.kind, crate::value::Kind::File));
         operations.retain(|operation| match operation.name {
             "create_record" => somewhere(Action::Create),
             "update_record" => updates,
             "delete_record" | "bulk_delete_records" => somewhere(Action::Delete),
             "restore_record" => somewhere(Action::Restore),
+            "create_upload_link" => takes_files || somewhere(Action::Create) || somewhere(Action::Update),
+            "create_download_link" => self.entities().any(has_files),
             "apply_changes" | "undo_changes" => {
                 updates || own_writes || somewhere(Action::Create) || somewhere(Action::Delete)
             }

@@ -33,11 +33,16 @@ fn field_kinds(entity: &Entity) -> Vec<String> {
     let mut mistakes = Vec::new();
     for field in &entity.fields {
         let is_text = matches!(field.kind, Kind::Text);
+        let holds_file = !crate::value::marked_schemas(&field.kind.schema().into(), crate::File::KEYWORD).is_empty();
         let wrong = [
             (matches!(&field.kind, Kind::List(item) if !item.is_scalar()), "a list holds scalars; use `Json` for more"),
-            (field.indexed && !field.kind.is_scalar(), "a list, JSON or a secret cannot be a key or be indexed"),
+            (holds_file, "JSON cannot hold a `File`; give it a field of its own"),
+            (
+                field.indexed && !field.kind.is_scalar(),
+                "a list, JSON, a file or a secret cannot be a key or be indexed",
+            ),
             ((field.search || field.ignore_case) && !is_text, "`search` and `ignore_case` apply to text"),
-            (field.label && !field.kind.is_scalar(), "a list, JSON or a secret cannot be a label"),
+            (field.label && !field.kind.is_scalar(), "a list, JSON, a file or a secret cannot be a label"),
         ];
         let wrong = wrong.into_iter().filter(|(wrong, _)| *wrong);
         mistakes.extend(wrong.map(|(_, why)| format!("field `{}`: {why}", field.name)));
@@ -88,6 +93,10 @@ fn operations(registry: &Registry, declared: &Declared) -> Vec<String> {
     mistakes
 }
 
+/// Words of the query language that look like tools, once an application has a tool such as `count_stock`.
+const QUERY_WORDS: [&str; 8] =
+    ["count_distinct", "not_in", "is_null", "starts_with", "ends_with", "from_step", "next_cursor", "next_text_offset"];
+
 /// A guide that sends a model to a tool that does not exist costs it turns.
 fn tools_in_guides(registry: &Registry) -> Vec<String> {
     let tools = registry.operations.iter().filter(|operation| operation.exposure == super::Exposure::Everywhere);
@@ -98,7 +107,9 @@ fn tools_in_guides(registry: &Registry) -> Vec<String> {
             let is_move = entity.transitions().any(|(_, transition)| transition.name == word);
             entity.name == word || entity.field(word).is_some() || entity.relation(word).is_some() || is_move
         };
-        registry.entities.iter().any(in_entity) || inputs.contains(&format!("\"{word}\""))
+        registry.entities.iter().any(in_entity)
+            || inputs.contains(&format!("\"{word}\""))
+            || QUERY_WORDS.contains(&word)
     };
     let mut mistakes = Vec::new();
     for guide in &registry.guides {

@@ -159,7 +159,8 @@ impl Field {
 
     /// The JSON Schema of a value as it is written, or as it is read: a stored value may be older than a constraint.
     pub fn schema(&self, constrained: bool) -> Map<String, Json> {
-        let mut schema = self.kind.schema();
+        let is_handle = constrained && matches!(self.kind, Kind::File);
+        let mut schema = if is_handle { crate::File::handle_schema() } else { self.kind.schema() };
         if constrained {
             self.limits.annotate(&mut schema);
         }

@@ -5,8 +5,9 @@ use std::any::TypeId;
 use super::{Declaration, Entity, Guide, Operation, Registry, Relation, Roles, checks, rule_checks};
 use crate::value::{Constraints, Kind, Shape};
 
-/// The Rust paths of the built-in declarations, and of those among them that only applications with tenants get.
-const RUNTIME: [&str; 3] = ["onefold::builtin", "onefold::identity", TENANCY];
+/// The Rust paths of the built-in declarations, and of those among them that only some applications get.
+const RUNTIME: [&str; 5] = ["onefold::builtin", "onefold::identity", "onefold::links", RUNS, TENANCY];
+const RUNS: &str = "onefold::runs";
 const TENANCY: &str = "onefold::tenancy";
 
 /// The built-in tools that are listed first, in the order in which a model meets them.
@@ -54,6 +55,7 @@ impl Declared {
         if RUNTIME.iter().any(|root| child_of(path, root).is_some()) {
             return match child_of(path, TENANCY) {
                 Some(_) => self.roles.owner().map(|_| (super::TENANCY_MODULE, true)),
+                None if child_of(path, RUNS).is_some() => Some((super::RUNS_MODULE, true)),
                 None => Some(("system", true)),
             };
         }
@@ -74,6 +76,9 @@ impl Declared {
         }
         #[cfg(test)]
         entities.extend(self.entities.iter().cloned());
+        if !operations.iter().any(Operation::is_background) {
+            operations.retain(|operation| !operation.builtin || operation.module != super::RUNS_MODULE);
+        }
         // The linker decides the order of discovery, and generated files must not depend on it.
         entities.sort_by_key(|entity| (entity.builtin, entity.module, entity.name));
         operations.sort_by_key(|operation| {

@@ -15,13 +15,16 @@ pub use entity::{Entity, Exposure, RawHooks, RawWrite, Relation};
 pub use field::{Field, OnDelete, Reference, Source, Transition};
 pub use guide::Guide;
 pub use link::Declared;
-pub use operation::{Effect, Operation};
+pub use operation::{Effect, Handler, Operation};
 pub use record::{Key, Record};
 pub use role::{ADMIN, Reach, Role, Roles};
 pub use rule::{Action, Op, Operand, Rule, Rules, Test};
 
 /// The module of the built-in entities and operations that only applications with tenants get.
 pub const TENANCY_MODULE: &str = "tenancy";
+
+/// The module of the tools that only applications with background operations get.
+pub const RUNS_MODULE: &str = "runs";
 
 /// What a macro leaves for the registry to find, with the Rust path of the module that declared it.
 pub enum Declaration {

@@ -18,8 +18,18 @@ pub enum Effect {
     Destructive,
 }
 
+type Function<C> = for<'a> fn(&'a C, Json) -> BoxFuture<'a, Result<Json>>;
+
 /// Takes arguments that fit the input schema, and gives the result.
-pub type Handler = for<'a> fn(&'a Cx, Json) -> BoxFuture<'a, Result<Json>>;
+#[derive(Clone, Copy, Debug)]
+pub enum Handler {
+    Call(Function<Cx>),
+    /// It runs in the background, and after a failure up to `retries` more times.
+    Run {
+        handle: Function<crate::Run>,
+        retries: u8,
+    },
+}
 
 /// Application state that a handler asks for: the type's id and its name.
 pub type StateType = (std::any::TypeId, &'static str);
@@ -51,6 +61,7 @@ pub struct Operation {
     pub builtin: bool,
     /// Whether the handler's result is no object, and so travels under `result`.
     pub wraps_result: bool,
+    pub takes_files: bool,
     pub shape: Shape,
 }
 
@@ -59,7 +70,15 @@ impl Operation {
     pub const DRY_RUN: &str = "dry_run";
     pub const IDEMPOTENCY_KEY: &str = "idempotency_key";
 
-    pub fn new(name: &'static str, handler: Handler) -> Self {
+    pub fn new(name: &'static str, handle: Function<Cx>) -> Self {
+        Self::with(name, Handler::Call(handle))
+    }
+
+    pub fn in_background(name: &'static str, handle: Function<crate::Run>, retries: u8) -> Self {
+        Self { timeout: Duration::from_secs(3_600), ..Self::with(name, Handler::Run { handle, retries }) }
+    }
+
+    fn with(name: &'static str, handler: Handler) -> Self {
         Self {
             name,
             title: name,
@@ -80,12 +99,22 @@ impl Operation {
             module: "",
             builtin: false,
             wraps_result: false,
+            takes_files: false,
             shape: Shape::Any,
         }
     }
 
     pub fn writes(&self) -> bool {
         self.effect != Effect::ReadOnly
+    }
+
+    pub fn is_background(&self) -> bool {
+        matches!(self.handler, Handler::Run { .. })
+    }
+
+    /// Whether a call of it commits something: its writes, or its run.
+    pub fn commits(&self) -> bool {
+        self.writes() || self.is_background()
     }
 
     /// Whether it is one of the runtime's tools for any entity, as opposed to an operation with a job of its own.
@@ -107,7 +136,7 @@ impl Operation {
             ),
             (self.writes(), Self::DRY_RUN, json!({"type": "boolean", "description": "Only show what would change."})),
             (
-                self.writes(),
+                self.commits(),
                 Self::IDEMPOTENCY_KEY,
                 json!({"type": "string", "maxLength": 200, "description": "Makes a retry safe."}),
             ),
@@ -124,6 +153,14 @@ impl Operation {
         }
         self.shape = Shape::compile(&self.input)?;
 
+        self.takes_files = !crate::value::marked_schemas(&self.input, crate::File::KEYWORD).is_empty();
+        if self.is_background() {
+            let mut result = self.output.take();
+            result["description"] = "Only from get_run_result, once the run is completed.".into();
+            let members =
+                json!({"run_id": {"type": "string", "format": "uuid"}, "status": {"type": "string"}, "result": result});
+            self.output = json!({"type": "object", "properties": members, "required": ["run_id", "status"]});
+        }
         self.wraps_result = self.output["type"] != "object";
         if self.output["type"] == "null" {
             self.output = json!({"type": "object", "properties": {}});

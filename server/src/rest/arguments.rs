@@ -2,14 +2,14 @@
 
 use axum::{
     extract::Request,
-    http::{HeaderMap, header},
+    http::{HeaderMap, Uri, header},
 };
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value as Json};
 
 use crate::{
     Code, Error, Result,
-    contract::routes::{Body, Route},
+    contract::routes::{Body, ENTITY, Route},
     limits,
     registry::{Operation, Registry},
     spelling::excerpt,
@@ -22,33 +22,44 @@ fn malformed(detail: impl Into<String>) -> Error {
     Error::new(Code::Malformed, detail)
 }
 
-pub async fn read(registry: &Registry, route: &Route, request: Request) -> Result<Map<String, Json>> {
-    let (head, body) = request.into_parts();
-    let mut given: Vec<(String, Json)> = query(head.uri.query().unwrap_or_default())?.into_iter().collect();
-    let mut is_composite = false;
-    for (pattern, segment) in route.path.split('/').zip(head.uri.path().split('/')) {
+/// The arguments in a URL's query, and in the places of its path that `pattern` names.
+pub fn in_url(registry: &Registry, pattern: &str, uri: &Uri) -> Result<Map<String, Json>> {
+    let mut given: Vec<(String, Json)> = query(uri.query().unwrap_or_default())?.into_iter().collect();
+    let (is_of_entity, mut is_composite) = (pattern.starts_with(ENTITY), false);
+    for (pattern, segment) in pattern.split('/').zip(uri.path().split('/')) {
         let Some(name) = pattern.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) else { continue };
         // A composite id is percent-encoded already. A client may send it as it is, or encode it again, commas too.
         let value =
             if is_composite && name == "id" && segment.contains(',') { segment.to_owned() } else { decode(segment)? };
-        is_composite |= route.verb.is_some()
-            && name == "entity"
-            && registry.entity(&value).is_some_and(|entity| entity.key.len() > 1);
+        is_composite |=
+            is_of_entity && name == "entity" && registry.entity(&value).is_some_and(|entity| entity.key.len() > 1);
         given.push((name.to_owned(), value.into()));
     }
-    given.extend(from_headers(route, &head.headers)?);
+    merged(given)
+}
 
-    let body = json_object(&head.headers, body).await?;
-    match route.body {
-        Body::Data => given.push(("data".into(), body.into())),
-        Body::Arguments | Body::None => given.extend(body),
-    }
+fn merged(given: Vec<(String, Json)>) -> Result<Map<String, Json>> {
     let mut arguments = Map::new();
     for (name, value) in given {
         if arguments.insert(name.clone(), value.clone()).is_some_and(|earlier| text_of(&earlier) != text_of(&value)) {
             return Err(Error::field(excerpt(&name), "Is given twice, with different values."));
         }
     }
+    Ok(arguments)
+}
+
+pub async fn read(registry: &Registry, route: &Route, request: Request) -> Result<Map<String, Json>> {
+    let (head, body) = request.into_parts();
+    let mut given: Vec<_> = in_url(registry, &route.path, &head.uri)?.into_iter().collect();
+    let is_versioned = matches!(route.verb, Some("update" | "transition" | "delete"));
+    given.extend(in_headers(&head.headers, route.operation.commits(), is_versioned)?);
+
+    let body = json_object(&head.headers, body).await?;
+    match route.body {
+        Body::Data => given.push(("data".into(), body.into())),
+        Body::Arguments | Body::None => given.extend(body),
+    }
+    let mut arguments = merged(given)?;
     // The method says as much as `confirm` would.
     if route.method == "DELETE" && route.operation.takes_confirm() {
         arguments.entry(Operation::CONFIRM).or_insert(true.into());
@@ -65,7 +76,7 @@ fn decode(encoded: &str) -> Result<String> {
     decoded.map(Into::into).map_err(|_| malformed("The URL is not percent-encoded UTF-8."))
 }
 
-fn from_headers(route: &Route, headers: &HeaderMap) -> Result<Vec<(String, Json)>> {
+pub fn in_headers(headers: &HeaderMap, takes_key: bool, is_versioned: bool) -> Result<Vec<(String, Json)>> {
     let text = |name: &str| {
         headers
             .get(name)
@@ -73,10 +84,9 @@ fn from_headers(route: &Route, headers: &HeaderMap) -> Result<Vec<(String, Json)
             .transpose()
     };
     let mut arguments = Vec::new();
-    if let Some(key) = text("Idempotency-Key")?.filter(|_| route.operation.writes()) {
+    if let Some(key) = text("Idempotency-Key")?.filter(|_| takes_key) {
         arguments.push((Operation::IDEMPOTENCY_KEY.to_owned(), key.into()));
     }
-    let is_versioned = matches!(route.verb, Some("update" | "transition" | "delete"));
     if let Some(tag) = text("If-Match")?.map(str::trim).filter(|tag| is_versioned && *tag != "*") {
         // Proxies that compress mark an ETag as weak. The version is the same.
         let version = tag.trim_start_matches("W/").trim_matches('"').parse::<i64>();

@@ -2,6 +2,14 @@
 
 mod arguments;
 mod assistant;
+mod events;
+mod inference;
+mod transfers;
+
+pub use arguments::json_object;
+pub use events::{Streams, Subscription};
+pub use inference::Inference;
+pub use transfers::Upload;
 
 use std::sync::Arc;
 
@@ -32,7 +40,10 @@ pub fn router(server: &Shared) -> Router<Shared> {
     let mut router = Router::new()
         .route("/api/v1/openapi.json", get(document))
         .route("/api/v1/system/mcp/tools", get(assistant::tools))
-        .route("/api/v1/system/mcp/call", post(assistant::call));
+        .route("/api/v1/system/mcp/call", post(assistant::call))
+        .route("/api/v1/ai/chat", post(inference::chat))
+        .route("/api/v1/events", get(events::subscribe))
+        .merge(transfers::router());
     for route in routes::all(server.engine.registry).into_iter().map(Arc::new) {
         let method = route.method.parse::<Method>().ok().and_then(|method| MethodFilter::try_from(method).ok());
         let path = route.path.clone();
@@ -58,7 +69,7 @@ async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request:
     let registry = server.engine.registry;
     let arguments = arguments::read(registry, route, request).await?;
     let entity = arguments.get("entity").and_then(|name| registry.entity(name.as_str()?));
-    let result = server.engine.call(&Visitor { caller, surface: Surface::Rest }, route.operation, arguments).await?;
+    let result = server.engine.call(&Visitor::over_rest(caller), route.operation, arguments).await?;
 
     let mut response = json_response(&result);
     let is_dry_run = result.get("dry_run").is_some_and(|flag| flag == true);

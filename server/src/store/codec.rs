@@ -23,7 +23,9 @@ pub fn bind(kind: &Kind, value: &Value) -> Bound {
         (Kind::Uuid, Value::Null) => Bound::Uuid(None),
         (Kind::Date, Value::Null) => Bound::ChronoDate(None),
         (Kind::Timestamp, Value::Null) => Bound::ChronoDateTimeUtc(None),
-        (Kind::Text | Kind::Secret | Kind::Enum(_) | Kind::List(_) | Kind::Json(_), Value::Null) => Bound::String(None),
+        (Kind::Text | Kind::Secret | Kind::Enum(_) | Kind::List(_) | Kind::Json(_) | Kind::File, Value::Null) => {
+            Bound::String(None)
+        }
     }
 }
 
@@ -37,7 +39,7 @@ pub fn read(row: &QueryResult, at: impl ColIdx, kind: &Kind) -> Result<Value, Db
         Kind::Uuid => row.try_get_by::<Option<_>, _>(at)?.map(Value::Uuid),
         Kind::Date => row.try_get_by::<Option<_>, _>(at)?.map(Value::Date),
         Kind::Timestamp => row.try_get_by::<Option<_>, _>(at)?.map(Value::Timestamp),
-        Kind::List(_) | Kind::Json(_) => {
+        Kind::List(_) | Kind::Json(_) | Kind::File => {
             let json = row.try_get_by::<Option<String>, _>(at)?.map(|text| serde_json::from_str(&text));
             json.transpose().map_err(|error| DbErr::Json(error.to_string()))?.map(Value::Json)
         }

@@ -50,6 +50,12 @@ impl Session {
         Ok(self.one::<Option<i64>>(sql, values).await?.flatten())
     }
 
+    /// Waits for any other transaction that has named this id, as SQLite's writers do by themselves.
+    pub async fn take_turns(&self, id: uuid::Uuid) -> Result<()> {
+        let sql = "SELECT 0::bigint FROM pg_advisory_xact_lock(20306, $1)";
+        self.number(sql, vec![(id.as_u128() as i32).into()]).await.map(drop)
+    }
+
     /// Makes the generated keys of a table go on above `used`, as SQLite's do by themselves.
     pub async fn continue_keys_after(&self, table: &str, column: &str, used: i64) -> Result<()> {
         let sql = "SELECT setval(s, $3) FROM (SELECT pg_get_serial_sequence(quote_ident($1), $2)::regclass AS s) AS q \

@@ -24,6 +24,8 @@ pub struct Limits {
     pub max: Option<Json>,
     pub pattern: Option<String>,
     pub format: Option<Format>,
+    pub max_bytes: Option<u64>,
+    pub accept: Option<String>,
 }
 
 impl Limits {
@@ -37,6 +39,7 @@ impl Limits {
         // JSON Schema has no bounds for numbers that travel as strings.
         let (least, most) = if is("string") { ("x-minimum", "x-maximum") } else { ("minimum", "maximum") };
         let format = self.format.map(|format| if format == Format::Email { "email" } else { "uri" });
+        let is_file = schema.contains_key(super::File::KEYWORD);
         let keywords = [
             (shortest, self.min_len.map(Json::from)),
             (longest, self.max_len.map(Json::from)),
@@ -44,12 +47,14 @@ impl Limits {
             (most, self.max.clone()),
             ("pattern", self.pattern.clone().map(Json::from)),
             ("format", format.map(Json::from)),
+            ("x-max-bytes", self.max_bytes.or(is_file.then_some(crate::limits::FILE_BYTES)).map(Json::from)),
+            ("x-accept", self.accept.as_ref().map(|_| super::Admission::of(self).accept.into())),
         ];
         schema.extend(keywords.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
     }
 
     /// Reads the constraints back from a JSON Schema.
-    pub(super) fn of(schema: &Json) -> Self {
+    pub(crate) fn of(schema: &Json) -> Self {
         let either = |a: &str, b: &str| schema.get(a).or(schema.get(b)).cloned();
         let count = |a, b| either(a, b).and_then(|count| usize::try_from(count.as_u64()?).ok());
         Self {
@@ -58,6 +63,10 @@ impl Limits {
             min: either("minimum", "x-minimum"),
             max: either("maximum", "x-maximum"),
             pattern: schema["pattern"].as_str().filter(|_| schema.get("x-scale").is_none()).map(str::to_owned),
+            max_bytes: schema["x-max-bytes"].as_u64(),
+            accept: schema["x-accept"]
+                .as_array()
+                .map(|types| types.iter().filter_map(Json::as_str).collect::<Vec<_>>().join(",")),
             format: match schema["format"].as_str() {
                 Some("email") => Some(Format::Email),
                 Some("uri") => Some(Format::Url),
@@ -85,6 +94,9 @@ impl Constraints {
         }
         if (limits.pattern.is_some() || limits.format.is_some()) && !is_text {
             return Err("`pattern`, `email` and `url` apply to text".into());
+        }
+        if (limits.max_bytes.is_some() || limits.accept.is_some()) && !matches!(kind, Kind::File) {
+            return Err("`max_bytes` and `accept` apply to a `File`".into());
         }
         let bound = |bound: &Json| match kind.is_number() {
             true => kind.parse(bound).map_err(|why| format!("the bound {bound} does not fit: {why}")),

@@ -12,7 +12,7 @@ use super::{Decimal, Json, Kind, Secret, Value, schema_of};
     message = "`{Self}` cannot be the type of an entity's field",
     label = "not a field type",
     note = "use String, bool, i32, i64, f64, Decimal<SCALE>, Uuid, Date, Timestamp, Secret, an #[enumeration], \
-            a Vec of those, Json or Json<T>, or an Option of one"
+            a Vec of those, Json, Json<T> or File, or an Option of one"
 )]
 pub trait FieldType: Sized {
     /// For an enum: each former value, with the present one.

@@ -29,6 +29,8 @@ pub enum Kind {
     List(Box<Kind>),
     /// Free JSON, or JSON that fits the schema which the function gives.
     Json(Option<fn() -> Json>),
+    /// A [`File`](super::File), held as JSON.
+    File,
 }
 
 impl Kind {
@@ -48,6 +50,7 @@ impl Kind {
             Kind::Enum(_) => "enum",
             Kind::List(_) => "list",
             Kind::Json(_) => "json",
+            Kind::File => "file",
         }
     }
 
@@ -70,7 +73,7 @@ impl Kind {
 
     /// Whether values can be compared, sorted and grouped.
     pub fn is_scalar(&self) -> bool {
-        !matches!(self, Kind::List(_) | Kind::Json(_) | Kind::Secret)
+        !matches!(self, Kind::List(_) | Kind::Json(_) | Kind::Secret | Kind::File)
     }
 
     /// Whether the stored values of two fields can be compared with each other.
@@ -100,6 +103,7 @@ impl Kind {
             Kind::Enum(values) => format!("Must be one of: {}.", values.join(", ")),
             Kind::List(_) => "Must be a list.".into(),
             Kind::Json(_) => "Must be JSON.".into(),
+            Kind::File => "Must be the handle of an uploaded file. create_upload_link gives one.".into(),
         }
     }
 
@@ -128,6 +132,7 @@ impl Kind {
                 _ => text.map(|text| Value::Text(text.to_owned())),
             },
             Kind::List(item) => unwrap_string(given).as_array().map(|items| item.parse_each(items)).transpose()?,
+            Kind::File => super::File::parse(given).map(super::FieldType::into_value),
             Kind::Json(_) => Some(Value::Json(plain_json(given, 0).map(|()| given.clone())?)),
         };
         value.ok_or_else(|| self.expectation())
@@ -192,6 +197,12 @@ impl Kind {
             Kind::Timestamp => json!({"type": "string", "format": "date-time"}),
             Kind::Enum(values) => json!({"type": "string", "enum": values}),
             Kind::List(item) => json!({"type": "array", "items": item.schema()}),
+            Kind::File => {
+                let text = json!({"type": "string"});
+                let members =
+                    json!({"id": Kind::Uuid.schema(), "name": text, "size": {"type": "integer"}, "content_type": text});
+                json!({"type": "object", "properties": members, "required": ["id", "name", "size", "content_type"]})
+            }
             Kind::Json(schema) => schema.map_or_else(Json::default, |schema| schema()),
         };
         if let Json::Object(schema) = schema { schema } else { Map::new() }

@@ -11,6 +11,14 @@ pub fn schema_of<T: JsonSchema>() -> Json {
     standalone::<T>(SchemaSettings::draft2020_12().for_deserialize())
 }
 
+/// Checks the arguments of a route or a command as strictly as the pipeline does an operation's.
+pub(crate) fn conformed<T: crate::__private::Input>(mut given: Map<String, Json>) -> crate::Result<T> {
+    let (shape, mut faults) = (Shape::compile(&schema_of::<T>()).map_err(crate::Error::internal)?, Faults::default());
+    shape.drop_blanks(&mut given, false);
+    let conformed = shape.conform(given.into(), "", &mut faults);
+    faults.finish().and_then(|()| crate::__private::decode(conformed))
+}
+
 pub(super) fn standalone<T: JsonSchema>(mut settings: SchemaSettings) -> Json {
     settings.inline_subschemas = true;
     settings.meta_schema = None;
@@ -105,6 +113,7 @@ impl Shape {
             ("integer", Some("int32")) => Kind::I32,
             ("integer", _) => Kind::I64,
             ("number", _) => Kind::F64,
+            _ if schema.get(super::File::KEYWORD).is_some() => return Ok(Self::Scalar(Kind::Uuid, Box::default())),
             (_, Some("uuid")) => Kind::Uuid,
             (_, Some("date")) => Kind::Date,
             (_, Some("date-time")) => Kind::Timestamp,

@@ -1,5 +1,6 @@
 -- * add album
 -- * add artist
+-- * add attachment
 -- * add comment
 -- * add customer
 -- * add employee
@@ -31,6 +32,17 @@ CREATE TABLE "artist" (
     "updated_at" timestamptz NOT NULL,
     "deleted_at" timestamptz,
     CONSTRAINT "artist___e180435d" PRIMARY KEY ("artist_id")
+);
+CREATE TABLE "attachment" (
+    "id" uuid NOT NULL,
+    "ticket_id" uuid NOT NULL,
+    "file" text COLLATE "C" NOT NULL,
+    "tenant_id" uuid NOT NULL,
+    "version" bigint NOT NULL,
+    "created_at" timestamptz NOT NULL,
+    "updated_at" timestamptz NOT NULL,
+    "deleted_at" timestamptz,
+    CONSTRAINT "attachment___f462112b" PRIMARY KEY ("id")
 );
 CREATE TABLE "comment" (
     "id" uuid NOT NULL,
@@ -200,6 +212,8 @@ CREATE TABLE "track" (
 
 CREATE INDEX "album__artist_id_album_id_198b4e50" ON "album" ("artist_id", "album_id");
 CREATE INDEX "artist__name_artist_id_ecae398b" ON "artist" ("name", "artist_id");
+CREATE UNIQUE INDEX "attachment__tenant_id_id_258dfd69" ON "attachment" ("tenant_id", "id");
+CREATE INDEX "attachment__ticket_id_id_8d252918" ON "attachment" ("ticket_id", "id");
 CREATE UNIQUE INDEX "comment__tenant_id_id_9efcbff3" ON "comment" ("tenant_id", "id");
 CREATE INDEX "comment__ticket_id_id_84411afd" ON "comment" ("ticket_id", "id");
 CREATE INDEX "comment__author_id_id_e7cfa381" ON "comment" ("author_id", "id");
@@ -222,6 +236,8 @@ CREATE INDEX "track__album_id_track_id_bd382bb6" ON "track" ("album_id", "track_
 CREATE INDEX "track__media_type_id_track_id_5e10b462" ON "track" ("media_type_id", "track_id");
 CREATE INDEX "track__genre_id_track_id_8868e9d0" ON "track" ("genre_id", "track_id");
 ALTER TABLE "album" ADD CONSTRAINT "album__artist_id_6734b263" FOREIGN KEY ("artist_id") REFERENCES "artist" ("artist_id") DEFERRABLE INITIALLY DEFERRED;
+ALTER TABLE "attachment" ADD CONSTRAINT "attachment__tenant_id_ticket_id_c06b5b13" FOREIGN KEY ("tenant_id", "ticket_id") REFERENCES "ticket" ("tenant_id", "id") DEFERRABLE INITIALLY DEFERRED;
+ALTER TABLE "attachment" ADD CONSTRAINT "attachment__tenant_id_0a264a4e" FOREIGN KEY ("tenant_id") REFERENCES "onefold_tenant" ("id") DEFERRABLE INITIALLY DEFERRED;
 ALTER TABLE "comment" ADD CONSTRAINT "comment__tenant_id_ticket_id_f423d4c9" FOREIGN KEY ("tenant_id", "ticket_id") REFERENCES "ticket" ("tenant_id", "id") DEFERRABLE INITIALLY DEFERRED;
 ALTER TABLE "comment" ADD CONSTRAINT "comment__author_id_cbb614f0" FOREIGN KEY ("author_id") REFERENCES "onefold_user" ("id") DEFERRABLE INITIALLY DEFERRED;
 ALTER TABLE "comment" ADD CONSTRAINT "comment__tenant_id_3443cb2a" FOREIGN KEY ("tenant_id") REFERENCES "onefold_tenant" ("id") DEFERRABLE INITIALLY DEFERRED;

@@ -1,5 +1,6 @@
 -- * add album
 -- * add artist
+-- * add attachment
 -- * add comment
 -- * add customer
 -- * add employee
@@ -30,6 +31,19 @@ CREATE TABLE "artist" (
     "created_at" TEXT NOT NULL,
     "updated_at" TEXT NOT NULL,
     "deleted_at" TEXT
+) STRICT;
+CREATE TABLE "attachment" (
+    "id" BLOB NOT NULL,
+    "ticket_id" BLOB NOT NULL,
+    "file" TEXT NOT NULL,
+    "tenant_id" BLOB NOT NULL,
+    "version" INTEGER NOT NULL,
+    "created_at" TEXT NOT NULL,
+    "updated_at" TEXT NOT NULL,
+    "deleted_at" TEXT,
+    CONSTRAINT "attachment___f462112b" PRIMARY KEY ("id"),
+    CONSTRAINT "attachment__tenant_id_ticket_id_c06b5b13" FOREIGN KEY ("tenant_id", "ticket_id") REFERENCES "ticket" ("tenant_id", "id") DEFERRABLE INITIALLY DEFERRED,
+    CONSTRAINT "attachment__tenant_id_0a264a4e" FOREIGN KEY ("tenant_id") REFERENCES "onefold_tenant" ("id") DEFERRABLE INITIALLY DEFERRED
 ) STRICT;
 CREATE TABLE "comment" (
     "id" BLOB NOT NULL,
@@ -208,6 +222,8 @@ CREATE TABLE "track" (
 
 CREATE INDEX "album__artist_id_album_id_198b4e50" ON "album" ("artist_id", "album_id");
 CREATE INDEX "artist__name_artist_id_ecae398b" ON "artist" ("name", "artist_id");
+CREATE UNIQUE INDEX "attachment__tenant_id_id_258dfd69" ON "attachment" ("tenant_id", "id");
+CREATE INDEX "attachment__ticket_id_id_8d252918" ON "attachment" ("ticket_id", "id");
 CREATE UNIQUE INDEX "comment__tenant_id_id_9efcbff3" ON "comment" ("tenant_id", "id");
 CREATE INDEX "comment__ticket_id_id_84411afd" ON "comment" ("ticket_id", "id");
 CREATE INDEX "comment__author_id_id_e7cfa381" ON "comment" ("author_id", "id");

@@ -65,7 +65,7 @@ impl Cx {
         if self.is_tool_call() {
             budget::fit_page(&mut shown, budget::fit_item);
         }
-        let last = shown.len().checked_sub(1).map(|last| self.cursor_after(&entries[last]));
+        let last = shown.len().checked_sub(1).map(|last| self.cursor_at(entries[last].seq, entries[last].change_id));
         let note = budget::page_note("audit entries", shown.len(), entries.len()).filter(|_| self.is_tool_call());
         let next_cursor = last.clone().filter(|_| shown.len() < found);
         let mut page =
@@ -74,6 +74,39 @@ impl Cx {
             page["_note"] = note.into();
         }
         Ok(page)
+    }
+
+    /// The number up to which the audit can be read without missing an entry that commits later.
+    pub(crate) async fn last_audit_number(&self) -> Result<i64> {
+        Ok(match self.db().settled_audit_number().await? {
+            Some(settled) => settled,
+            None => {
+                self.db().one("SELECT COALESCE(max(seq), 0) FROM onefold_audit", Vec::new()).await?.unwrap_or_default()
+            }
+        })
+    }
+
+    /// Some of the entries after one number and up to another, with their numbers, and the number read up to.
+    pub(crate) async fn audit_between(
+        &self,
+        only: &[&'static Entity],
+        after: i64,
+        last: i64,
+    ) -> Result<(Vec<(i64, Map<String, Json>)>, i64)> {
+        // The span bounds the work of one statement, however few entries the caller may see.
+        let (last, mut most) = (Ord::min(last, after + 10_000), 200);
+        let named = (!only.is_empty()).then(|| entry_column("entity").is_in(only.iter().map(|entity| entity.lineage)));
+        let conds = [entry_column("seq").gt(after), entry_column("seq").lte(last), self.visible_in_audit(None)];
+        let cond = Sql::all(conds.into_iter().chain(named).collect());
+        let entries = loop {
+            match self.stored_entries(cond.clone(), sea_query::Order::Asc, most).await {
+                Err(error) if super::is_too_heavy(&error) && most > 1 => most /= 2,
+                entries => break entries?,
+            }
+        };
+        let reached = entries.last().map_or(last, |entry| entry.seq);
+        let shown = self.present(&entries).await?;
+        Ok((entries.iter().map(|entry| entry.seq).zip(shown).collect(), reached))
     }
 
     /// The condition on an entry that the caller may see it.
@@ -230,12 +263,12 @@ impl Cx {
         digest.first_chunk().copied().map_or(0, i64::from_be_bytes)
     }
 
-    fn cursor_after(&self, entry: &Stored) -> String {
-        let change_id = entry.change_id.as_bytes();
-        URL_SAFE_NO_PAD.encode([change_id, &(entry.seq ^ self.cursor_mask(change_id)).to_be_bytes()[..]].concat())
+    pub(crate) fn cursor_at(&self, seq: i64, salt: Uuid) -> String {
+        let salt = salt.as_bytes();
+        URL_SAFE_NO_PAD.encode([salt, &(seq ^ self.cursor_mask(salt)).to_be_bytes()[..]].concat())
     }
 
-    fn open_cursor(&self, cursor: &str) -> Result<i64> {
+    pub(crate) fn open_cursor(&self, cursor: &str) -> Result<i64> {
         let bytes = URL_SAFE_NO_PAD.decode(cursor).unwrap_or_default();
         let seq = bytes
             .split_last_chunk()

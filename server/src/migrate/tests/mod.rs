@@ -78,7 +78,14 @@ impl Project {
         // A new build has new connections, with no statements prepared against the old tables.
         let store = Store::open(self.database.url(), Duration::from_secs(10)).await?;
         self.instance = Some(
-            Instance::open(&app, app.registry(&migrations)?, &migrations, store.clone(), "admin@localhost").await?,
+            Instance::open(
+                &app,
+                app.registry(&migrations)?,
+                &migrations,
+                (store.clone(), crate::engine::Site::in_folder(self.database.folder())?),
+                "admin@localhost",
+            )
+            .await?,
         );
         std::mem::replace(&mut self.store, store).close().await;
         self.migrations = migrations;

@@ -1,0 +1,80 @@
+//! The settings of files, runs and the assistant.
+
+use std::{path::Path, time::Duration};
+
+use chrono::TimeDelta;
+use url::Url;
+
+use crate::{
+    Error, Result,
+    files::Shelf,
+    rest::Inference,
+    runs::{Policy, Queue},
+};
+
+#[derive(clap::Args)]
+pub struct WorkSettings {
+    /// Where files go: s3://bucket/prefix, with the AWS_ variables [default: the data folder]
+    #[arg(long, global = true, env = "ONEFOLD_FILES_URL", value_name = "ONEFOLD_FILES_URL")]
+    files_url: Option<Url>,
+    /// The runs that this replica works on at once; 0 leaves them to others
+    #[arg(long, global = true, env = "ONEFOLD_RUN_WORKERS", value_name = "ONEFOLD_RUN_WORKERS")]
+    #[arg(default_value_t = Policy::USUAL.workers)]
+    run_workers: u8,
+    /// The milliseconds of silence after which another worker takes a run over
+    #[arg(long, global = true, env = "ONEFOLD_RUN_LEASE_MS", value_name = "ONEFOLD_RUN_LEASE_MS")]
+    #[arg(default_value_t = Policy::USUAL.lease.num_milliseconds(), value_parser = 300..=3_600_000)]
+    run_lease_ms: i64,
+    /// The unfinished runs that one user may have
+    #[arg(long, global = true, env = "ONEFOLD_RUNS_PER_USER", value_name = "ONEFOLD_RUNS_PER_USER")]
+    #[arg(default_value_t = Policy::USUAL.per_user)]
+    runs_per_user: u32,
+    /// The days for which a finished run and its artifacts are kept
+    #[arg(long, global = true, env = "ONEFOLD_RUN_KEEP_DAYS", value_name = "ONEFOLD_RUN_KEEP_DAYS")]
+    #[arg(default_value_t = Policy::USUAL.kept.num_days(), value_parser = 0..=36_500)]
+    run_keep_days: i64,
+    /// The base URL of an OpenAI-compatible endpoint, for the console's assistant
+    #[arg(long, global = true, env = "ONEFOLD_AI_URL", value_name = "ONEFOLD_AI_URL", hide_env_values = true)]
+    ai_url: Option<Url>,
+    /// The key for that endpoint
+    #[arg(long, global = true, env = "ONEFOLD_AI_KEY", value_name = "ONEFOLD_AI_KEY", hide_env_values = true)]
+    ai_key: Option<String>,
+    /// The model to ask for
+    #[arg(long, global = true, env = "ONEFOLD_AI_MODEL", value_name = "ONEFOLD_AI_MODEL")]
+    ai_model: Option<String>,
+    /// The milliseconds that the model has for one answer
+    #[arg(long, global = true, env = "ONEFOLD_AI_TIMEOUT_MS", value_name = "ONEFOLD_AI_TIMEOUT_MS")]
+    #[arg(default_value_t = 60_000)]
+    ai_timeout_ms: u32,
+}
+
+impl WorkSettings {
+    pub fn shelf(&self, data_dir: &Path) -> Result<Shelf> {
+        match &self.files_url {
+            None => Shelf::in_folder(&data_dir.join("files")),
+            Some(url) => Shelf::in_bucket(url).map_err(|error| error.during("ONEFOLD_FILES_URL")),
+        }
+    }
+
+    pub fn queue(&self) -> Queue {
+        Queue::new(Policy {
+            workers: self.run_workers,
+            lease: TimeDelta::milliseconds(self.run_lease_ms),
+            per_user: self.runs_per_user,
+            kept: TimeDelta::days(self.run_keep_days),
+        })
+    }
+
+    pub fn inference(&self) -> Result<Option<Inference>> {
+        match (self.ai_url.clone(), self.ai_model.clone()) {
+            (None, None) => Ok(None),
+            (Some(url), Some(model)) if matches!(url.scheme(), "http" | "https") => {
+                let (key, timeout) = (self.ai_key.clone(), Duration::from_millis(self.ai_timeout_ms.into()));
+                Ok(Some(Inference { url, key, model, timeout, http: crate::http::client()? }))
+            }
+            _ => Err(Error::invalid(
+                "The assistant needs both ONEFOLD_AI_URL, an http or https URL, and ONEFOLD_AI_MODEL.",
+            )),
+        }
+    }
+}

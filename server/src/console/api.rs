@@ -1,0 +1,119 @@
+//! What the console's scripts call. These routes are not part of the contract: they change with the scripts.
+
+use axum::{
+    Router,
+    extract::{Path, Request},
+    response::Response,
+    routing::{delete, get, post},
+};
+use serde_json::{Value as Json, json};
+
+use crate::{
+    Caller, Result,
+    caller::Proof,
+    contract::tools,
+    engine::{Surface, Visitor},
+    http::{Bearer, Problem, Shared, json_response},
+    identity::passwords,
+    limits,
+    query::sign_in,
+    rest::json_object,
+};
+
+pub fn router() -> Router<Shared> {
+    Router::new()
+        .route("/console/api/boot", get(boot))
+        .route("/console/api/call/{name}", post(call))
+        .route("/console/api/tools", get(listing))
+        .route("/console/api/credentials", get(credentials))
+        .route("/console/api/credentials/{id}", delete(revoke))
+        .route("/console/api/users/{id}/password-link", post(password_link))
+}
+
+/// A person at the console. A token does not pass, so none can lead to a password link.
+struct Person {
+    server: Shared,
+    visitor: Visitor,
+}
+
+impl axum::extract::FromRequestParts<Shared> for Person {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut axum::http::request::Parts, server: &Shared) -> Result<Self, Problem> {
+        let caller = parts.extensions.get().and_then(|Bearer(caller)| caller.clone());
+        let caller = caller.filter(|caller| caller.proof == Proof::Session).ok_or_else(sign_in)?;
+        Ok(Self { server: server.clone(), visitor: Visitor { caller: Some(caller), surface: Surface::Console } })
+    }
+}
+
+impl Person {
+    fn user(&self) -> Result<&Caller> {
+        self.visitor.caller.as_deref().ok_or_else(sign_in)
+    }
+
+    async fn call(&self, name: &str, arguments: Json) -> Result<Json> {
+        let engine = &self.server.engine;
+        engine.call(&self.visitor, engine.tool(&self.visitor, name)?, crate::object(arguments)).await.map(Json::Object)
+    }
+}
+
+async fn boot(person: Person) -> Result<Response, Problem> {
+    let (server, user) = (&person.server, person.user()?);
+    let registry = server.engine.registry;
+    let view = person.visitor.view(registry);
+    let mut entities = Vec::new();
+    for name in view.entities().map(|entity| entity.name).collect::<Vec<_>>() {
+        entities.push(person.call("get_entity_meta", json!({"entity": name})).await?);
+    }
+    let operations = view.operations().into_iter().map(|operation| {
+        json!({
+            "name": operation.name, "title": operation.title, "description": operation.description,
+            "module": operation.module, "builtin": operation.builtin, "read_only": !operation.writes(),
+            "takes_confirm": operation.takes_confirm(), "background": operation.is_background(),
+            "outside_effects": operation.outside_effects, "input": operation.input,
+        })
+    });
+    Ok(json_response(&json!({
+        "application": registry.name,
+        "user": {"id": user.id, "email": user.email, "admin": user.is_admin(), "roles": user.roles},
+        "roles": {"global": registry.roles.global(), "tenant": registry.roles.tenant()},
+        "mcp_url": server.engine.site.url_of("/mcp"),
+        "assistant": server.serving.inference.as_ref().map(|inference| json!({"model": inference.model})),
+        "instructions": tools::instructions(registry),
+        "entities": entities,
+        "operations": operations.collect::<Json>(),
+    })))
+}
+
+async fn call(person: Person, Path(name): Path<String>, request: Request) -> Result<Response, Problem> {
+    let (head, body) = request.into_parts();
+    Ok(json_response(&person.call(&name, json_object(&head.headers, body).await?.into()).await?))
+}
+
+async fn listing(person: Person) -> Response {
+    let registry = person.server.engine.registry;
+    let usable = Visitor { surface: Surface::Mcp, ..person.visitor }.view(registry).operations();
+    json_response(&json!({
+        "instructions": tools::instructions(registry),
+        "tools": usable.iter().map(|operation| tools::definition(registry, operation)).collect::<Json>(),
+        "size": tools::size(registry, usable.into_iter()),
+        "budget": limits::LISTING_CHARS,
+    }))
+}
+
+async fn credentials(person: Person) -> Result<Response, Problem> {
+    Ok(json_response(&person.call("list_credentials", json!({})).await?))
+}
+
+async fn revoke(person: Person, Path(id): Path<String>) -> Result<Response, Problem> {
+    Ok(json_response(&person.call("revoke_credential", json!({"id": id, "confirm": true})).await?))
+}
+
+async fn password_link(person: Person, Path(id): Path<String>) -> Result<Response, Problem> {
+    let engine = &person.server.engine;
+    let other = engine.caller_with_id(id.parse().unwrap_or_default()).await?;
+    let db = engine.store.writer().await?;
+    let path = passwords::link_by(&db, person.user()?, other).await?;
+    db.commit().await?;
+    Ok(json_response(&json!({"url": engine.site.url_of(&path)})))
+}

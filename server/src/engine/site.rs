@@ -1,0 +1,49 @@
+//! What an engine has around it, beside its database.
+
+use std::sync::OnceLock;
+
+use tokio_util::sync::CancellationToken;
+
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::{Code, Error, Result, files::Shelf, limits, runs::Queue};
+
+pub struct Site {
+    /// The public URL without a final slash, once the server knows it.
+    pub url: OnceLock<String>,
+    pub admin_token: Option<String>,
+    pub shelf: Shelf,
+    pub queue: Queue,
+    /// Cancelled when the server is asked to stop.
+    pub stop: CancellationToken,
+    transfers: Semaphore,
+}
+
+impl Site {
+    pub fn new(shelf: Shelf, queue: Queue, admin_token: Option<String>) -> Self {
+        Self {
+            url: OnceLock::new(),
+            admin_token,
+            shelf,
+            queue,
+            stop: CancellationToken::new(),
+            transfers: Semaphore::new(limits::TRANSFERS),
+        }
+    }
+
+    /// With the usual settings, for tests.
+    pub fn in_folder(folder: &std::path::Path) -> Result<Self> {
+        Ok(Self::new(Shelf::in_folder(&folder.join("files"))?, Queue::new(crate::runs::Policy::USUAL), None))
+    }
+
+    /// A turn at work that fills a temporary file.
+    pub fn transfer_turn(&self) -> Result<SemaphorePermit<'_>> {
+        let busy = |_| Error::new(Code::Unavailable, "Too many imports and exports are under way. Try again shortly.");
+        self.transfers.try_acquire().map_err(busy)
+    }
+
+    /// Where no server is running, only the path is known.
+    pub fn url_of(&self, path: &str) -> String {
+        format!("{}{path}", self.url.get().map_or("", String::as_str))
+    }
+}

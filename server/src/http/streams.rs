@@ -1,0 +1,109 @@
+//! Bodies that are files: taken in and sent out a chunk at a time.
+
+use std::time::Duration;
+
+use axum::{
+    body::{Body, Bytes},
+    extract::{FromRequest, Multipart, Request},
+    http::{HeaderValue, header},
+    response::Response,
+};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::sync::mpsc;
+
+use crate::{
+    Code, Error, File, Result,
+    engine::Engine,
+    files::{Chunks, Incoming},
+};
+
+/// How long a sender may be silent.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+fn broken() -> Error {
+    Error::new(Code::Malformed, "The upload broke off, and nothing was kept. Send it again.")
+}
+
+fn patient<E>(chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static) -> Chunks {
+    let chunks = stream::try_unfold(Box::pin(chunks), async |mut chunks| {
+        let next = tokio::time::timeout(PATIENCE, chunks.next()).await.map_err(|_| broken())?;
+        Ok(next.transpose().map_err(|_| broken())?.map(|chunk| (chunk, chunks)))
+    });
+    chunks.boxed()
+}
+
+/// The file in a request: its whole body, or the first file of a form. Nothing of a plain body is read yet, so a
+/// client that waits for `100 Continue` sends nothing if it is refused.
+pub async fn incoming(request: Request, name: &str) -> Result<Incoming> {
+    let [content_type, size] = [header::CONTENT_TYPE, header::CONTENT_LENGTH]
+        .map(|name| request.headers().get(name).and_then(|value| value.to_str().ok()).map(str::to_owned));
+    let size = size.and_then(|size| size.parse().ok());
+    if !content_type.as_ref().is_some_and(|kind| kind.starts_with("multipart/form-data")) {
+        return Ok(Incoming::new(name, content_type.as_deref(), size, patient(request.into_body().into_data_stream())));
+    }
+    // The parser holds all that precedes a file's bytes, so that much is limited.
+    let (started, mut seen) = (std::sync::Arc::new(std::sync::OnceLock::new()), 0);
+    let has_started = started.clone();
+    let request = request.map(|body| {
+        // The parser buffers for as long as chunks are ready, and takes an end that comes with the first chunk for a
+        // broken form. So it gets a pause before each, and before the end.
+        let end = stream::once(std::future::ready(Ok(Bytes::new())));
+        let chunks = patient(body.into_data_stream()).chain(end).then(async |chunk| {
+            tokio::task::yield_now().await;
+            chunk
+        });
+        outgoing(chunks.map(move |chunk| {
+            seen += chunk.as_ref().map_or(0, Bytes::len);
+            if seen > crate::limits::BODY_BYTES && has_started.get().is_none() { Err(broken()) } else { chunk }
+        }))
+    });
+    let no_file = || Error::new(Code::Malformed, "The form has no file.");
+    let mut form = Multipart::from_request(request, &()).await.map_err(|_| no_file())?;
+    // A part borrows from its form, so a task holds both.
+    let ((head, heard), (sender, mut receiver)) = (tokio::sync::oneshot::channel(), mpsc::channel(1));
+    tokio::spawn(async move {
+        while let Ok(Some(mut part)) = form.next_field().await {
+            let Some(name) = part.file_name().map(str::to_owned) else { continue };
+            started.get_or_init(|| ());
+            drop(head.send((name, part.content_type().map(str::to_owned))));
+            while let Some(chunk) = part.next().await
+                && sender.send(chunk.map_err(|_| broken())).await.is_ok()
+            {}
+            return;
+        }
+    });
+    let (own_name, content_type) = heard.await.map_err(|_| no_file())?;
+    let chunks = stream::poll_fn(move |context| receiver.poll_recv(context)).boxed();
+    Ok(Incoming::new(if name.is_empty() { &own_name } else { name }, content_type.as_deref(), None, chunks))
+}
+
+/// A failure half way breaks the connection, so that the client does not take the part for the whole.
+fn outgoing(chunks: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Body {
+    Body::from_stream(chunks.map_err(|error| {
+        tracing::warn!(?error, "a stream broke off");
+        std::io::Error::other(error.to_string())
+    }))
+}
+
+/// A file that a browser saves and never runs, whatever its type.
+pub fn attachment(Incoming { name, content_type, size, chunks }: Incoming) -> Response {
+    let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !".-_ ".contains(c), "_");
+    let exact = utf8_percent_encode(&name, const { &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_') });
+    // With nosniff, these are the types that another page could load as a script or a style sheet.
+    let is_code = content_type.ends_with("script") || content_type.contains("javascript") || content_type == "text/css";
+    let head = [
+        (header::CONTENT_TYPE, if is_code { "application/octet-stream".into() } else { content_type }),
+        (header::CONTENT_DISPOSITION, format!("attachment; filename=\"{plain}\"; filename*=UTF-8''{exact}")),
+        (header::CONTENT_SECURITY_POLICY, "default-src 'none'; sandbox".into()),
+        (header::CACHE_CONTROL, "no-store".into()),
+    ];
+    let head = head.into_iter().chain(size.map(|size| (header::CONTENT_LENGTH, size.to_string())));
+    let mut response = Response::new(outgoing(chunks));
+    response.headers_mut().extend(head.filter_map(|(name, value)| Some((name, HeaderValue::try_from(value).ok()?))));
+    response
+}
+
+pub async fn download(engine: &Engine, File { id, name, size, content_type }: File) -> Result<Response> {
+    Ok(attachment(Incoming { name, content_type, size: Some(size), chunks: engine.site.shelf.get(id).await? }))
+}

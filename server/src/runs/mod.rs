@@ -1,0 +1,12 @@
+//! Background operations: a queue in the database, the workers that take from it, and the tools that follow a run.
+
+mod queue;
+mod run;
+mod status;
+mod tools;
+mod worker;
+
+pub use queue::{Policy, Queue};
+pub use run::Run;
+pub use status::{RunState, RunStatus};
+pub use worker::work;
