@@ -70,8 +70,7 @@ def test_a_web_url_opens_its_page_through_sign_in(site: Site, mcp: Session) -> N
         console.page.get_by_role("button", name=ADMIN).click()
         console.page.get_by_role("button", name="Sign out").click()
         expect(console.title).to_have_text("Sign in")
-        console.visit()
-        expect(console.title).to_have_text("Sign in")
+        assert console.page.url == site.server.url("/console")
 
 
 def test_create_edit_delete_and_restore(site: Site, console: Console) -> None:

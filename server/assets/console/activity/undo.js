@@ -8,7 +8,7 @@ import { boot, entityNamed, isBuiltIn, may, operationNamed } from "../data/catal
 import { fieldSet } from "../fields/form.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
-import { counted, exactTime, number, time, words } from "../ui/format.js";
+import { counted, exactTime, number, time } from "../ui/format.js";
 import { faint, notice } from "../ui/page.js";
 import { region } from "../ui/region.js";
 
