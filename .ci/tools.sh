@@ -57,6 +57,10 @@ need_chromium() {
   from_debian chromium
 }
 
+need_seaweedfs() {
+  command -v weed >/dev/null || from_conda weed seaweedfs=4.18
+}
+
 # Debian keeps the server's programs off PATH.
 find_postgres() {
   local folder

@@ -6,7 +6,7 @@ import secrets
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,6 +30,13 @@ class Server:
 
     def get(self, path: str) -> Any:
         with urlopen(Request(self.url(path), headers={"Authorization": self.authorization}), timeout=30) as response:
+            return json.load(response)
+
+    def call(self, tool: str, /, **arguments: Any) -> Any:
+        """Calls a tool by the assistant's route, which needs no MCP client."""
+        headers = {"Authorization": self.authorization, "Content-Type": "application/json"}
+        body = json.dumps({"name": tool, "arguments": arguments}).encode()
+        with urlopen(Request(self.url("/api/v1/system/mcp/call"), body, headers), timeout=30) as response:
             return json.load(response)
 
 
@@ -68,6 +75,13 @@ def running(command: list[str], **options: Any) -> Iterator[subprocess.Popen[Any
             yield process
         finally:
             process.kill()
+
+
+def eventually(holds: Callable[[], object]) -> None:
+    deadline = time.monotonic() + 30
+    while not holds():
+        assert time.monotonic() < deadline, "it did not happen in time"
+        time.sleep(0.1)
 
 
 def free_port() -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 import schemathesis
 
-from onefold import Onefold, Server
+from onefold import Onefold, Server, eventually
 
 CHECKS = [
     "not_a_server_error",
@@ -21,6 +21,7 @@ def test_responses_keep_to_the_document(onefold: Onefold, tmp_path: Path) -> Non
     with onefold.serve("--demo") as server:
         command = ["schemathesis", "run", server.url("/api/v1/openapi.json"), "--checks", ",".join(CHECKS)]
         command += ["--header", f"Authorization: {server.authorization}", "--no-color"]
+        command += ["--exclude-path", "/api/v1/events"]  # Its answer never ends.
         command += ["--seed", "1", "--generation-database", "none", "--max-examples", "5", "--max-time", "85"]
         subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
 
@@ -61,3 +62,27 @@ def test_successes_that_generated_calls_seldom_reach(demo: Server) -> None:
         call(method, path, query={"dry_run": "true"}, **parts)
         change = call(method, path, **parts)["_change_id"]
     call("POST", "changes/undo", body={"change_ids": [change], "confirm": True})
+
+    call("POST", "upload-links", body={"entity": "attachment", "field": "file"})
+    call("POST", "entities/artist/-/export-link", body={"format": "xlsx"})
+    upload = {"body": b"name\nImported\n", "media_type": "application/octet-stream"}
+    call("POST", "entities/artist/-/import", query={"dry_run": "true"}, **upload)
+    call("POST", "entities/artist/-/import", **upload)
+    file = call("POST", "files", query={"entity": "attachment", "field": "file", "name": "names.csv"}, **upload)
+    [ticket] = demo.get("/api/v1/entities/ticket?limit=1")["records"]
+    data = {"tenant_id": ticket["tenant_id"], "ticket_id": ticket["id"], "file": file["id"]}
+    attachment = {"id": call("POST", "entities/attachment", body=data)["id"]}
+    call("PUT", "entities/attachment/{id}/files/file", path_parameters=attachment, **upload)
+    call("POST", "download-links", body={"entity": "attachment", "field": "file", **attachment})
+
+    year = int(demo.get("/api/v1/entities/invoice/3")["invoice_date"][:4])
+    run = {"run_id": call("POST", "operations/sales_report", body={"year": year})["run_id"]}
+    eventually(lambda: call("GET", "runs/{run_id}", path_parameters=run)["status"] == "completed")
+    call("GET", "runs")
+    call("GET", "runs/{run_id}/result", path_parameters=run)
+    call("GET", "runs/{run_id}/details", path_parameters=run)
+    call("POST", "runs/{run_id}/cancel", path_parameters=run)
+    [artifact] = call("GET", "runs/{run_id}/artifacts", path_parameters=run)["artifacts"]
+    for link in ("false", "true"):
+        which = run | {"artifact_id": artifact["id"]}
+        call("GET", "runs/{run_id}/artifacts/{artifact_id}", path_parameters=which, query={"link": link})
