@@ -2,7 +2,9 @@
 
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/declarations.md")]
+#[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/migrations.md")]
 #[doc = include_str!("../docs/operations.md")]
 #[doc = include_str!("../docs/rules.md")]
+#[doc = include_str!("../docs/runs.md")]
 struct Pages;

@@ -124,7 +124,7 @@ async fn an_upload_link_works_once_and_with_its_makers_present_rights() {
     let (world, clerk) = with_poster().await;
     let make = async || clerk.ok("create_upload_link", json!({"entity": "poster", "id": 1, "field": "draft"})).await;
     let link = make().await;
-    assert_eq!(link["curl"], format!("curl -sS --fail-with-body -T '<path>' '{}/'", link["url"].as_str().unwrap()));
+    assert_eq!(link["curl"], format!("curl -gsS --fail-with-body -T '<path>' '{}/'", link["url"].as_str().unwrap()));
     let tries =
         futures_util::future::join_all((0..5).map(|_| send(to_link("PUT", &link, "/a.txt").body("once")))).await;
     assert_eq!(tries.iter().filter(|answer| answer.status == 200).count(), 1);
@@ -139,6 +139,12 @@ async fn an_upload_link_works_once_and_with_its_makers_present_rights() {
         send(to_link("POST", &make().await, "").header("content-type", "multipart/form-data; boundary=b").body(form))
             .await;
     assert_has(&posted.body, json!({"draft": {"name": "b.txt", "size": 11}}));
+
+    let twice = form.replace("--b--", form);
+    let posted =
+        send(to_link("POST", &make().await, "").header("content-type", "multipart/form-data; boundary=b").body(twice))
+            .await;
+    Refusal(posted.body).is(400, "one file and nothing else");
 
     let (upload, download) =
         (make().await, clerk.ok("create_download_link", json!({"entity": "poster", "id": 1, "field": "draft"})).await);

@@ -80,7 +80,13 @@ async fn a_refusal_names_each_bad_row_and_column() {
             json!({"status": 422, "errors": places}),
         );
     }
-    let files: [(&str, &[u8], &str); 8] = [
+    let files: [(&str, &[u8], &str); 14] = [
+        ("a.csv", b"name\n\"Heroes\nB\n12\" Mix\nC\n", "on line 2 a cell starts with a quote"),
+        ("a.csv&encoding=shift_jis", b"name\nK\xe9\n", "Line 2 is not in the encoding"),
+        ("a.csv", b"n\0a\0m\0e\0", "utf-16le"),
+        ("a", b"{\"name\": \"a\"}", "Set the option format"),
+        ("a.json", b"[{\"name\": 1.10}]", "Must be text"),
+        ("a.tsv", b"genre_id\tname\n240.000\tx", "Set the option decimal"),
         ("a.csv", b"name\nZo\xeb\n", "Set the option encoding"),
         ("a.jsonl", b"{\"name\": \"a\"}\n\n{\"name\": }\n", "Line 3, column 10 is not valid JSON"),
         ("a.jsonl", b"{\"name\": \"Zo\xeb\"}", "Set the option encoding"),
@@ -95,7 +101,9 @@ async fn a_refusal_names_each_bad_row_and_column() {
     }
     assert_eq!((admin.count("employee").await, admin.count("genre").await), (json!(0), json!(0)));
     admin.put("POST entities/genre/-/import?encoding=windows-1252", b"name\nZo\xeb\n").await;
-    assert_eq!(admin.column("genre", "name", json!({})).await, json!(["Zoë"]));
+    admin.put("POST entities/genre/-/import?name=a.tsv", "name\nEarth, Wind\n").await;
+    admin.put("POST entities/genre/-/import", "genre_id, name\n7, \"a, b\" \nGenre ID, Name\n8,  c,,,\n").await;
+    assert_eq!(admin.column("genre", "name", json!({})).await, json!(["Zoë", "Earth, Wind", "a, b", " c"]));
 }
 
 #[tokio::test]

@@ -29,6 +29,7 @@ mod queries;
 mod query_model;
 mod rules;
 mod runs;
+mod services;
 mod sign_in;
 mod soft_delete;
 mod surfaces;

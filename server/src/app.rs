@@ -24,6 +24,7 @@ pub struct App {
     pub(crate) states: States,
     pub(crate) routes: Router,
     pub(crate) demos: Vec<Demo>,
+    pub(crate) instances: Vec<(&'static str, &'static str)>,
 }
 
 /// The [`App`] of this crate. Call it at the crate's root, beside [`roles!`](crate::roles).
@@ -51,7 +52,14 @@ impl App {
             vec![("queries", include_str!("../guides/queries.md")), ("changes", include_str!("../guides/changes.md"))];
         let declared =
             Declared { name, version, guides, forbidden_words: vec!["login", "logout"], ..Declared::default() };
-        Self { declared, migrations: Ok(Vec::new()), states: States::new(), routes: Router::new(), demos: Vec::new() }
+        Self {
+            declared,
+            migrations: Ok(Vec::new()),
+            states: States::new(),
+            routes: Router::new(),
+            demos: Vec::new(),
+            instances: Vec::new(),
+        }
     }
 
     /// Sets the roles, from the `roles::ALL` that [`roles!`](crate::roles) declares.
@@ -111,6 +119,20 @@ impl App {
     pub fn demo<F: Future<Output = Result<()>> + 'static>(mut self, fill: fn(Instance) -> F) -> Self {
         self.demos.push(Arc::new(move |instance| Box::pin(fill(instance))));
         self
+    }
+
+    /// Names a place where the application runs, by its public URL. The plugin that `gen` writes has an MCP server
+    /// for each, or for `http://127.0.0.1:8080` where none is named.
+    pub fn deployed_at(mut self, name: &'static str, url: &'static str) -> Self {
+        self.instances.push((name, url));
+        self
+    }
+
+    /// Migrates the database and starts the background work, and gives the routes to merge into your own axum router,
+    /// at its root. The settings come from the `ONEFOLD_` variables, and from `flags` as on the command line.
+    /// `--public-url` is needed. Listening, logging and stopping are yours.
+    pub async fn mount(self, flags: impl IntoIterator<Item = impl Into<String>>) -> Result<(Router, Instance)> {
+        crate::cli::mount(self, flags.into_iter().map(Into::into).collect()).await
     }
 
     /// Runs the command line: `serve`, `import`, `gen` and the rest. Call it from `main`.

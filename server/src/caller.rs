@@ -8,7 +8,7 @@ use uuid::Uuid;
 use crate::{Error, Result, registry::ADMIN};
 
 /// How much a credential may do. Each scope includes those before it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Scope {
     Read,
@@ -60,6 +60,8 @@ pub(crate) enum Proof {
     Session,
     /// The command line.
     Operator,
+    /// A gateway's token, which is good for one call.
+    Gateway,
     /// Anything else that vouches for the user: the outside provider, or code in this process.
     User,
 }
@@ -82,6 +84,8 @@ pub struct Caller {
     /// The name of the token or program that acts for the user.
     pub(crate) client: Option<String>,
     pub(crate) proof: Proof,
+    /// Whether the application is a gateway to other services.
+    pub(crate) has_services: bool,
 }
 
 impl Caller {
@@ -104,6 +108,11 @@ impl Caller {
         self.tenant.is_none_or(|only| only == tenant_id)
     }
 
+    /// Another service knows nothing of this one's tenants, and a chain of gateways could be a circle.
+    pub(crate) fn reaches_services(&self) -> bool {
+        self.has_services && self.tenant.is_none() && self.proof != Proof::Gateway
+    }
+
     /// For what would lead outside a credential that is narrowed to one tenant.
     pub(crate) fn need_all_tenants(&self) -> Result<()> {
         self.tenant
@@ -122,6 +131,7 @@ impl Caller {
             tenant,
             client,
             proof: Proof::Operator,
+            has_services: false,
         }
     }
 }

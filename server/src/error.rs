@@ -219,6 +219,11 @@ impl Error {
         self
     }
 
+    pub(crate) fn saying(mut self, detail: String) -> Self {
+        self.0.detail = detail;
+        self
+    }
+
     /// Says which row of a file the faults are in. `heading` gives a field's column.
     pub(crate) fn in_row(mut self, row: u64, heading: impl Fn(&str) -> Option<String>) -> Self {
         if self.0.errors.is_empty() {

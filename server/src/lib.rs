@@ -60,6 +60,7 @@ mod query;
 mod registry;
 mod rest;
 mod runs;
+mod services;
 mod spelling;
 mod store;
 mod tenancy;

@@ -61,3 +61,6 @@ pub const RUN_TEXT_CHARS: usize = 200;
 /// Event streams of one user, and in all, in one process.
 pub const STREAMS_PER_USER: usize = 20;
 pub const STREAMS: usize = 2_000;
+/// Calls in flight to one remote service, and bytes in one of its answers.
+pub const SERVICE_CALLS: usize = 64;
+pub const SERVICE_ANSWER_BYTES: usize = 16 << 20;

@@ -109,7 +109,11 @@ impl TestApp {
         let url = format!("http://{}", listener.local_addr()?);
         let serving = http::Serving::at(url.parse()?);
         let mut server = JoinSet::new();
-        server.spawn(http::serve(listener, http::router(&instance, app.routes, serving)?, std::future::pending()));
+        server.spawn(http::serve(
+            listener,
+            http::routes(&instance, app.routes, serving, true)?,
+            std::future::pending(),
+        ));
         server.spawn(runs::work(instance.engine.clone()).map(Ok));
         Ok(Self { instance, url, _server: server, database })
     }

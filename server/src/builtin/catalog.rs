@@ -9,6 +9,7 @@ use crate::{
     input, operation, output,
     query::View,
     registry::{Action, Entity, Field, OnDelete},
+    services::Found,
     value::Kind,
 };
 
@@ -34,17 +35,34 @@ fn summary(view: &View<'_>, entity: &'static Entity) -> EntitySummary {
 #[output]
 pub struct Entities {
     entities: Vec<EntitySummary>,
+    #[serde(flatten)]
+    notes: Object,
 }
 
 /// List the kinds of record that you can use, and what you may do with each.
 #[operation(access = public, read_only)]
 async fn list_entities(cx: &Cx) -> Result<Entities> {
     let view = cx.view();
-    let entities: Vec<_> = view.entities().map(|entity| summary(&view, entity)).collect();
+    let mut entities: Vec<_> = view.entities().map(|entity| summary(&view, entity)).collect();
     if entities.is_empty() {
         cx.user()?;
     }
-    Ok(Entities { entities })
+    let mut missing = Vec::new();
+    for Found { service, outcome } in cx.engine().survey(cx.caller()).await {
+        let (scope, module) = (cx.user()?.scope, &service.name);
+        match outcome {
+            Ok((catalogue, _)) => entities.extend(catalogue.entities.iter().map(|(name, description)| EntitySummary {
+                name: format!("{module}.{name}"),
+                module: module.clone(),
+                description: description.clone(),
+                actions: catalogue.actions(name, scope),
+            })),
+            Err(error) => missing.push(error.detail().to_owned()),
+        }
+    }
+    let note =
+        (!missing.is_empty()).then(|| ("_note".into(), format!("Some are missing. {}", missing.join(" ")).into()));
+    Ok(Entities { entities, notes: note.into_iter().collect() })
 }
 
 #[output]
@@ -174,9 +192,13 @@ fn field_meta(view: &View<'_>, entity: &'static Entity, field: &'static Field) -
 #[output]
 pub struct Service {
     name: String,
-    /// `module` for a part of this application.
+    /// `module` for a part of this application, `remote` for another service.
     kind: String,
+    /// `ok`, `down`, or `refused` where a service does not accept the caller.
     status: String,
+    /// What is wrong with it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    detail: Option<String>,
     version: String,
     entities: Vec<String>,
     operations: Vec<String>,
@@ -187,7 +209,7 @@ pub struct Services {
     services: Vec<Service>,
 }
 
-/// List the modules of this application, with the entities and operations of each that you can use.
+/// List the modules and remote services, with the health, entities and operations of each.
 #[operation(access = signed_in, read_only)]
 async fn list_services(cx: &Cx) -> Result<Services> {
     let view = cx.view();
@@ -204,10 +226,32 @@ async fn list_services(cx: &Cx) -> Result<Services> {
             name: module.into(),
             kind: "module".into(),
             status: "ok".into(),
+            detail: None,
             version: view.registry.version.into(),
             entities: within(&entities),
             operations: within(&operations),
         }
     });
-    Ok(Services { services: services.collect() })
+    let mut services: Vec<_> = services.collect();
+    for Found { service, outcome } in cx.engine().survey(cx.caller()).await {
+        let (name, catalogue) = (&service.name, outcome.as_ref().ok().map(|(catalogue, _)| catalogue));
+        let status = outcome
+            .as_ref()
+            .err()
+            .map_or("ok", |error| if error.code() == crate::Code::Forbidden { "refused" } else { "down" });
+        services.push(Service {
+            name: name.clone(),
+            kind: "remote".into(),
+            status: status.into(),
+            detail: outcome.as_ref().err().map(|error| error.detail().to_owned()),
+            version: catalogue.map(|catalogue| catalogue.version.clone()).unwrap_or_default(),
+            entities: catalogue
+                .iter()
+                .flat_map(|catalogue| catalogue.entities.keys())
+                .map(|entity| format!("{name}.{entity}"))
+                .collect(),
+            operations: Vec::new(),
+        });
+    }
+    Ok(Services { services })
 }

@@ -8,6 +8,17 @@ use crate::{Cx, Error, Result, contract::openapi, input, operation, query::View,
 /// Operations in one answer.
 const LISTED: usize = 100;
 
+/// Bytes that references may add to one part of a description. Another service's may form circles of any kind.
+const INLINED_BYTES: usize = 1 << 20;
+
+struct Described<'a> {
+    id: String,
+    method: &'a String,
+    path: String,
+    operation: &'a Json,
+    document: &'a Json,
+}
+
 #[input]
 pub struct DescribeApi {
     /// Words to find in paths, ids and summaries.
@@ -21,17 +32,28 @@ pub struct DescribeApi {
 #[operation(access = signed_in, read_only)]
 async fn describe_api(cx: &Cx, input: DescribeApi) -> Result<Object> {
     let document = openapi::document(&View { depth: Exposure::RestOnly, ..cx.view() });
-    let paths = document["paths"].as_object().into_iter().flatten();
-    let operations = paths.flat_map(|(path, item)| {
-        item.as_object().into_iter().flatten().map(move |(method, operation)| (method, path, operation))
-    });
-    let operations: Vec<_> = operations.collect();
-    let heading = |(method, path, operation): &(&String, &String, &Json)| json!({"operation_id": operation["operationId"], "method": method.to_uppercase(), "path": path, "summary": operation["summary"]});
+    let remote = cx.engine().survey(cx.caller()).await;
+    let mut operations = Vec::new();
+    for (path, item) in document["paths"].as_object().into_iter().flatten() {
+        for (method, operation) in item.as_object().into_iter().flatten() {
+            let id = operation["operationId"].as_str().unwrap_or_default().to_owned();
+            operations.push(Described { id, method, path: path.clone(), operation, document: &document });
+        }
+    }
+    for (found, (_, document)) in remote.iter().filter_map(|found| Some((found, found.outcome.as_ref().ok()?))) {
+        operations.extend(found.operations().into_iter().map(|(method, path, id, operation)| Described {
+            id,
+            method,
+            path,
+            operation,
+            document,
+        }));
+    }
+    let heading = |Described { id, method, path, operation, .. }: &Described<'_>| json!({"operation_id": id, "method": method.to_uppercase(), "path": path, "summary": operation["summary"]});
 
     if let Some(wanted) = &input.operation_id {
-        let Some(found) = operations.iter().find(|(.., operation)| operation["operationId"] == **wanted) else {
-            let ids: Vec<_> =
-                operations.iter().filter_map(|(.., operation)| operation["operationId"].as_str()).collect();
+        let Some(found) = operations.iter().find(|each| each.id == *wanted) else {
+            let ids: Vec<_> = operations.iter().map(|each| each.id.as_str()).collect();
             let hint = spelling::nearest(wanted, &ids).map(|id| format!(" Did you mean `{id}`?")).unwrap_or_default();
             return Err(Error::not_found(format!(
                 "Unknown operation_id `{}`.{hint} Use search to find one.",
@@ -40,7 +62,9 @@ async fn describe_api(cx: &Cx, input: DescribeApi) -> Result<Object> {
         };
         let mut described = crate::object(heading(found));
         for part in ["description", "parameters", "requestBody", "responses"] {
-            described.extend(found.2.get(part).map(|value| (part.to_owned(), inlined(value, &document, false))));
+            let mut inliner = Inliner { document: found.document, room: INLINED_BYTES };
+            described
+                .extend(found.operation.get(part).map(|value| (part.to_owned(), inliner.inlined(value, false, 0))));
         }
         return Ok(described);
     }
@@ -66,23 +90,33 @@ async fn describe_api(cx: &Cx, input: DescribeApi) -> Result<Object> {
     Ok(result)
 }
 
-/// Replaces references by what they refer to. Inside a record, a related record is only named: they form circles.
-fn inlined(value: &Json, document: &Json, in_record: bool) -> Json {
-    match value {
-        Json::Object(members) => match members.get("$ref").and_then(Json::as_str) {
-            Some(target) => {
+struct Inliner<'a> {
+    document: &'a Json,
+    room: usize,
+}
+
+impl Inliner<'_> {
+    /// Replaces references by what they refer to. Inside a record, a related record is only named: they form circles.
+    fn inlined(&mut self, value: &Json, in_record: bool, depth: usize) -> Json {
+        match (value, value["$ref"].as_str()) {
+            (_, Some(target)) => {
                 let name = target.rsplit('/').next().unwrap_or_default();
                 let is_record = !name.contains('.') || name.ends_with(".written");
-                match document.pointer(target.trim_start_matches('#')) {
-                    Some(schema) if !(in_record && is_record) => inlined(schema, document, in_record || is_record),
-                    _ => json!({"type": "object", "description": format!("A {name} record.")}),
-                }
+                let follows = !(in_record && is_record) && depth < crate::limits::JSON_DEPTH && self.room > 0;
+                let Some(schema) = self.document.pointer(target.trim_start_matches('#')).filter(|_| follows) else {
+                    return json!({"type": "object", "description": format!("A {name} record.")});
+                };
+                self.room = self.room.saturating_sub(schema.to_string().len());
+                self.inlined(schema, in_record || is_record, depth + 1)
             }
-            None => Json::Object(
-                members.iter().map(|(name, member)| (name.clone(), inlined(member, document, in_record))).collect(),
+            (Json::Object(members), _) => Json::Object(
+                members
+                    .iter()
+                    .map(|(name, member)| (name.clone(), self.inlined(member, in_record, depth + 1)))
+                    .collect(),
             ),
-        },
-        Json::Array(items) => items.iter().map(|item| inlined(item, document, in_record)).collect(),
-        other => other.clone(),
+            (Json::Array(items), _) => items.iter().map(|item| self.inlined(item, in_record, depth + 1)).collect(),
+            (other, _) => other.clone(),
+        }
     }
 }

@@ -11,3 +11,5 @@ mod guides;
 mod history;
 mod reads;
 mod writes;
+
+pub use writes::with_cleared;

@@ -2,6 +2,8 @@
 
 mod accounts;
 mod database;
+mod mount;
+mod new;
 mod serve;
 mod settings;
 mod sign_in_settings;
@@ -11,6 +13,7 @@ mod work_settings;
 use std::{io::Write, path::PathBuf, process::ExitCode};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+pub use mount::mount;
 use settings::Settings;
 
 use crate::{App, Result, contract::generate};
@@ -58,6 +61,8 @@ enum Command {
     Backup { file: PathBuf },
     /// Write the contract and the next migration from the declarations
     Gen(generate::Options),
+    /// Write a new application in a folder
+    New(new::New),
 }
 
 /// Writes a line of a command's output. A reader that has left, as `head` does, is no error.
@@ -91,6 +96,7 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
     let instance = match &command {
         Command::Gen(options) => return generate::run(&app, options).map(say),
         Command::Migrate { status, preview } => return database::migrate(&app, settings, *status, *preview).await,
+        Command::New(new) => return new::run(new),
         Command::Backup { file } => return database::back_up(settings, file).await,
         _ => database::open(&app, settings).await?,
     };
@@ -101,7 +107,7 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
         Command::User(command) => accounts::user(&instance.engine, settings, command).await,
         Command::Key(command) => accounts::key(&instance.engine, settings, command).await,
         Command::Token(command) => accounts::token(&instance.engine, command).await,
-        Command::Gen(_) | Command::Migrate { .. } | Command::Backup { .. } => Ok(()),
+        Command::Gen(_) | Command::New(_) | Command::Migrate { .. } | Command::Backup { .. } => Ok(()),
     };
     instance.engine.store.close().await;
     outcome

@@ -27,12 +27,12 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
     let listener = TcpListener::bind(&settings.listen).await;
     let listener = listener
         .map_err(|error| Error::invalid(format!("ONEFOLD_LISTEN: cannot listen on {}: {error}.", settings.listen)))?;
-    let serving = settings.serving(listener.local_addr()?, demo)?;
+    let serving = settings.serving(settings.public_url(listener.local_addr()?)?, demo)?;
     let url = serving.public_url.origin().ascii_serialization();
     if demo {
         fill_demo(&app, instance).await?;
     }
-    let router = http::router(instance, app.routes, serving)?;
+    let router = http::routes(instance, app.routes, serving, true)?;
     let (signal, stop) = (stop_signal()?, engine.site.stop.clone());
     engine.release_files_of_removed_fields().await?;
 
@@ -63,7 +63,7 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
     tokio::select! {
         (served, worked) = work => served.map_err(Error::from).and(worked.map_err(Error::from))?,
         () = overdue => tracing::warn!("stopping with requests unanswered"),
-        () = keep_up(engine) => {}
+        () = keep_up(engine.clone()) => {}
     }
     tracing::info!("stopped");
     Ok(())
@@ -106,7 +106,7 @@ async fn first_credentials(engine: &Engine, with_token: bool) -> Result<(Option<
     db.commit().await.map(|()| (password, token))
 }
 
-async fn keep_up(engine: &Engine) {
+pub async fn keep_up(engine: Engine) {
     loop {
         let records = engine.sweep().await.and(engine.sweep_credentials().await).and(engine.sweep_runs().await);
         if let Err(error) = records.and(engine.remove_lapsed_files().await).and(engine.store.refresh_statistics().await)

@@ -5,7 +5,14 @@ use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
-use crate::{Error, Result, engine::Site, http::Serving, instance::open_store, store::Store};
+use crate::{
+    Error, Result,
+    engine::Site,
+    http::{Serving, origin},
+    instance::open_store,
+    oauth::keys::Keys,
+    store::Store,
+};
 
 #[derive(clap::Args)]
 pub struct Settings {
@@ -32,7 +39,7 @@ pub struct Settings {
     pub listen: String,
     /// The URL at which callers reach the server [default: from the listen address]
     #[arg(long, global = true, env = "ONEFOLD_PUBLIC_URL", value_name = "ONEFOLD_PUBLIC_URL", value_parser = origin)]
-    public_url: Option<Url>,
+    pub public_url: Option<Url>,
     /// A static bearer token that acts as the admin; 32 characters or more
     #[arg(
         long,
@@ -67,13 +74,6 @@ pub struct Settings {
     pub sign_in: super::sign_in_settings::SignInSettings,
     #[command(flatten)]
     work: super::work_settings::WorkSettings,
-}
-
-fn origin(text: &str) -> Result<Url, &'static str> {
-    let is_origin = |url: &Url| {
-        matches!(url.scheme(), "http" | "https") && url.as_str() == format!("{}/", url.origin().ascii_serialization())
-    };
-    Url::parse(text.trim()).ok().filter(is_origin).ok_or("it must be like https://example.com, with no path")
 }
 
 impl Settings {
@@ -123,7 +123,13 @@ impl Settings {
     }
 
     pub fn site(&self) -> Result<Site> {
-        Ok(Site::new(self.work.shelf(&self.data_dir)?, self.work.queue(), self.admin_token.clone()))
+        Ok(Site::new(
+            self.work.shelf(&self.data_dir)?,
+            self.work.queue(),
+            Keys::new(self.sign_in.key()?),
+            self.work.services()?,
+            self.admin_token.clone(),
+        ))
     }
 
     /// What a link starts with, where no server is running to say.
@@ -133,22 +139,22 @@ impl Settings {
         url.map_or_else(|| format!("http://{}", self.listen), |url| url.origin().ascii_serialization())
     }
 
-    fn public_url(&self, mut address: SocketAddr) -> Result<Url> {
+    pub fn public_url(&self, mut address: SocketAddr) -> Result<Url> {
         if address.ip().is_unspecified() {
             address.set_ip(std::net::Ipv4Addr::LOCALHOST.into());
         }
         Ok(self.public_url.clone().map_or_else(|| format!("http://{address}").parse(), Ok)?)
     }
 
-    pub fn serving(&self, address: SocketAddr, demo: bool) -> Result<Serving> {
+    pub fn serving(&self, public_url: Url, demo: bool) -> Result<Serving> {
         Ok(Serving {
-            public_url: self.public_url(address)?,
+            public_url,
             inference: self.work.inference()?,
             allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             public_docs: self.public_docs || demo,
             rate_limit: self.sign_in.rate_limit,
             trusted_proxies: self.sign_in.trusted_proxies,
-            signing_key: self.sign_in.key()?,
+            gateways: self.sign_in.gateways()?,
             redirect_allowlist: self.sign_in.redirect_allowlist.clone(),
             provider: self.sign_in.provider()?,
         })

@@ -1,6 +1,6 @@
 //! The settings of sign-in, OAuth and rate limits.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc};
 
 use url::Url;
 
@@ -59,6 +59,10 @@ pub struct SignInSettings {
     /// Let the REST API accept the provider's own access tokens for this audience
     #[arg(long, global = true, env = "ONEFOLD_OIDC_API_AUDIENCE", value_name = "ONEFOLD_OIDC_API_AUDIENCE")]
     oidc_api_audience: Option<String>,
+    /// The public URLs of the gateways that may call for any user, joined by commas
+    #[arg(long, global = true, env = "ONEFOLD_GATEWAYS", value_name = "ONEFOLD_GATEWAYS", value_delimiter = ',')]
+    #[arg(value_parser = crate::http::origin)]
+    gateways: Vec<Url>,
 }
 
 impl SignInSettings {
@@ -82,27 +86,23 @@ impl SignInSettings {
                 ));
             }
         };
-        if !Url::parse(&issuer)
-            .is_ok_and(|url| url.scheme() == "https" || (url.scheme() == "http" && crate::http::is_loopback(&url)))
-        {
-            return Err(Error::invalid("ONEFOLD_OIDC_ISSUER must be an https URL, or an http one on loopback."));
-        }
+        let provider = Provider::new(issuer, "openid-configuration", "ONEFOLD_OIDC_ISSUER")?;
         if self.oidc_api_audience.as_ref() == Some(&client_id) {
             return Err(Error::invalid(
                 "ONEFOLD_OIDC_API_AUDIENCE must differ from the client id, or an ID token would pass for an access token.",
             ));
         }
         Ok(Some(Provider {
-            issuer,
             client_id,
             client_secret: self.oidc_client_secret.clone(),
             api_audience: self.oidc_api_audience.clone(),
             creates_users: self.oidc_create_users,
-            http: reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .timeout(Duration::from_secs(10))
-                .build()?,
-            known: Default::default(),
+            ..provider
         }))
+    }
+
+    pub fn gateways(&self) -> Result<Vec<Provider>> {
+        let issuers = self.gateways.iter().map(|url| url.origin().ascii_serialization());
+        issuers.map(|issuer| Provider::new(issuer, "oauth-authorization-server", "Each of ONEFOLD_GATEWAYS")).collect()
     }
 }

@@ -1,4 +1,4 @@
-//! The settings of files, runs and the assistant.
+//! The settings of files, runs, remote services and the assistant.
 
 use std::{path::Path, time::Duration};
 
@@ -10,6 +10,7 @@ use crate::{
     files::Shelf,
     rest::Inference,
     runs::{Policy, Queue},
+    services::{Listed, Services},
 };
 
 #[derive(clap::Args)]
@@ -33,6 +34,13 @@ pub struct WorkSettings {
     #[arg(long, global = true, env = "ONEFOLD_RUN_KEEP_DAYS", value_name = "ONEFOLD_RUN_KEEP_DAYS")]
     #[arg(default_value_t = Policy::USUAL.kept.num_days(), value_parser = 0..=36_500)]
     run_keep_days: i64,
+    /// Remote services as name=url, joined by commas
+    #[arg(long, global = true, env = "ONEFOLD_SERVICES", value_name = "ONEFOLD_SERVICES", value_delimiter = ',')]
+    services: Vec<Listed>,
+    /// The milliseconds that a remote service has for one answer
+    #[arg(long, global = true, env = "ONEFOLD_SERVICE_TIMEOUT_MS", value_name = "ONEFOLD_SERVICE_TIMEOUT_MS")]
+    #[arg(default_value_t = 15_000)]
+    service_timeout_ms: u32,
     /// The base URL of an OpenAI-compatible endpoint, for the console's assistant
     #[arg(long, global = true, env = "ONEFOLD_AI_URL", value_name = "ONEFOLD_AI_URL", hide_env_values = true)]
     ai_url: Option<Url>,
@@ -63,6 +71,10 @@ impl WorkSettings {
             per_user: self.runs_per_user,
             kept: TimeDelta::days(self.run_keep_days),
         })
+    }
+
+    pub fn services(&self) -> Result<Option<Services>> {
+        Services::new(&self.services, Duration::from_millis(self.service_timeout_ms.into()))
     }
 
     pub fn inference(&self) -> Result<Option<Inference>> {

@@ -8,17 +8,9 @@ use crate::registry::{Entity, Operation, Registry};
 /// A longer address would take too much of the result, and some proxies refuse it.
 const MOST_CHARS: usize = 1_500;
 
-fn text(value: &Json) -> String {
-    match value {
-        Json::String(text) => text.clone(),
-        Json::Array(items) => items.iter().map(text).collect::<Vec<_>>().join(","),
-        other => other.to_string(),
-    }
-}
-
 fn with_query(path: String, names: &[&str], values: &Map<String, Json>) -> String {
     let mut query = url::form_urlencoded::Serializer::new(String::new());
-    query.extend_pairs(names.iter().filter_map(|name| Some((name, text(values.get(*name)?)))));
+    query.extend_pairs(names.iter().filter_map(|name| Some((name, crate::value::query_text(values.get(*name)?)))));
     format!("{path}?{}", query.finish()).trim_end_matches('?').to_owned()
 }
 

@@ -40,6 +40,26 @@ pub struct Options {
     root: PathBuf,
 }
 
+impl Options {
+    /// For an application that has no migration yet.
+    pub fn first(root: PathBuf) -> Self {
+        Self {
+            check: false,
+            allow_loss: Vec::new(),
+            allow_breaking: false,
+            name: Some("initial".into()),
+            data: false,
+            root,
+        }
+    }
+}
+
+pub fn write(root: &Path, path: &str, text: &str) -> Result<()> {
+    let target = root.join(path);
+    let written = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, text));
+    written.map_err(|error| Error::invalid(format!("{path} cannot be written: {error}.")))
+}
+
 /// Gives the report to print. Nothing is written unless all of it can be.
 pub fn run(app: &App, options: &Options) -> Result<String> {
     let root = options.root.as_path();
@@ -60,6 +80,11 @@ pub fn run(app: &App, options: &Options) -> Result<String> {
         (format!("{GENERATED}/tools.json"), serde_json::to_string_pretty(&listing)? + "\n"),
         (format!("{GENERATED}/access.md"), access_table::markdown(registry)),
     ];
+    files.extend(
+        super::plugin::files(app, registry)?
+            .into_iter()
+            .map(|(path, text)| (format!("{GENERATED}/plugin/{path}"), text)),
+    );
     let committed =
         |path: &str| fs::read_to_string(root.join(path)).map(|text| text.replace("\r\n", "\n")).unwrap_or_default();
     let [old_api, old_listing] =
@@ -90,9 +115,7 @@ pub fn run(app: &App, options: &Options) -> Result<String> {
         writeln!(report, "Breaks callers:{}", bullets(&broken))?;
     }
     for (path, text) in &files {
-        let target = root.join(path);
-        let written = target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&target, text));
-        written.map_err(|error| Error::invalid(format!("{path} cannot be written: {error}.")))?;
+        write(root, path, text)?;
         writeln!(report, "Wrote {path}")?;
     }
     Ok(report + if files.is_empty() { "Nothing changed.\n" } else { "" } + &budget_line(registry))

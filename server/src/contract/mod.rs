@@ -5,6 +5,7 @@ mod breaks;
 mod components;
 pub mod generate;
 pub mod openapi;
+mod plugin;
 mod portable;
 pub mod routes;
 mod streams;

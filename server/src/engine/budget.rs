@@ -56,6 +56,13 @@ pub fn fit_record(mut record: Map<String, Json>, entity: &Entity, offset: usize)
     fit(record, FILL, offset, windowed, note)
 }
 
+/// As [`fit_record`], for another service's record, whose fields are not known.
+pub fn fit_foreign_record(record: Map<String, Json>, offset: usize) -> Map<String, Json> {
+    let note =
+        "Long texts are cut. To read on in one, call get_record with its next_text_offset from _cut as text_offset.";
+    fit(record, FILL, offset, |_| true, note)
+}
+
 /// Shrinks one item of a page that is not a record.
 pub fn fit_item(item: Map<String, Json>) -> Map<String, Json> {
     fit(item, FILL, 0, |_| false, "Long texts and lists are cut to fit the size limit.")

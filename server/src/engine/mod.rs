@@ -36,7 +36,7 @@ pub(crate) use idempotency::Claim;
 pub use integrity::LateReferences;
 pub use journal::key_text;
 pub use pipeline::{back_off, conform_arguments};
-pub use preview::NOT_YET;
+pub use preview::{NOT_YET, enumerate, unconfirmed};
 pub use read::{Deleted, Listing, is_too_heavy, not_found};
 pub use site::Site;
 pub use transaction::guarded;

@@ -66,7 +66,21 @@ impl Engine {
         operation: &'static Operation,
         arguments: Map<String, Json>,
     ) -> Result<Map<String, Json>> {
-        let mut arguments = conform_arguments(&visitor.view(self.registry), operation, arguments)?;
+        let arguments = conform_arguments(&visitor.view(self.registry), operation, arguments)?;
+        let Some(services) = &self.site.services else { return self.call_here(visitor, operation, arguments).await };
+        let outcome = match services.take(operation, &arguments) {
+            true => Box::pin(self.forward(services, visitor, operation, arguments)).await,
+            false => self.call_here(visitor, operation, arguments).await,
+        };
+        outcome.map_err(|error| services.explain(operation, error))
+    }
+
+    async fn call_here(
+        &self,
+        visitor: &Visitor,
+        operation: &'static Operation,
+        mut arguments: Map<String, Json>,
+    ) -> Result<Map<String, Json>> {
         let mut take = |name| arguments.shift_remove(name).unwrap_or_default();
         let controls = Controls {
             confirm: take(Operation::CONFIRM) == true,
@@ -131,7 +145,9 @@ impl Cx {
         arguments: &Json,
         controls: &Controls,
     ) -> Result<Map<String, Json>> {
-        let key = controls.idempotency_key.as_deref().filter(|_| !controls.dry_run);
+        // A kept answer would hold a link's secret, and a second link does no harm.
+        let makes_link = operation.builtin && operation.name == "create_upload_link";
+        let key = controls.idempotency_key.as_deref().filter(|_| !controls.dry_run && !makes_link);
         if let Some(key) = key
             && let Claim::Answered(answer) = self.claim(key, arguments).await?
         {

@@ -6,12 +6,14 @@ use tokio_util::sync::CancellationToken;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::{Code, Error, Result, files::Shelf, limits, runs::Queue};
+use crate::{Code, Error, Result, files::Shelf, limits, oauth::keys::Keys, runs::Queue, services::Services};
 
 pub struct Site {
     /// The public URL without a final slash, once the server knows it.
     pub url: OnceLock<String>,
     pub admin_token: Option<String>,
+    pub keys: Keys,
+    pub services: Option<Services>,
     pub shelf: Shelf,
     pub queue: Queue,
     /// Cancelled when the server is asked to stop.
@@ -20,10 +22,18 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn new(shelf: Shelf, queue: Queue, admin_token: Option<String>) -> Self {
+    pub fn new(
+        shelf: Shelf,
+        queue: Queue,
+        keys: Keys,
+        services: Option<Services>,
+        admin_token: Option<String>,
+    ) -> Self {
         Self {
             url: OnceLock::new(),
             admin_token,
+            keys,
+            services,
             shelf,
             queue,
             stop: CancellationToken::new(),
@@ -33,7 +43,13 @@ impl Site {
 
     /// With the usual settings, for tests.
     pub fn in_folder(folder: &std::path::Path) -> Result<Self> {
-        Ok(Self::new(Shelf::in_folder(&folder.join("files"))?, Queue::new(crate::runs::Policy::USUAL), None))
+        Ok(Self::new(
+            Shelf::in_folder(&folder.join("files"))?,
+            Queue::new(crate::runs::Policy::USUAL),
+            Keys::default(),
+            None,
+            None,
+        ))
     }
 
     /// A turn at work that fills a temporary file.

@@ -151,15 +151,22 @@ impl Engine {
     pub(crate) async fn store_file(&self, id: Uuid, user_id: Option<Uuid>, incoming: Incoming) -> Result<File> {
         let Incoming { name, content_type, chunks, .. } = incoming;
         let mut file = File { id, name, size: 0, content_type };
-        self.store.write(INSERT, row(&file, user_id, false)).await?;
+        // A link is tried again under the same handle, whose row stays where the storage was out of reach.
+        let again = "ON CONFLICT (id) DO UPDATE SET name = $3, content_type = $5, expires_at = $7 WHERE NOT onefold_files.ready";
+        if self.store.write(&format!("{INSERT} {again}"), row(&file, user_id, false)).await? == 0 {
+            return Err(Error::conflict("This link's file has been uploaded already."));
+        }
         let stored = async {
             file.size = self.site.shelf.put(id, chunks).await?;
             let ready = "UPDATE onefold_files SET ready = TRUE, size = $2, expires_at = $3 WHERE id = $1";
             let values = vec![id.into(), file.size.cast_signed().into(), (Utc::now() + LOOSE_FOR).into()];
-            self.store.write(ready, values).await
+            match self.store.write(ready, values).await? {
+                0 => Err(super::storage_failure("upkeep removed the file during its upload")),
+                _ => Ok(()),
+            }
         };
         match stored.await {
-            Ok(_) => Ok(file),
+            Ok(()) => Ok(file),
             Err(error) => self.discard_file(id).await.and(Err(error.clone())).map_err(|_| error),
         }
     }

@@ -87,6 +87,28 @@ impl Server {
         }
     }
 
+    /// The user whom a trusted gateway names by email, within the scope that it names.
+    async fn caller_through_gateway(&self, token: &str) -> Result<Option<Caller>> {
+        // The claim only picks the keys to check the token with.
+        let claimed = jsonwebtoken::dangerous::insecure_decode::<serde_json::Value>(token)
+            .map(|token| token.claims)
+            .unwrap_or_default();
+        let Some(gateway) = self.serving.gateways.iter().find(|gateway| claimed["iss"] == gateway.issuer) else {
+            return Ok(None);
+        };
+        let claims = gateway.verify(token, &Resource::Api.url(&self.serving)).await?;
+        let terms = claims.and_then(|claims| {
+            Some((claims.verified_email()?, Scope::widest(claims.scope.as_str()?)?, claims.client()))
+        });
+        let Some((email, scope, client)) = terms else { return Ok(None) };
+        Ok(self.engine.caller_with_email(&email).await?.map(|caller| Caller {
+            scope,
+            client,
+            proof: crate::caller::Proof::Gateway,
+            ..caller
+        }))
+    }
+
     async fn caller(&self, token: &str, resource: Resource) -> Result<Option<Caller>> {
         // Digests are compared, so that the time taken tells nothing about the token.
         if self.engine.site.admin_token.as_deref().map(secrets::hash) == Some(secrets::hash(token)) {
@@ -95,6 +117,11 @@ impl Server {
         }
         if !token.contains('.') {
             return self.engine.caller_with_credential("hash", secrets::hash(token).into()).await;
+        }
+        if jsonwebtoken::decode_header(token)
+            .is_ok_and(|header| header.typ.as_deref() == Some(crate::services::TOKEN_KIND))
+        {
+            return if resource == Resource::Api { self.caller_through_gateway(token).await } else { Ok(None) };
         }
         let own = self.caller_with_access_token(token, resource).await?;
         // The provider's tokens never open /mcp: they were not issued for it, and nobody consented to the client.

@@ -33,10 +33,7 @@ use crate::{
     Code, Error, Instance, Result,
     engine::Engine,
     mcp,
-    oauth::{
-        self, Resource,
-        keys::{Key, Keys},
-    },
+    oauth::{self, Resource},
     pages::{self, provider::Provider},
     rest,
 };
@@ -50,7 +47,7 @@ pub struct Serving {
     pub public_docs: bool,
     pub rate_limit: u32,
     pub trusted_proxies: u8,
-    pub signing_key: Option<Arc<Key>>,
+    pub gateways: Vec<Provider>,
     pub redirect_allowlist: Vec<Url>,
     pub provider: Option<Provider>,
     pub inference: Option<rest::Inference>,
@@ -59,10 +56,17 @@ pub struct Serving {
 pub struct Server {
     pub engine: Engine,
     pub serving: Serving,
-    pub keys: Keys,
+
     pub streams: rest::Streams,
     api_limiter: Limiter,
     sign_in_limiter: Limiter,
+}
+
+pub fn origin(text: &str) -> Result<Url, &'static str> {
+    let is_origin = |url: &Url| {
+        matches!(url.scheme(), "http" | "https") && url.as_str() == format!("{}/", url.origin().ascii_serialization())
+    };
+    Url::parse(text.trim()).ok().filter(is_origin).ok_or("it must be like https://example.com, with no path")
 }
 
 pub fn is_loopback(url: &Url) -> bool {
@@ -77,14 +81,14 @@ impl Serving {
     /// With nothing else set, and no rate limit.
     pub fn at(public_url: Url) -> Self {
         let (allowed_origins, public_docs, rate_limit, trusted_proxies) = Default::default();
-        let (signing_key, redirect_allowlist, provider, inference) = Default::default();
+        let (gateways, redirect_allowlist, provider, inference) = Default::default();
         Self {
             public_url,
             allowed_origins,
             public_docs,
             rate_limit,
             trusted_proxies,
-            signing_key,
+            gateways,
             redirect_allowlist,
             provider,
             inference,
@@ -116,14 +120,13 @@ pub fn cors(origins: &[String]) -> CorsLayer {
         ])
 }
 
-pub fn router(instance: &Instance, own_routes: Router, serving: Serving) -> Result<Router> {
-    let ([api_limiter, sign_in_limiter], keys) =
-        (Limiter::both(serving.rate_limit), Keys::new(serving.signing_key.clone()));
+/// Only a router that stands alone answers the paths that it does not know.
+pub fn routes(instance: &Instance, own_routes: Router, serving: Serving, stands_alone: bool) -> Result<Router> {
+    let [api_limiter, sign_in_limiter] = Limiter::both(serving.rate_limit);
     instance.engine.site.url.get_or_init(|| serving.issuer());
     let server = Arc::new(Server {
         engine: instance.engine.clone(),
         serving,
-        keys,
         streams: Default::default(),
         api_limiter,
         sign_in_limiter,
@@ -148,9 +151,9 @@ pub fn router(instance: &Instance, own_routes: Router, serving: Serving) -> Resu
         .merge(crate::links::router())
         .with_state(server.clone())
         .merge(mcp::router(server)?)
-        .fallback(unknown)
         .method_not_allowed_fallback(wrong_method)
         .merge(own_routes.layer(Extension(instance.clone())));
+    let router = if stands_alone { router.fallback(unknown) } else { router };
     Ok(router.layer(middleware::from_fn(observe::observe)))
 }
 

@@ -1,6 +1,12 @@
 //! Bodies that are files: taken in and sent out a chunk at a time.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use axum::{
     body::{Body, Bytes},
@@ -25,6 +31,10 @@ fn broken() -> Error {
     Error::new(Code::Malformed, "The upload broke off, and nothing was kept. Send it again.")
 }
 
+fn no_file() -> Error {
+    Error::new(Code::Malformed, "A form must have one file and nothing else. Options go in the URL's query.")
+}
+
 fn patient<E>(chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static) -> Chunks {
     let chunks = stream::try_unfold(Box::pin(chunks), async |mut chunks| {
         let next = tokio::time::timeout(PATIENCE, chunks.next()).await.map_err(|_| broken())?;
@@ -33,7 +43,7 @@ fn patient<E>(chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static) -> 
     chunks.boxed()
 }
 
-/// The file in a request: its whole body, or the first file of a form. Nothing of a plain body is read yet, so a
+/// The file in a request: its whole body, or the one part of a form. Nothing of a plain body is read yet, so a
 /// client that waits for `100 Continue` sends nothing if it is refused.
 pub async fn incoming(request: Request, name: &str) -> Result<Incoming> {
     let [content_type, size] = [header::CONTENT_TYPE, header::CONTENT_LENGTH]
@@ -42,9 +52,9 @@ pub async fn incoming(request: Request, name: &str) -> Result<Incoming> {
     if !content_type.as_ref().is_some_and(|kind| kind.starts_with("multipart/form-data")) {
         return Ok(Incoming::new(name, content_type.as_deref(), size, patient(request.into_body().into_data_stream())));
     }
-    // The parser holds all that precedes a file's bytes, so that much is limited.
-    let (started, mut seen) = (std::sync::Arc::new(std::sync::OnceLock::new()), 0);
-    let has_started = started.clone();
+    // The parser holds all that is not a file's bytes, so that much is limited.
+    let (in_file, mut held) = (Arc::new(AtomicBool::new(false)), 0);
+    let is_in_file = in_file.clone();
     let request = request.map(|body| {
         // The parser buffers for as long as chunks are ready, and takes an end that comes with the first chunk for a
         // broken form. So it gets a pause before each, and before the end.
@@ -54,23 +64,28 @@ pub async fn incoming(request: Request, name: &str) -> Result<Incoming> {
             chunk
         });
         outgoing(chunks.map(move |chunk| {
-            seen += chunk.as_ref().map_or(0, Bytes::len);
-            if seen > crate::limits::BODY_BYTES && has_started.get().is_none() { Err(broken()) } else { chunk }
+            held += chunk.as_ref().ok().filter(|_| !is_in_file.load(Ordering::Relaxed)).map_or(0, Bytes::len);
+            if held > crate::limits::BODY_BYTES { Err(broken()) } else { chunk }
         }))
     });
-    let no_file = || Error::new(Code::Malformed, "The form has no file.");
+
     let mut form = Multipart::from_request(request, &()).await.map_err(|_| no_file())?;
     // A part borrows from its form, so a task holds both.
     let ((head, heard), (sender, mut receiver)) = (tokio::sync::oneshot::channel(), mpsc::channel(1));
     tokio::spawn(async move {
-        while let Ok(Some(mut part)) = form.next_field().await {
-            let Some(name) = part.file_name().map(str::to_owned) else { continue };
-            started.get_or_init(|| ());
-            drop(head.send((name, part.content_type().map(str::to_owned))));
-            while let Some(chunk) = part.next().await
-                && sender.send(chunk.map_err(|_| broken())).await.is_ok()
-            {}
-            return;
+        let Ok(Some(mut part)) = form.next_field().await else { return };
+        let Some(name) = part.file_name().map(str::to_owned) else { return };
+        in_file.store(true, Ordering::Relaxed);
+        drop(head.send((name, part.content_type().map(str::to_owned))));
+        while let Some(chunk) = part.next().await {
+            if sender.send(chunk.map_err(|_| broken())).await.is_err() {
+                return;
+            }
+        }
+        drop(part);
+        in_file.store(false, Ordering::Relaxed);
+        if !matches!(form.next_field().await, Ok(None)) {
+            drop(sender.send(Err(no_file())).await);
         }
     });
     let (own_name, content_type) = heard.await.map_err(|_| no_file())?;

@@ -92,6 +92,7 @@ impl Engine {
                 tenant,
                 client,
                 proof,
+                has_services: self.site.services.is_some(),
             });
             caller.memberships.extend(member_of.filter(|id| caller.reaches(*id)).zip(role));
         }
@@ -132,7 +133,7 @@ impl Engine {
         if !operator.is_admin() {
             operator.roles.push(ADMIN.to_owned());
         }
-        Ok(Caller { proof: Proof::Operator, ..operator })
+        Ok(Caller { proof: Proof::Operator, has_services: self.site.services.is_some(), ..operator })
     }
 
     pub(crate) async fn as_operator(&self, surface: Surface) -> Result<Visitor> {

@@ -89,7 +89,7 @@ impl Cx {
             ));
         }
         let expires_at = (Utc::now() + pass.lifetime()).trunc_subsecs(0);
-        let terms = serde_json::to_string(&Terms { mandate: user.mandate(), purpose, expires_at })?;
+        let terms = serde_json::to_string(&Terms { mandate: user.mandate()?, purpose, expires_at })?;
         if terms.len() > limits::LINK_BYTES {
             return Err(Error::invalid(format!("A link's arguments may take {} KiB.", limits::LINK_BYTES >> 10)));
         }

@@ -65,7 +65,7 @@ async fn create_upload_link(cx: &Cx, input: CreateUploadLink) -> Result<UploadLi
     }
     let link = cx.link(purpose).await?;
     // After a final slash curl adds the file's name.
-    Ok(UploadLink { curl: format!("curl -sS --fail-with-body -T '<path>' '{}/'", link.url), link, handle: to_pass })
+    Ok(UploadLink { curl: format!("curl -gsS --fail-with-body -T '<path>' '{}/'", link.url), link, handle: to_pass })
 }
 
 #[input]

@@ -27,7 +27,7 @@ pub struct Claims {
 
 impl Server {
     pub(super) async fn sign(&self, grant: &Grant, scope: Scope) -> Result<String> {
-        let keys = self.keys.current(&self.engine.store, true).await?;
+        let keys = self.engine.site.keys.current(&self.engine.store, true).await?;
         let key = keys.first().ok_or_else(|| Error::internal("there is no signing key; run `onefold key rotate`"))?;
         let now = Utc::now();
         let claims = Claims {
@@ -58,6 +58,8 @@ impl Server {
         // Another replica may have signed with a key that this one has yet to read.
         for anew in [false, true] {
             if let Some(key) = self
+                .engine
+                .site
                 .keys
                 .current(&self.engine.store, anew)
                 .await?

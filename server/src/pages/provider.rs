@@ -31,6 +31,8 @@ pub struct Provider {
     /// The audience of its access tokens that the REST API accepts.
     pub api_audience: Option<String>,
     pub creates_users: bool,
+    /// The last part of the path of its description.
+    pub well_known: &'static str,
     pub http: reqwest::Client,
     pub known: tokio::sync::Mutex<Option<(Instant, Result<Arc<Known>>)>>,
 }
@@ -64,6 +66,8 @@ pub struct Claims {
     nonce: Option<String>,
     azp: Option<String>,
     client_id: Option<String>,
+    #[serde(default)]
+    pub scope: serde_json::Value,
 }
 
 impl Claims {
@@ -103,6 +107,20 @@ fn callback(serving: &Serving) -> String {
 }
 
 impl Provider {
+    /// One that only vouches for tokens. `setting` names it in an error.
+    pub fn new(issuer: String, well_known: &'static str, setting: &str) -> Result<Self> {
+        if !Url::parse(&issuer)
+            .is_ok_and(|url| url.scheme() == "https" || (url.scheme() == "http" && crate::http::is_loopback(&url)))
+        {
+            return Err(Error::invalid(format!("{setting} must be an https URL, or an http one on loopback.")));
+        }
+        let http = reqwest::Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .timeout(Duration::from_secs(10))
+            .build()?;
+        let (client_id, client_secret, api_audience, creates_users, known) = Default::default();
+        Ok(Self { issuer, client_id, client_secret, api_audience, creates_users, well_known, http, known })
+    }
     pub fn name(&self) -> String {
         Url::parse(&self.issuer).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
     }
@@ -122,13 +140,10 @@ impl Provider {
 
     async fn discover(&self) -> Result<Arc<Known>> {
         let description: Description =
-            answer(self.http.get(format!("{}/.well-known/openid-configuration", self.issuer.trim_end_matches('/'))))
+            answer(self.http.get(format!("{}/.well-known/{}", self.issuer.trim_end_matches('/'), self.well_known)))
                 .await?;
         if description.issuer != self.issuer {
-            return Err(trouble(format!(
-                "the provider calls itself {}, which is not ONEFOLD_OIDC_ISSUER",
-                description.issuer
-            )));
+            return Err(trouble(format!("the provider calls itself {}, and not {}", description.issuer, self.issuer)));
         }
         let keys = answer(self.http.get(description.jwks_uri.clone())).await?;
         Ok(Arc::new(Known { description, keys }))

@@ -244,10 +244,16 @@ impl<'a> View<'a> {
         let open = |operation: &&Operation| self.may_call(operation) && self.has_scope(operation.scope());
         let mut operations: Vec<_> = self.registry.operations.iter().filter(open).collect();
         let own_writes = operations.iter().any(|operation| !operation.builtin && operation.writes());
+        let reaches_services = self.caller.is_some_and(Caller::reaches_services);
         let takes_files = operations.iter().any(|operation| operation.takes_files);
         let has_files =
             |entity| self.readable_fields(entity).iter().any(|field| matches!(field.kind, crate::value::Kind::File));
         operations.retain(|operation| match operation.name {
+            "create_record" | "update_record" | "delete_record" | "bulk_delete_records" | "restore_record"
+                if reaches_services =>
+            {
+                true
+            }
             "create_record" => somewhere(Action::Create),
             "update_record" => updates,
             "delete_record" | "bulk_delete_records" => somewhere(Action::Delete),

@@ -77,11 +77,10 @@ async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request:
     if let Some(version) = result.get("version").filter(|_| is_record) {
         response.headers_mut().extend(HeaderValue::from_str(&format!("\"{version}\"")).map(|tag| (header::ETAG, tag)));
     }
-    if let Some(entity) = entity.filter(|_| is_record && route.verb == Some("create")) {
+    if is_record && route.verb == Some("create") {
         *response.status_mut() = StatusCode::CREATED;
-        response
-            .headers_mut()
-            .extend(HeaderValue::from_str(&location(entity, &result)).map(|path| (header::LOCATION, path)));
+        let path = entity.and_then(|entity| HeaderValue::from_str(&location(entity, &result)).ok());
+        response.headers_mut().extend(path.map(|path| (header::LOCATION, path)));
     }
     Ok(response)
 }

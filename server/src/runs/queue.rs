@@ -90,7 +90,7 @@ impl Cx {
             user.tenant.into(),
             user.client.clone().into(),
             self.surface().name().into(),
-            serde_json::to_string(&user.mandate())?.into(),
+            serde_json::to_string(&user.mandate()?)?.into(),
             arguments.to_string().into(),
             shown.to_string().into(),
             change_id.into(),

@@ -108,7 +108,7 @@ impl<'a> Reading<'a> {
                 }
                 self.spelled(&field.kind, text.trim())?
             }
-            Cell::Json(Json::Number(number)) if is_text => number.to_string().into(),
+            Cell::Json(Json::Number(number)) if is_text && !number.is_f64() => number.to_string().into(),
             Cell::Json(value) => value,
             Cell::Number(number) if matches!(field.kind, Kind::F64) => number.into(),
             Cell::Number(number) if number.abs() >= 1e15 => {
@@ -130,7 +130,8 @@ impl<'a> Reading<'a> {
         let value = match kind {
             _ if kind.is_number() && !text.bytes().all(|byte| byte.is_ascii_digit()) => {
                 // Where the semicolon separates cells, it is because the comma is the decimal mark.
-                let usual = (!text.contains(',') && self.source.separator.get() != Some(&b';')).then_some(0);
+                let usual = (!kind.is_integer() && !text.contains(',') && self.source.separator.get() != Some(&b';'))
+                    .then_some(0);
                 let declared = options.decimal.map(|mark| usize::from(mark == DecimalMark::Comma));
                 let undecided = format!(
                     "The mark in {} could be decimal or group thousands. Set the option decimal to point or comma.",
@@ -143,7 +144,11 @@ impl<'a> Reading<'a> {
                         "Is not a number with the decimal mark that the option decimal names.".into(),
                     ));
                 }
-                number.map(Json::from)
+                // With an exponent a whole number has lost digits, as a spreadsheet's 1.23457E+11 has.
+                let is_scientific = |number: &str| matches!(kind, Kind::Decimal(1..)) && number.contains(['e', 'E']);
+                number.map(|number| {
+                    number.parse().ok().filter(|_| is_scientific(&number)).map_or(number, numbers::as_shown).into()
+                })
             }
             Kind::Date | Kind::Timestamp if kind.parse(&text.into()).is_err() => {
                 let Some(spelled) = dates::read(text).map_err(|why| Fault::Undecided(why.into()))? else {
@@ -157,6 +162,9 @@ impl<'a> Reading<'a> {
                 );
                 let day = choose(spelled.days, declared, || self.evidence().dates, usual)
                     .map_err(|()| Fault::Undecided(undecided))?;
+                if day.is_none() && spelled.days != [None; 2] {
+                    return Err(Fault::Own("Must be a date in the order that the option date_format names.".into()));
+                }
                 day.map(|day| self.moment(kind, day.and_time(spelled.time), spelled.zone)).transpose()?
             }
             Kind::Bool => match plain(text).as_str() {

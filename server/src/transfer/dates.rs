@@ -34,7 +34,7 @@ fn days(text: &str) -> [Option<NaiveDate>; 2] {
         NaiveDate::from_ymd_opt(year.parse().ok()?, month.parse().ok()?, day.parse().ok()?)
     };
     match words.as_slice() {
-        _ if text.contains(char::is_alphabetic) => {
+        [_, _, _, ..] if text.contains(char::is_alphabetic) => {
             [WITH_MONTH_NAMES.iter().find_map(|form| NaiveDate::parse_from_str(&words.join(" "), form).ok()); 2]
         }
         [digits] if digits.len() == 8 => [NaiveDate::parse_from_str(digits, "%Y%m%d").ok(); 2],

@@ -5,6 +5,8 @@ use std::io::Read;
 use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
 
 use super::{
+    options::Format,
+    quotes::Checked,
     source::{Cell, Meter, Sink, Source, not_utf8, unreadable},
     table::{HEADER_WITHIN_ROWS, find_header},
 };
@@ -27,18 +29,31 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
             "It is a workbook or an archive, not text. For a workbook set the option format to xlsx.",
         ));
     }
-    let candidates = SEPARATORS.into_iter().flat_map(|separator| {
+    if start.iter().take(20).filter(|byte| **byte == 0).count() > 3 {
+        return Err(Error::invalid(
+            "It looks like UTF-16 without a byte order mark. Set the option encoding to utf-16le or utf-16be.",
+        ));
+    } else if matches!(start.trim_ascii_start(), [b'{', b'"', ..] | [b'[', b'{' | b'\r' | b'\n', ..]) {
+        return Err(Error::invalid("It looks like JSON. Set the option format to json or jsonl."));
+    }
+    let separators = (source.format == Format::Tsv).then_some(b'\t').into_iter().chain(SEPARATORS);
+    let candidates = separators.flat_map(|separator| {
         let rows = rows(start.as_slice(), separator).into_byte_records().take(HEADER_WITHIN_ROWS).flatten().enumerate();
         rows.map(move |(at, row)| {
-            ((separator, at), StringRecord::from_byte_record_lossy(row).iter().map(Into::into).collect())
+            let cells: Vec<String> = StringRecord::from_byte_record_lossy(row).iter().map(Into::into).collect();
+            let is_spaced =
+                cells.len() > 1 && !cells[0].starts_with(' ') && cells[1..].iter().all(|cell| cell.starts_with(' '));
+            ((separator, at, is_spaced), cells)
         })
     });
-    let ((separator, above), header) = find_header(source, candidates)?;
+    let ((separator, above, is_spaced), header) = find_header(source, candidates)?;
     source.separator.get_or_init(|| separator);
 
-    let meter = Meter::default();
+    let (meter, is_converted) = (Meter::default(), source.options.legacy_encoding()?.is_some());
     let has_crlf = start.iter().find(|byte| b"\r\n".contains(byte)) == Some(&b'\r');
-    let text = source.text(&meter)?.chain(if has_crlf { b"\r".as_slice() } else { &[] }).chain(END.as_bytes());
+    let text = Checked::new(source.text(&meter)?, separator, is_spaced)
+        .chain(if has_crlf { b"\r".as_slice() } else { &[] })
+        .chain(END.as_bytes());
     let (mut rows, mut row, mut line) = (rows(text, separator), ByteRecord::new(), above as u64 + 1);
     rows.byte_records().nth(above).transpose().map_err(unreadable)?;
     while rows.read_byte_record(&mut row).map_err(unreadable)? {
@@ -54,9 +69,19 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
         } else if !is_closed {
             return Err(Error::invalid(format!("Line {line} has a quote that is never closed.")));
         }
-        let cells = row.iter().map(|cell| str::from_utf8(cell).map(|text| Cell::Text(text.into())));
+        // Of the cells beyond the header only the first that is not blank matters, however many there are.
+        let stray = row.iter().skip(header.width()).find(|cell| !cell.trim_ascii().is_empty());
+        let cells = row
+            .iter()
+            .take(header.width())
+            .chain(stray)
+            .map(|cell| str::from_utf8(cell).map(|text| Cell::Text(text.into())));
         let cells = cells.collect::<Result<_, _>>().map_err(|_| not_utf8(&format!("Line {line}")))?;
-        let row = header.row(line, cells).map_err(|count| {
+        if is_converted && String::from_utf8_lossy(row.as_slice()).contains(char::REPLACEMENT_CHARACTER) {
+            return Err(Error::invalid(format!("Line {line} is not in the encoding that the option encoding names.")));
+        }
+        let count = row.len();
+        let row = header.row(line, cells).map_err(|_| {
             let hint = "A cell that holds the separator needs quotes, and each column a name";
             Error::invalid(format!("Line {line} has {count} cells, and the header names {}. {hint}.", header.width()))
         });

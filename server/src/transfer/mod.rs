@@ -10,9 +10,11 @@ mod import;
 mod json;
 mod numbers;
 mod options;
+mod quotes;
 mod source;
 mod table;
 mod workbook;
+mod workbook_size;
 mod workbook_writer;
 
 pub use export::{Export, csv};

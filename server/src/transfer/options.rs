@@ -60,7 +60,8 @@ impl Format {
             ("xls" | "ods" | "numbers" | "xlsb", _) => {
                 return Err(Error::invalid(format!("A .{ending} file cannot be read. Save it as xlsx or CSV.")));
             }
-            ("csv" | "tsv", _) => Format::Csv,
+            ("csv", _) => Format::Csv,
+            ("tsv", _) | (_, "text/tab-separated-values") => Format::Tsv,
             ("jsonl" | "ndjson", _) | (_, "application/jsonl" | "application/x-ndjson") => Format::Jsonl,
             ("json", _) | (_, "application/json") => Format::Json,
             ("xlsx" | "xlsm", _) | (_, super::workbook::MEDIA_TYPE) => Format::Xlsx,

@@ -51,10 +51,16 @@ impl Header {
         self.0.iter().rposition(Option::is_some).map_or(0, |last| last + 1)
     }
 
-    /// `Ok(None)` for an empty row. A row fails where it lacks a column, or has a value outside those named.
+    /// `Ok(None)` for a row with no record. A row fails where it lacks a column, or has a value outside those named.
     pub fn row(&self, number: u64, cells: Vec<Cell>) -> Result<Option<Row>, usize> {
         let is_stray = |(at, cell)| !is_blank(cell) && self.0.get::<usize>(at).is_none_or(Option::is_none);
-        if cells.iter().all(is_blank) {
+        // Where files were joined, the header comes again.
+        let is_heading = |(field, cell): (&Option<&Field>, &Cell)| {
+            field.is_none_or(|field| matches!(cell, Cell::Text(text) if super::plain(text) == super::plain(field.name)))
+        };
+        if cells.iter().all(is_blank)
+            || (cells.len() > 1 && self.width() > 1 && self.0.iter().zip(&cells).all(is_heading))
+        {
             return Ok(None);
         } else if cells.len() < self.width() || cells.iter().enumerate().any(is_stray) {
             return Err(cells.len());

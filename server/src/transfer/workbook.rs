@@ -1,9 +1,6 @@
 //! Reads one sheet of an xlsx workbook, a cell at a time.
 
-use std::{
-    fs::File,
-    io::{self, BufReader, Read},
-};
+use std::{fs::File, io::BufReader};
 
 use calamine::{DataRef, Reader, SheetVisible, Xlsx};
 
@@ -11,31 +8,13 @@ use super::{
     plain,
     source::{Cell, Sink, Source, unreadable},
     table::{HEADER_WITHIN_ROWS, find_header},
+    workbook_size,
 };
-use crate::{Code, Error, Result, limits, spelling};
+use crate::{Error, Result, limits, spelling};
 
 pub const MEDIA_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 /// The columns that a sheet can have.
 const COLUMNS: usize = 16_384;
-
-/// A small archive can unpack to any size, whatever it declares, so it is measured by unpacking.
-fn check_size(source: &Source) -> Result<()> {
-    let file = BufReader::new(File::open(&source.path).map_err(unreadable)?);
-    let mut archive = zip::ZipArchive::new(file)
-        .map_err(|_| Error::invalid("It is not an xlsx workbook, or it is protected by a password."))?;
-    let mut room = [limits::WORKBOOK_HELD_BYTES, limits::IMPORT_BYTES];
-    for at in 0..archive.len() {
-        let part = archive.by_index(at).map_err(unreadable)?;
-        let is_streamed =
-            [b"xl/worksheets/sheet".as_slice(), b"xl/media/"].iter().any(|start| part.name_raw().starts_with(start));
-        let room = &mut room[usize::from(is_streamed)];
-        let size = io::copy(&mut part.take(*room + 1), &mut io::sink()).map_err(unreadable)?;
-        *room = room
-            .checked_sub(size)
-            .ok_or_else(|| Error::new(Code::TooLarge, "The workbook is too large when unpacked. Save it as CSV."))?;
-    }
-    Ok(())
-}
 
 /// The one that is named, or the only one, or the one named after the entity.
 fn sheet(source: &Source, book: &Xlsx<BufReader<File>>) -> Result<String> {
@@ -55,7 +34,9 @@ fn sheet(source: &Source, book: &Xlsx<BufReader<File>>) -> Result<String> {
 
 fn cell(value: &DataRef<'_>) -> Cell {
     match value {
-        DataRef::Empty => Cell::Text(String::new()),
+        DataRef::Empty => {
+            Cell::Broken("Holds a formula that was never calculated. Open the workbook, and save it.".into())
+        }
         DataRef::SharedString(text) => Cell::Text((*text).to_owned()),
         DataRef::String(text) | DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => Cell::Text(text.clone()),
         DataRef::Int(number) => Cell::Text(number.to_string()),
@@ -69,22 +50,27 @@ fn cell(value: &DataRef<'_>) -> Cell {
 }
 
 pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
-    check_size(source)?;
+    workbook_size::check(&source.path)?;
     let mut book: Xlsx<_> = calamine::open_workbook(&source.path).map_err(unreadable)?;
     let name = sheet(source, &book)?;
     let mut reader = book.worksheet_cells_reader(&name).map_err(unreadable)?;
     let last_row = reader.dimensions().end.0;
-    let mut next = reader.next_cell().map_err(unreadable)?;
+    let mut next = reader.next_cell_with_formula().map_err(unreadable)?;
     let mut next_row = || -> Result<Option<(u64, Vec<Cell>)>> {
-        let Some((row, _)) = next.as_ref().map(calamine::Cell::get_position) else { return Ok(None) };
-        let mut cells = Vec::new();
-        while let Some(found) = next.take_if(|found| found.get_position().0 == row) {
-            let column = found.get_position().1 as usize;
-            if column < COLUMNS && *found.get_value() != DataRef::Empty {
+        let Some((row, _)) = next.as_ref().map(|found| found.pos) else { return Ok(None) };
+        let (mut cells, mut weight) = (Vec::new(), 0);
+        while let Some(found) = next.take_if(|found| found.pos.0 == row) {
+            let column = found.pos.1 as usize;
+            if column < COLUMNS && (found.value != DataRef::Empty || found.formula.is_some()) {
                 cells.resize_with(column.max(cells.len()), || Cell::Text(String::new()));
-                cells.push(cell(found.get_value()));
+                cells.push(cell(&found.value));
+                // Many cells can name one long text.
+                weight += if let Some(Cell::Text(text)) = cells.last() { text.len() as u64 } else { 0 };
             }
-            next = reader.next_cell().map_err(unreadable)?;
+            if weight > limits::IMPORT_ROW_BYTES || cells.len() > COLUMNS {
+                return Err(workbook_size::too_large());
+            }
+            next = reader.next_cell_with_formula().map_err(unreadable)?;
         }
         source.advance(row.into(), last_row.into());
         Ok(Some((u64::from(row) + 1, cells)))

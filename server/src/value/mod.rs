@@ -83,3 +83,12 @@ pub fn unwrap_string(given: &serde_json::Value) -> std::borrow::Cow<'_, serde_js
     let decoded = decoded.filter(|json| json.is_object() || json.is_array());
     decoded.map_or(std::borrow::Cow::Borrowed(given), std::borrow::Cow::Owned)
 }
+
+/// An argument as it is written in a URL's query: a list joined by commas, and an object as JSON.
+pub fn query_text(value: &serde_json::Value) -> String {
+    match value {
+        serde_json::Value::String(text) => text.clone(),
+        serde_json::Value::Array(items) => items.iter().map(query_text).collect::<Vec<_>>().join(","),
+        other => other.to_string(),
+    }
+}

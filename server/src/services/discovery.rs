@@ -1,0 +1,145 @@
+//! Learns from a service's OpenAPI document what one caller can do there.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, PoisonError},
+    time::{Duration, Instant},
+};
+
+use futures_util::future::join_all;
+use serde_json::{Map, Value as Json};
+use uuid::Uuid;
+
+use super::{Service, Services, is_name, request::Request, wire::nonsense};
+use crate::{Caller, Result, caller::Scope, engine::Engine, spelling::excerpt};
+
+const ENTITIES: &str = "/api/v1/entities/";
+/// A listing waits no longer than this for a service, so one that is slow costs the others little.
+const PATIENCE: Duration = Duration::from_secs(3);
+pub(super) const KEPT: Duration = Duration::from_secs(10);
+const MOST_REMEMBERED: usize = 200;
+
+pub(super) type Asker = (Uuid, Scope);
+pub(super) type Remembered = (Instant, Arc<Catalogue>);
+
+pub struct Catalogue {
+    pub version: String,
+    /// Each entity's description.
+    pub entities: BTreeMap<String, String>,
+    /// The parameters of each route, such as `GET /api/v1/entities/note/{}`, in lower case.
+    routes: BTreeMap<String, BTreeSet<String>>,
+}
+
+/// What one service has for a caller.
+pub struct Found<'a> {
+    pub service: &'a Service,
+    pub outcome: Result<(Arc<Catalogue>, Json)>,
+}
+
+impl Catalogue {
+    fn read(document: &Json) -> Option<Self> {
+        let (mut entities, mut routes) = (BTreeMap::new(), BTreeMap::new());
+        for (path, item) in document["paths"].as_object()? {
+            let entity =
+                path.strip_prefix(ENTITIES).and_then(|rest| rest.split('/').next()).filter(|name| is_name(name));
+            if let Some(name) = entity {
+                let about = document["components"]["schemas"][name]["description"].as_str().unwrap_or_default();
+                entities.entry(name.to_owned()).or_insert_with(|| about.chars().take(420).collect());
+            }
+            let pattern: Vec<_> = path.split('/').map(|part| if part.starts_with('{') { "{}" } else { part }).collect();
+            for (method, operation) in item.as_object()?.iter().filter(|(_, operation)| operation.is_object()) {
+                let parameters =
+                    [item, operation].into_iter().filter_map(|holder| holder["parameters"].as_array()).flatten();
+                let names = parameters.filter_map(|parameter| {
+                    let shared =
+                        parameter["$ref"].as_str().and_then(|place| document.pointer(place.strip_prefix('#')?));
+                    Some(shared.unwrap_or(parameter)["name"].as_str()?.to_lowercase())
+                });
+                routes.insert(format!("{} {}", method.to_uppercase(), pattern.join("/")), names.collect());
+            }
+        }
+        Some(Self { version: excerpt(document["info"]["version"].as_str().unwrap_or_default()), entities, routes })
+    }
+
+    pub(super) fn parameters(&self, method: &str, pattern: &str) -> Option<&BTreeSet<String>> {
+        self.routes.get(&format!("{method} {pattern}"))
+    }
+
+    pub fn actions(&self, entity: &str, held: Scope) -> Vec<String> {
+        let routes = [
+            ("read", "GET", "", Scope::Read),
+            ("create", "POST", "", Scope::Write),
+            ("update", "PATCH", "/{}", Scope::Write),
+            ("delete", "DELETE", "/{}", Scope::Delete),
+            ("restore", "POST", "/{}/restore", Scope::Write),
+        ];
+        let offered = routes.into_iter().filter(|(_, method, rest, scope)| {
+            held >= *scope && self.parameters(method, &format!("{ENTITIES}{entity}{rest}")).is_some()
+        });
+        offered.map(|(action, ..)| action.to_owned()).collect()
+    }
+}
+
+impl Found<'_> {
+    /// The entities' operations that the gateway passes on: each with its method, its path and its id here.
+    pub fn operations(&self) -> Vec<(&String, String, String, &Json)> {
+        let (name, document) = (&self.service.name, self.outcome.as_ref().ok().map(|(_, document)| document));
+        let paths = document.and_then(|document| document["paths"].as_object()).into_iter().flatten();
+        let is_passed_on = |rest: &&str| !["/files/", "/-/import", "/-/export"].iter().any(|part| rest.contains(part));
+        let paths = paths
+            .filter_map(|(path, item)| Some((path.strip_prefix(ENTITIES).filter(is_passed_on)?, item.as_object()?)));
+        let operations = paths.flat_map(|(rest, item)| {
+            item.iter().filter(|(_, operation)| operation.is_object()).map(move |(method, operation)| {
+                let id = operation["operationId"].as_str().map_or_else(|| format!("{method}:{rest}"), str::to_owned);
+                (method, format!("{ENTITIES}{name}.{rest}"), format!("{name}.{id}"), operation)
+            })
+        });
+        operations.collect()
+    }
+}
+
+impl Service {
+    pub(super) fn remembered(&self, caller: &Caller) -> Option<Arc<Catalogue>> {
+        let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
+        known
+            .get(&(caller.id, caller.scope))
+            .filter(|(at, _)| at.elapsed() < KEPT)
+            .map(|(_, catalogue)| catalogue.clone())
+    }
+}
+
+impl Engine {
+    /// Reads the document anew. It is asked for with the caller's token, so it may differ for each.
+    pub(super) async fn discover(
+        &self,
+        (services, service): (&Services, &Service),
+        caller: &Caller,
+    ) -> Result<(Arc<Catalogue>, Json)> {
+        let request = Request { scope: caller.scope, ..Request::new("GET", "/api/v1/openapi.json".into(), Map::new()) };
+        let document =
+            Json::from(self.send((services, service), caller, &request, PATIENCE.min(services.timeout)).await?);
+        let catalogue = Arc::new(Catalogue::read(&document).ok_or_else(|| nonsense(service))?);
+        let mut known = service.known.lock().unwrap_or_else(PoisonError::into_inner);
+        known.retain(|_, (at, _)| at.elapsed() < KEPT);
+        if known.len() < MOST_REMEMBERED {
+            known.insert((caller.id, caller.scope), (Instant::now(), catalogue.clone()));
+        }
+        Ok((catalogue, document))
+    }
+
+    /// Asks all the services that the caller reaches, at once.
+    pub(crate) async fn survey(&self, caller: Option<&Caller>) -> Vec<Found<'_>> {
+        let Some((services, caller)) =
+            self.site.services.as_ref().zip(caller.filter(|caller| caller.reaches_services()))
+        else {
+            return Vec::new();
+        };
+        join_all(
+            services
+                .all
+                .iter()
+                .map(async |service| Found { service, outcome: self.discover((services, service), caller).await }),
+        )
+        .await
+    }
+}

@@ -1,0 +1,118 @@
+//! The REST request that stands for a call of a generic tool.
+
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Map, Value as Json};
+
+use super::{discovery::Catalogue, is_name};
+use crate::{Error, Result, builtin::with_cleared, caller::Scope, registry::Operation, spelling::excerpt};
+
+/// A longer query goes in a body, since servers and proxies limit a URL.
+const QUERY_BYTES: usize = 4_000;
+
+#[derive(Clone)]
+pub struct Request {
+    pub method: &'static str,
+    /// With `{}` in place of the id.
+    pub pattern: String,
+    pub id: Option<String>,
+    pub query: Map<String, Json>,
+    pub headers: Vec<(&'static str, String)>,
+    pub body: Option<Json>,
+    /// All that the token for it needs.
+    pub scope: Scope,
+}
+
+pub fn cannot_cross(what: &str) -> Error {
+    Error::invalid(format!(
+        "{what} cannot cross services. Make a separate call for each service, with the generic tools."
+    ))
+}
+
+impl Request {
+    pub fn new(method: &'static str, pattern: String, query: Map<String, Json>) -> Self {
+        Self { method, pattern, id: None, query, headers: Vec::new(), body: None, scope: Scope::Read }
+    }
+
+    /// Takes conformed arguments, without `confirm`.
+    pub fn of(operation: &Operation, entity: &str, mut arguments: Map<String, Json>) -> Result<Self> {
+        if operation.name == "get_audit" {
+            arguments.insert("entity".into(), entity.into());
+            return Ok(Self::new("GET", "/api/v1/audit".into(), arguments));
+        }
+        let mut take = |name: &str| arguments.shift_remove(name);
+        let text = |value: Json| value.as_str().map(str::to_owned);
+        let (id, key, transition) = (
+            take("id").and_then(text),
+            take(Operation::IDEMPOTENCY_KEY).and_then(text),
+            take("transition").and_then(text),
+        );
+        let (version, dry_run) = (take("version"), take(Operation::DRY_RUN).filter(|flag| flag == true));
+        let (_, _, data, clear) = (take("entity"), take("text_offset"), take("data").map(crate::object), take("clear"));
+        let data = Some(with_cleared(data, clear.map(serde_json::from_value).transpose()?)?.into());
+        // A URL's parser would take these for a step up, and `-` begins the routes of a whole entity.
+        if id.as_deref().is_some_and(|id| ["", ".", "..", "-"].contains(&id)) {
+            return Err(Error::field("id", "Cannot be sent to another service."));
+        } else if let Some(name) = transition.as_ref().filter(|name| !is_name(name)) {
+            return Err(Error::field("transition", format!("Unknown transition `{}`.", excerpt(name))));
+        } else if key.as_ref().is_some_and(|key| !key.bytes().all(|b| b == b' ' || b.is_ascii_graphic())) {
+            return Err(Error::field(Operation::IDEMPOTENCY_KEY, "Must be ASCII, to be sent to another service."));
+        }
+        let is_long = Json::from(arguments.clone()).to_string().len() > QUERY_BYTES / 3;
+        let mut in_body = || Some(Json::from(std::mem::take(&mut arguments)));
+        let (method, rest, body) = match (operation.name, transition) {
+            ("get_entity_meta", _) => ("GET", "/-/meta".into(), None),
+            ("list_records", _) if is_long => ("POST", "/-/query".into(), in_body()),
+            ("list_records", _) => ("GET", String::new(), None),
+            ("aggregate_records", _) => ("POST", "/-/aggregate".into(), in_body()),
+            ("get_record", _) => ("GET", "/{}".into(), None),
+            ("create_record", _) => ("POST", String::new(), data),
+            ("update_record", Some(name)) => ("POST", format!("/{{}}/transitions/{name}"), data),
+            ("update_record", None) => ("PATCH", "/{}".into(), data),
+            ("delete_record", _) => ("DELETE", "/{}".into(), None),
+            ("restore_record", _) => ("POST", "/{}/restore".into(), None),
+            ("bulk_delete_records", _) => (
+                "POST",
+                "/-/bulk-delete".into(),
+                in_body().map(|mut body| {
+                    body[Operation::CONFIRM] = true.into();
+                    body
+                }),
+            ),
+            (other, _) => return Err(cannot_cross(other)),
+        };
+        arguments.extend(dry_run.map(|flag| (Operation::DRY_RUN.into(), flag)));
+        let headers = [("if-match", version.map(|version| format!("\"{version}\""))), ("idempotency-key", key)];
+        let headers = headers.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        Ok(Self {
+            method,
+            pattern: format!("/api/v1/entities/{entity}{rest}"),
+            id,
+            query: arguments,
+            headers,
+            body,
+            scope: operation.scope(),
+        })
+    }
+
+    /// What it needs that the service's document does not declare. A service might ignore an unknown `dry_run` or
+    /// `filter`, so none is ever sent.
+    pub fn missing_from(&self, catalogue: &Catalogue) -> Option<String> {
+        let Some(declared) = catalogue.parameters(self.method, &self.pattern) else {
+            return Some(format!("{} {}", self.method, self.pattern.replace("{}", "{id}")));
+        };
+        let mut needed = self.query.keys().map(String::as_str).chain(self.headers.iter().map(|(name, _)| *name));
+        needed.find(|name| !declared.contains(*name)).map(|name| format!("`{name}` there"))
+    }
+
+    pub fn url(&self, base: &str) -> String {
+        let id = utf8_percent_encode(
+            self.id.as_deref().unwrap_or_default(),
+            const { &NON_ALPHANUMERIC.remove(b'-').remove(b'_') },
+        );
+        let mut query = url::form_urlencoded::Serializer::new(String::new());
+        query.extend_pairs(self.query.iter().map(|(name, value)| (name, crate::value::query_text(value))));
+        format!("{base}{}?{}", self.pattern.replace("{}", &id.to_string()), query.finish())
+            .trim_end_matches('?')
+            .to_owned()
+    }
+}

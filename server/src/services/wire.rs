@@ -1,0 +1,90 @@
+//! Sends one request to a service, and makes a result or a clear error of whatever comes back.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value as Json};
+
+use super::{Service, Services, request::Request};
+use crate::{Caller, Code, Error, Result, engine::Engine, error::Faults, http, limits};
+
+/// A service's own words, cut to a size that a message can hold.
+fn quoted(text: &Json) -> Option<String> {
+    Some(text.as_str()?.chars().take(2_000).collect())
+}
+
+/// A service's 401 is about the gateway's token. Passed on, it would send the caller to sign in again for nothing.
+fn refusal(service: &str, status: u16, problem: &Json) -> Error {
+    let code = match status {
+        401 => {
+            return Error::forbidden(format!(
+                "The service {service} does not accept you: it has no user with your email, or does not trust this gateway."
+            ));
+        }
+        400 => Code::Malformed,
+        403 => Code::Forbidden,
+        404 => Code::NotFound,
+        409 => Code::Conflict,
+        412 => Code::StaleVersion,
+        413 => Code::TooLarge,
+        422 => Code::Invalid,
+        429 => Code::RateLimited,
+        503 => Code::Unavailable,
+        _ => Code::Upstream,
+    };
+    let mut faults = Faults::default();
+    for fault in problem["errors"].as_array().into_iter().flatten() {
+        quoted(&fault["field"])
+            .zip(quoted(&fault["message"]))
+            .into_iter()
+            .for_each(|(field, message)| faults.add(field, message));
+    }
+    let detail = quoted(&problem["detail"]).filter(|_| code != Code::Upstream);
+    faults.into_error(code).saying(detail.map_or_else(
+        || format!("The service {service} answered with status {status}."),
+        |detail| format!("{service}: {detail}"),
+    ))
+}
+
+pub(super) fn nonsense(service: &Service) -> Error {
+    Error::new(Code::Upstream, format!("The service {} gave an answer that cannot be used.", service.name))
+}
+
+impl Engine {
+    pub(super) async fn send(
+        &self,
+        (services, service): (&Services, &Service),
+        caller: &Caller,
+        request: &Request,
+        timeout: Duration,
+    ) -> Result<Map<String, Json>> {
+        let name = &service.name;
+        let _turn = service
+            .turns
+            .try_acquire()
+            .map_err(|_| Error::new(Code::Unavailable, format!("The service {name} is busy. Try again shortly.")))?;
+        let mut outgoing = services.http.request(request.method.parse()?, request.url(&service.url)).timeout(timeout);
+        outgoing = outgoing
+            .bearer_auth(self.token_for(service, caller, request.scope).await?)
+            .header("accept", "application/json");
+        outgoing = request.headers.iter().fold(outgoing, |outgoing, (name, value)| outgoing.header(*name, value));
+        let failed = |error: reqwest::Error| {
+            let is_unsure = request.scope > crate::caller::Scope::Read && !error.is_connect();
+            let advice =
+                if is_unsure { " The write may have been made: look, or retry with an idempotency_key." } else { "" };
+            let (code, what) = if error.is_timeout() {
+                (Code::Timeout, "took too long to answer")
+            } else {
+                (Code::Upstream, "cannot be reached")
+            };
+            Error::new(code, format!("The service {name} {what}.{advice}")).caused_by(error.without_url())
+        };
+        let response =
+            request.body.iter().fold(outgoing, reqwest::RequestBuilder::json).send().await.map_err(failed)?;
+        let status = response.status().as_u16();
+        match (status, http::read_json(response, limits::SERVICE_ANSWER_BYTES).await.map_err(failed)?) {
+            (200 | 201, Some(Json::Object(result))) => Ok(result),
+            (200..300, _) => Err(nonsense(service)),
+            (_, problem) => Err(refusal(name, status, &problem.unwrap_or_default())),
+        }
+    }
+}

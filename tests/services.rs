@@ -1,0 +1,214 @@
+//! Remote services behind a gateway, and the runtime mounted in another service.
+
+use std::sync::{Arc, Mutex};
+
+use onefold::{
+    axum::{self, Router, extract::Request, http::StatusCode, routing::get},
+    serde_json::{self, Value as Json},
+};
+
+use crate::support::{
+    process::{ADMIN_TOKEN, Installation, Served},
+    *,
+};
+
+async fn serve(router: Router) -> String {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, router).into_future());
+    url
+}
+
+/// An address that nothing listens on, for a server that others must know of before it starts.
+fn free_address() -> String {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string()
+}
+
+fn gateway(installation: &Installation, address: &str, services: &str) -> Served {
+    let settings =
+        [("ONEFOLD_LISTEN", address), ("ONEFOLD_SERVICES", services), ("ONEFOLD_SERVICE_TIMEOUT_MS", "3000")];
+    installation.start(installation.command(&["serve"]).envs(settings))
+}
+
+fn user(installation: &Installation, served: &Served, email: &str, scope: &str) -> Api {
+    drop(installation.run(&["user", "add", email]));
+    Api::new(
+        &served.url,
+        Some(installation.run(&["token", "create", email, "--scope", scope, "--name", "agent"]).unwrap().trim()),
+    )
+}
+
+#[tokio::test]
+async fn the_generic_tools_reach_a_service_under_its_own_rules() {
+    let (front, back, address) = (Installation::new().await, Installation::new().await, free_address());
+    let shop = back.start(back.command(&["serve", "--demo"]).env("ONEFOLD_GATEWAYS", format!("http://{address}")));
+    let served = gateway(&front, &address, &format!("shop={}", shop.url));
+    let (admin, sales) = (served.admin(), user(&front, &served, "sales@example.com", "delete"));
+
+    let remote = items(&sales.ok("list_services", json!({})).await["services"]).pop().unwrap();
+    assert_has(&remote, json!({"name": "shop", "kind": "remote", "status": "ok", "version": "0.1.0"}));
+    let listed = items(&sales.ok("list_entities", json!({})).await["entities"]);
+    assert_eq!(
+        listed.iter().find(|each| each["name"] == "shop.customer").unwrap()["actions"],
+        json!(["read", "update"])
+    );
+    assert_eq!(sales.ok("get_entity_meta", json!({"entity": "shop.customer"})).await["name"], "shop.customer");
+    let described = sales.ok("describe_api", json!({"operation_id": "shop.customer.update"})).await;
+    assert_has(
+        &described,
+        json!({"method": "PATCH", "path": "/api/v1/entities/shop.customer/{id}", "requestBody": {}}),
+    );
+
+    let query = json!({"entity": "shop.track", "filter": {"album.artist_id": 1}, "sort": ["-milliseconds"], "fields": ["milliseconds"]});
+    assert_eq!(pluck(&sales.pages("list_records", query).await, "milliseconds"), json!([305_000, 243_000, 187_000]));
+    assert_eq!(
+        sales.column("shop.genre", "genre_id", json!({"genre_id": {"in": (2..900).collect::<Vec<_>>()}})).await,
+        json!([2, 3])
+    );
+    assert_eq!(sales.ok("aggregate_records", json!({"entity": "shop.invoice"})).await["groups"], json!([{"count": 3}]));
+    assert_eq!(sales.read("shop.playlist_track", "1,1").await["track_id"], 1);
+    sales.update("shop.customer", 1, json!({"city": "Bergen"})).await.unwrap();
+    sales
+        .refused("update_record", json!({"entity": "shop.customer", "id": 1, "clear": ["city"], "version": 1}))
+        .await
+        .is(412, "at version 2");
+    assert_has(
+        &sales.audit(json!({"entity": "shop.customer", "client": "agent"})).await[0],
+        json!({"actor": "sales@example.com", "after": {"city": "Bergen"}}),
+    );
+    assert_eq!(
+        sales.update("shop.customer", 1, json!({"citty": "x"})).await.unwrap_err().is(422, "Did you mean").fields(),
+        ["citty"]
+    );
+    sales.delete("shop.customer", 1).await.unwrap_err().is(422, "does not offer you DELETE");
+    sales.refused("list_records", json!({"entity": "shop.integration"})).await.is(404, "Unknown shop entity");
+    sales.refused("get_record", json!({"entity": "shop.genre", "id": ".."})).await.is(422, "id: Cannot be sent");
+
+    let created = admin.rest("POST entities/shop.genre", json!({"name": "Folk"})).await;
+    assert_eq!((created.status, &created.body["genre_id"]), (201, &json!(4)));
+    admin
+        .refused("delete_record", json!({"entity": "shop.genre", "id": 4}))
+        .await
+        .is(422, "In the service shop this would delete genre 4.");
+    assert_eq!(admin.delete("shop.genre", 4).await.unwrap()["deleted"], 1);
+    admin.restore("shop.genre", 4).await.unwrap();
+    admin.ok("bulk_delete_records", json!({"entity": "shop.genre", "ids": [4], "confirm": true})).await;
+    shop.admin().fill("artist", (0..400).map(|_| json!({"name": "x".repeat(120)}))).await;
+    assert_eq!(items(&admin.column("shop.artist", "artist_id", json!({})).await).len(), 403);
+
+    let batch = json!({"steps": [{"action": "create", "entity": "shop.genre", "data": {"name": "x"}}]});
+    admin.refused("apply_changes", batch).await.is(422, "A batch (apply_changes) cannot cross services");
+    admin.refused("list_records", json!({"entity": "genre", "expand": ["shop.track"]})).await.is(422, "A join");
+    admin.refused("export_records", json!({"entity": "shop.genre"})).await.is(422, "export_records cannot cross");
+    admin.undo(&[&created.body]).await.unwrap_err().is(404, "An undo cannot cross");
+    user(&front, &served, "sales@example.com", "read")
+        .update("shop.customer", 1, json!({}))
+        .await
+        .unwrap_err()
+        .is(403, "`write` scope");
+    user(&front, &served, "stranger@example.com", "read")
+        .refused("list_records", json!({"entity": "shop.genre"}))
+        .await
+        .is(403, "no user with your email");
+
+    drop(shop);
+    admin.refused("list_records", json!({"entity": "shop.genre"})).await.is(502, "The service shop cannot be reached.");
+    assert_eq!(items(&admin.ok("list_services", json!({})).await["services"]).pop().unwrap()["status"], "down");
+}
+
+#[tokio::test]
+async fn a_service_that_misbehaves_harms_nothing_and_its_token_opens_nothing_else() {
+    let tokens = Arc::new(Mutex::new(Vec::new()));
+    let seen = tokens.clone();
+    let odd = serve(Router::new().fallback(async move |request: Request| {
+        seen.lock().unwrap().push((request.method().to_string(), request.headers()["authorization"].to_str().unwrap()[7..].to_owned()));
+        let looped = json!({"responses": {"200": {"$ref": "#/components/responses/a.b"}}});
+        let paths = json!({"/api/v1/entities/thing/{key}": {"get": looped, "delete": {}}, "/api/v1/entities/../x": {"get": {}}});
+        let document = json!({"paths": paths, "components": {"responses": {"a.b": {"x": looped, "y": looped}}}});
+        match request.uri().path().rsplit('/').next().unwrap() {
+            "openapi.json" if request.uri().path().starts_with("/broken") => (StatusCode::OK, "[]".to_owned()),
+            "openapi.json" => (StatusCode::OK, document.to_string()),
+            "slow" => std::future::pending().await,
+            "html" => (StatusCode::OK, "<html>".to_owned()),
+            "huge" => (StatusCode::OK, json!({"text": "x".repeat(17 << 20)}).to_string()),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, json!({"detail": "a private trace"}).to_string()),
+        }
+    }))
+    .await;
+    let (front, back, address) = (Installation::new().await, Installation::new().await, free_address());
+    let shop = back.start(back.command(&["serve"]).env("ONEFOLD_GATEWAYS", format!("http://{address}")));
+    let served = gateway(&front, &address, &format!("odd={odd},broken={odd}/broken,shop={}", shop.url));
+    let admin = served.admin();
+
+    for (id, status, saying) in [
+        ("slow", 503, "took too long"),
+        ("html", 502, "cannot be used"),
+        ("huge", 502, "cannot be used"),
+        ("crash", 502, "status 500."),
+    ] {
+        admin.refused("get_record", json!({"entity": "odd.thing", "id": id})).await.is(status, saying);
+    }
+    let services = items(&admin.ok("list_services", json!({})).await["services"]);
+    assert_has(
+        &json!(services[services.len() - 3..]),
+        json!([{"status": "ok", "entities": ["odd.thing"]}, {"status": "down"}, {"status": "ok"}]),
+    );
+    assert!(admin.ok("list_entities", json!({})).await["_note"].as_str().unwrap().contains("broken"));
+    admin.ok("describe_api", json!({"operation_id": "odd.get:thing/{key}"})).await;
+    assert_eq!(admin.count("shop.genre").await, 0);
+
+    admin.refused("delete_record", json!({"entity": "odd.thing", "id": 1})).await.is(422, "gives no preview");
+    admin
+        .refused("delete_record", json!({"entity": "odd.thing", "id": 1, "dry_run": true}))
+        .await
+        .is(422, "does not offer you `dry_run`");
+    let tokens = tokens.lock().unwrap().clone();
+    assert!(tokens.iter().all(|(method, token)| method == "GET" && token != ADMIN_TOKEN));
+    let claims: Json = jsonwebtoken::dangerous::insecure_decode(&tokens[1].1).unwrap().claims;
+    assert_has(
+        &claims,
+        json!({"aud": format!("{odd}/api/v1"), "scope": "read", "email": "admin@localhost", "exp": claims["iat"].as_i64().unwrap() + 60}),
+    );
+    for url in [&served.url, &shop.url] {
+        assert_eq!(Api::new(url, Some(&tokens[1].1)).get("entities").await.status, 401);
+    }
+}
+
+#[tokio::test]
+async fn the_runtime_mounts_in_another_service() {
+    let (installation, address) = (Installation::new().await, free_address());
+    let (url, folder) = (format!("http://{address}"), installation.folder.path().to_str().unwrap());
+    let flags = ["--public-url", &url, "--database-url", installation.database.url(), "--data-dir", folder];
+    let (onefold, instance) = onefold_app::app().mount(flags).await.unwrap();
+    let service =
+        Router::new().route("/hello", get(async || "hello")).fallback(async || "the host's own").merge(onefold);
+    tokio::spawn(axum::serve(tokio::net::TcpListener::bind(address).await.unwrap(), service).into_future());
+
+    let admin = Api::new(&url, Some(&instance.admin().token("host", "delete").await.unwrap()));
+    assert_eq!([admin.get("/hello").await.body, admin.get("/elsewhere").await.body], ["hello", "the host's own"]);
+    admin.run_with(&admin.ok("sales_report", json!({"year": 2021})).await, json!({"status": "completed"})).await;
+    Refusal(admin.get("entities/genre/1").await.body).is(404, "No genre");
+}
+
+#[tokio::test]
+async fn new_writes_an_application_with_its_first_migration_and_its_plugin() {
+    let installation = Installation::new().await;
+    installation.run(&["new", "My App", "--git", "https://example.com/onefold.git"]).unwrap();
+    let read = |path: &str| std::fs::read_to_string(installation.folder.path().join("My App").join(path)).unwrap();
+    assert!(
+        read("Cargo.toml").contains("name = \"my-app\"")
+            && read("Cargo.toml").contains("onefold = { git = \"https://example.com/onefold.git\" }")
+    );
+    assert!(read("spec/migrations/0001_initial/postgres.sql").contains("CREATE TABLE \"note\""));
+    let servers: Json = serde_json::from_str(&read("spec/generated/plugin/.mcp.json")).unwrap();
+    assert_eq!(servers, json!({"mcpServers": {"local": {"type": "http", "url": "http://127.0.0.1:8080/mcp"}}}));
+    assert!(read("spec/generated/plugin/skills/my-app/SKILL.md").starts_with("---\nname: my-app\ndescription: \""));
+    for (arguments, saying) in [
+        (&["new", "My App"][..], "is not empty"),
+        (&["new", "2nd"], "--name"),
+        (&["new", "x", "--path", "."], "not a checkout"),
+    ] {
+        assert!(installation.run(arguments).unwrap_err().contains(saying), "{arguments:?}");
+    }
+    assert_eq!(std::fs::read_dir(installation.folder.path()).unwrap().count(), 1);
+}
