@@ -11,7 +11,7 @@ import pytest
 
 from onefold import Onefold, Server
 
-pytest.register_assert_rewrite("browser", "sdks")
+pytest.register_assert_rewrite("browser", "faults", "ledger", "sdks")
 
 
 @pytest.fixture
