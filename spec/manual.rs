@@ -7,4 +7,5 @@
 #[doc = include_str!("../docs/operations.md")]
 #[doc = include_str!("../docs/rules.md")]
 #[doc = include_str!("../docs/runs.md")]
+#[doc = include_str!("../docs/tutorial.md")]
 struct Pages;

@@ -57,8 +57,9 @@ class Onefold:
     @contextmanager
     def serve(self, *flags: str, **settings: str) -> Iterator[Server]:
         # The port is chosen here because a server with a public URL prints that one alone.
-        server = Server(port=free_port(), token=secrets.token_hex(20))
-        settings |= {"ONEFOLD_LISTEN": f"127.0.0.1:{server.port}", "ONEFOLD_ADMIN_TOKEN": server.token}
+        address = settings.setdefault("ONEFOLD_LISTEN", free_address())
+        server = Server(port=int(address.split(":")[1]), token=secrets.token_hex(20))
+        settings["ONEFOLD_ADMIN_TOKEN"] = server.token
         command = [self.binary, "serve", *flags]
         with running(command, env=self.settings | settings, stdout=subprocess.DEVNULL) as process:
             wait_until_listening(process, server.port)
@@ -87,6 +88,10 @@ def eventually(holds: Callable[[], object]) -> None:
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return int(probe.getsockname()[1])
+
+
+def free_address() -> str:
+    return f"127.0.0.1:{free_port()}"
 
 
 def wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
