@@ -108,7 +108,7 @@ def test_an_installed_binary_serves_the_demo(origin: str, tmp_path: Path) -> Non
 
     applied = [line.split()[1] for line in installed.run("migrate", "--status").splitlines() if "pending" not in line]
     assert {folder.name for folder in CHECKOUT.glob("spec/migrations/*")} <= set(applied)
-    installed.run("new", str(tmp_path / "fresh"))
+    installed.run("new", str(tmp_path / "fresh"), "--git", sources.as_uri())
     assert (tmp_path / "fresh/spec/migrations/0001_initial/sqlite.sql").is_file()
 
 
