@@ -199,3 +199,10 @@ def test_another_reader_finds_typed_cells_and_no_formula(loaded: Onefold) -> Non
     assert [cell.value for cell in names[-len(FORMULAS) :][:6]] == FORMULAS[:6]
     day, postal_code, total = (invoices[name][1].value for name in ("invoice_date", "billing_postal_code", "total"))
     assert (day.date(), postal_code, total) == (date(2021, 1, 2), "0171", 3.96)
+
+
+def test_a_stray_quote_below_a_title_is_refused(tmp_path: Path) -> None:
+    onefold, path = Onefold(tmp_path), tmp_path / "artist.csv"
+    path.write_text('Our artists\nname\nAccept\n"Weird Al" Yankovic\nAerosmith\n')
+    assert "line 4" in refusal(onefold, "import", "artist", str(path))
+    assert records(onefold, "artist") == []
