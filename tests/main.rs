@@ -15,6 +15,7 @@ mod declarations;
 mod events;
 mod export;
 mod files;
+mod fuzz;
 mod handlers;
 mod import;
 mod import_spellings;

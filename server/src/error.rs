@@ -11,8 +11,7 @@ use crate::caller::Scope;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The stable, machine-readable kind of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Code {
     /// The request could not be read at all (400).
@@ -49,7 +48,33 @@ pub enum Code {
     Timeout,
 }
 
+impl Serialize for Code {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
 impl Code {
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Code::Malformed => "malformed",
+            Code::Unauthenticated => "unauthenticated",
+            Code::Forbidden => "forbidden",
+            Code::InsufficientScope => "insufficient_scope",
+            Code::NotFound => "not_found",
+            Code::MethodNotAllowed => "method_not_allowed",
+            Code::Conflict => "conflict",
+            Code::StaleVersion => "stale_version",
+            Code::TooLarge => "too_large",
+            Code::Invalid => "invalid",
+            Code::ConfirmationRequired => "confirmation_required",
+            Code::RateLimited => "rate_limited",
+            Code::Internal => "internal",
+            Code::Upstream => "upstream",
+            Code::Unavailable => "unavailable",
+            Code::Timeout => "timeout",
+        }
+    }
     /// The HTTP status that REST answers with.
     pub fn status(self) -> u16 {
         match self {

@@ -51,6 +51,7 @@ mod instance;
 mod limits;
 mod links;
 mod mcp;
+mod metrics;
 mod migrate;
 mod model;
 mod oauth;

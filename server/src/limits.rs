@@ -2,6 +2,10 @@
 
 /// Bytes in a JSON request body.
 pub const BODY_BYTES: usize = 4 * 1024 * 1024;
+/// Bytes in all the large JSON bodies that one process has in hand.
+pub const BODIES_BYTES: usize = 128 << 20;
+/// Writes that wait or run in one process, those whose clients have left included.
+pub const WRITES: usize = 1_024;
 /// Records in a page when the caller names no limit.
 pub const DEFAULT_PAGE: usize = 25;
 /// Records in a page, steps in a batch, and values in one `in`.

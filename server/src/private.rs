@@ -89,8 +89,12 @@ pub fn decode<T: Input>(arguments: Json) -> Result<T> {
     })
 }
 
-pub fn encode<T: Output>(result: T) -> Result<Json> {
-    Ok(serde_json::to_value(result)?)
+/// A result that is JSON already is moved, since a page takes long to copy.
+pub fn encode<T: Output + 'static>(mut result: T) -> Result<Json> {
+    match (&mut result as &mut dyn std::any::Any).downcast_mut::<serde_json::Map<String, Json>>() {
+        Some(members) => Ok(std::mem::take(members).into()),
+        None => Ok(serde_json::to_value(result)?),
+    }
 }
 
 pub fn constrain(limits: Limits) -> impl FnMut(&mut Schema) {

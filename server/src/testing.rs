@@ -4,7 +4,6 @@
 
 use std::{ops::Deref, time::Duration};
 
-use futures_util::FutureExt;
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
 use tokio::{net::TcpListener, task::JoinSet};
@@ -83,7 +82,7 @@ impl Drop for TestDatabase {
 pub struct TestApp {
     instance: Instance,
     url: String,
-    _server: JoinSet<std::io::Result<()>>,
+    _server: JoinSet<()>,
     database: TestDatabase,
 }
 
@@ -108,13 +107,14 @@ impl TestApp {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let serving = http::Serving::at(url.parse()?);
-        let mut server = JoinSet::new();
+        let (mut server, patience) = (JoinSet::new(), serving.client_timeout);
         server.spawn(http::serve(
             listener,
             http::routes(&instance, app.routes, serving, true)?,
-            std::future::pending(),
+            patience,
+            Default::default(),
         ));
-        server.spawn(runs::work(instance.engine.clone()).map(Ok));
+        server.spawn(runs::work(instance.engine.clone()));
         Ok(Self { instance, url, _server: server, database })
     }
 

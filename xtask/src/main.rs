@@ -1,8 +1,11 @@
 //! Developer commands: `cargo xtask COMMAND`.
 
+mod scale;
+
 use std::{
     env,
-    path::Path,
+    error::Error,
+    path::{Path, PathBuf},
     process::{Command, ExitCode},
 };
 
@@ -10,29 +13,42 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
 Commands:
-  gen  Write the contract and the next migration from the declarations (see `cargo xtask gen --help`)";
+  gen    Write the contract and the next migration from the declarations (see `cargo xtask gen --help`)
+  bench  Measure throughput beside other products (see `cargo xtask bench --help`)
+  scale  Measure the rebuild with 50 entities, and the tool listing with 200";
 
-fn main() -> ExitCode {
-    let arguments: Vec<String> = env::args().skip(1).collect();
-    if arguments.first().is_none_or(|command| command != "gen") {
-        eprintln!("{USAGE}");
-        return ExitCode::FAILURE;
-    }
-    // Only the application's own binary knows its declarations.
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let cargo = env::var_os("CARGO").unwrap_or_else(|| "cargo".into());
-    let mut command = Command::new(cargo);
+type Outcome<T = ()> = Result<T, Box<dyn Error>>;
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("")
+}
+
+fn cargo(arguments: &str) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     // These describe xtask, and some build scripts watch them: passed on, they would rebuild half the dependencies.
     let own = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     for name in own.filter(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
         command.env_remove(name);
     }
-    match command.current_dir(root).args(["run", "--quiet", "--"]).args(&arguments).status() {
-        Ok(status) if status.success() => ExitCode::SUCCESS,
-        Ok(_) => ExitCode::FAILURE,
-        Err(error) => {
-            eprintln!("error: cargo could not be started: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    command.current_dir(root()).args(arguments.split(' '));
+    command
+}
+
+/// A command that fails has said why, so the error is empty.
+fn run(command: &mut Command) -> Outcome {
+    if command.status()?.success() { Ok(()) } else { Err("".into()) }
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = env::args().skip(1).collect();
+    let outcome = match arguments.first().map(String::as_str) {
+        // Only the application's own binary knows its declarations.
+        Some("gen") => run(cargo("run --quiet --").args(&arguments)),
+        Some("bench") => run(&mut cargo("build --release --package onefold-bench")).and_then(|()| {
+            run(cargo("run --quiet --release --package onefold-bench --bin bench --").args(&arguments[1..]))
+        }),
+        Some("scale") => scale::measure(),
+        _ => Err(USAGE.into()),
+    };
+    outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }

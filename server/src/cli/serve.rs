@@ -28,7 +28,7 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
     let listener = listener
         .map_err(|error| Error::invalid(format!("ONEFOLD_LISTEN: cannot listen on {}: {error}.", settings.listen)))?;
     let serving = settings.serving(settings.public_url(listener.local_addr()?)?, demo)?;
-    let url = serving.public_url.origin().ascii_serialization();
+    let (url, patience) = (serving.issuer(), serving.client_timeout);
     if demo {
         fill_demo(&app, instance).await?;
     }
@@ -57,11 +57,11 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
 
     let overdue = signal.map(|()| stop.cancel()).then(|()| tokio::time::sleep(GRACE));
     let work = futures_util::future::join(
-        http::serve(listener, router, stop.clone().cancelled_owned()),
+        http::serve(listener, router, patience, stop.clone()),
         tokio::spawn(runs::work(engine.clone())),
     );
     tokio::select! {
-        (served, worked) = work => served.map_err(Error::from).and(worked.map_err(Error::from))?,
+        ((), worked) = work => worked?,
         () = overdue => tracing::warn!("stopping with requests unanswered"),
         () = keep_up(engine.clone()) => {}
     }

@@ -67,6 +67,14 @@ pub struct Settings {
     /// The time limit for one statement, in milliseconds
     #[arg(long, global = true, env = "ONEFOLD_STATEMENT_TIMEOUT_MS", value_name = "ONEFOLD_STATEMENT_TIMEOUT_MS", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=3_600_000))]
     statement_timeout_ms: u32,
+    /// The requests that may be in hand at once; more get 503
+    #[arg(long, global = true, env = "ONEFOLD_MAX_REQUESTS", value_name = "ONEFOLD_MAX_REQUESTS")]
+    #[arg(default_value_t = Serving::MAX_REQUESTS, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    max_requests: u32,
+    /// The milliseconds that a client has to send a request, and may pause in reading an answer
+    #[arg(long, global = true, env = "ONEFOLD_CLIENT_TIMEOUT_MS", value_name = "ONEFOLD_CLIENT_TIMEOUT_MS")]
+    #[arg(default_value_t = Serving::CLIENT_TIMEOUT_MS, value_parser = clap::value_parser!(u32).range(1..))]
+    client_timeout_ms: u32,
     /// What to log: error, warn, info, debug or trace [default: info for serve, otherwise warn]
     #[arg(long, global = true, env = "ONEFOLD_LOG", value_name = "ONEFOLD_LOG")]
     log: Option<tracing::Level>,
@@ -152,6 +160,8 @@ impl Settings {
             inference: self.work.inference()?,
             allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             public_docs: self.public_docs || demo,
+            max_requests: self.max_requests as usize,
+            client_timeout: Duration::from_millis(self.client_timeout_ms.into()),
             rate_limit: self.sign_in.rate_limit,
             trusted_proxies: self.sign_in.trusted_proxies,
             gateways: self.sign_in.gateways()?,

@@ -13,8 +13,33 @@ fn size(members: &Map<String, Json>) -> usize {
     serde_json::to_string(members).map_or(0, |text| text.chars().count())
 }
 
+/// At least the size, and quick to work out: a text with one escape is taken to be all escapes.
+fn bound(members: &Map<String, Json>) -> usize {
+    fn of(value: &Json) -> usize {
+        match value {
+            Json::String(text)
+                if text.bytes().fold(false, |found, b| found | (b < b' ') | (b == b'"') | (b == b'\\')) =>
+            {
+                6 * text.len() + 3
+            }
+            Json::String(text) => text.len() + 3,
+            Json::Array(items) => 3 + items.iter().map(of).sum::<usize>(),
+            Json::Object(members) => bound(members),
+            _ => 25,
+        }
+    }
+    let is_plain = |name: &str| name.bytes().all(|b| b == b'_' || b.is_ascii_alphanumeric());
+    3 + members
+        .iter()
+        .map(|(name, value)| name.len() * if is_plain(name) { 1 } else { 6 } + 3 + of(value))
+        .sum::<usize>()
+}
+
 /// Keeps the leading items that fit. A first item that is too large by itself is shrunk, so that paging moves on.
 pub fn fit_page(items: &mut Vec<Map<String, Json>>, shrink: impl FnOnce(Map<String, Json>) -> Map<String, Json>) {
+    if items.iter().map(bound).sum::<usize>() <= FILL {
+        return;
+    }
     let mut used = 0;
     let fitting = items.iter().take_while(|item| {
         used += size(item) + 1;
@@ -42,7 +67,9 @@ pub fn page_note(what: &str, shown: usize, found: usize) -> Option<String> {
 
 /// Shows a window of each long text in a record, from `offset`. A long list or JSON value is cut as its JSON text.
 pub fn fit_record(mut record: Map<String, Json>, entity: &Entity, offset: usize) -> Map<String, Json> {
-    if offset > 0 || size(&record) > FILL {
+    if offset == 0 && bound(&record) <= FILL {
+        return record;
+    } else if offset > 0 || size(&record) > FILL {
         for field in entity.fields.iter().filter(|field| !field.kind.is_scalar()) {
             if let Some(value) = record.get_mut(field.name) {
                 *value = Some(value.to_string()).filter(|text| text.len() > FILL / 10).map_or(value.take(), Json::from);
@@ -71,7 +98,8 @@ pub fn fit_item(item: Map<String, Json>) -> Map<String, Json> {
 /// The last resort, for any result.
 pub fn fit_result(result: Map<String, Json>) -> Map<String, Json> {
     // A link to the console is still to be added.
-    if size(&result) <= RESULT_CHARS / 20 * 19 { result } else { fit_item(result) }
+    let most = RESULT_CHARS / 20 * 19;
+    if bound(&result) <= most || size(&result) <= most { result } else { fit_item(result) }
 }
 
 fn fit(

@@ -46,7 +46,8 @@ pub(super) struct Call {
     pub surface: Surface,
     pub standing: Standing,
     pub operation: &'static str,
-    pub db: Session,
+    /// Only the writes of a group share one.
+    pub db: Arc<Session>,
     pub writes: bool,
     pub now: Timestamp,
     pub change_id: Uuid,
@@ -90,6 +91,8 @@ pub(super) struct Ledger {
     pub after_rollback: Vec<BoxFuture<'static, Result<()>>>,
     /// Whether readers of the audit have been told that this transaction writes entries.
     pub announced: bool,
+    /// Where a page's records go as JSON text, if the surface can take them so.
+    pub page_text: Option<Vec<u8>>,
 }
 
 /// A value that the application gave to [`App::state`](crate::App::state). An operation gets it by taking a

@@ -61,6 +61,19 @@ pub fn key_text(entity: &Entity, key: &[Value]) -> String {
     entity.key_fields().zip(key).map(|(field, value)| field.kind.to_json(value)).collect::<Json>().to_string()
 }
 
+/// The transaction must have announced its entries.
+pub(super) async fn store_audit_rows(db: &crate::store::Session, mut rows: Vec<Vec<Bound>>) -> Result<()> {
+    for batch in rows.chunks_mut(BATCH) {
+        let mut insert = Query::insert();
+        insert.into_table("onefold_audit").columns(COLUMNS);
+        for row in batch {
+            insert.values(row.drain(..).map(Expr::val))?;
+        }
+        db.execute(db.build(&insert)).await?;
+    }
+    Ok(())
+}
+
 impl Entry {
     pub fn action_name(&self) -> &'static str {
         if self.purge { "purge" } else { self.action.name() }
@@ -167,6 +180,15 @@ impl Cx {
 
     /// Stores the entries noted so far. A long job calls it as it goes, to bound its memory.
     pub(crate) async fn flush(&self) -> Result<()> {
+        let rows = self.audit_rows().await?;
+        if !rows.is_empty() && !std::mem::replace(&mut self.ledger().announced, true) {
+            self.db().announce_audit_entries().await?;
+        }
+        store_audit_rows(self.db(), rows).await
+    }
+
+    /// Takes the entries noted so far, as the values of their columns.
+    pub(super) async fn audit_rows(&self) -> Result<Vec<Vec<Bound>>> {
         if !self.call.dry_run {
             self.continue_generated_keys().await?;
         }
@@ -176,7 +198,7 @@ impl Cx {
             (std::mem::take(&mut ledger.entries), ledger.irreversible)
         };
         if entries.is_empty() || self.call.dry_run {
-            return Ok(());
+            return Ok(Vec::new());
         }
         let call = &self.call;
         let shared: [Bound; 7] = [
@@ -188,18 +210,7 @@ impl Cx {
             call.operation.into(),
             irreversible.into(),
         ];
-        if !std::mem::replace(&mut self.ledger().announced, true) {
-            self.db().announce_audit_entries().await?;
-        }
-        for batch in entries.chunks(BATCH) {
-            let mut insert = Query::insert();
-            insert.into_table("onefold_audit").columns(COLUMNS);
-            for own in batch.iter().filter_map(Entry::columns) {
-                insert.values(shared.iter().cloned().chain(own).map(Expr::val))?;
-            }
-            self.db().execute(self.db().build(&insert)).await?;
-        }
-        Ok(())
+        Ok(entries.iter().filter_map(Entry::columns).map(|own| shared.iter().cloned().chain(own).collect()).collect())
     }
 
     /// Erases a record's values from the audit and from the answers kept for retries, and notes the purge.

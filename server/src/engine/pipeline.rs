@@ -27,10 +27,23 @@ pub async fn back_off(error: &Error, attempts: u32) -> bool {
 
 /// The arguments that the pipeline reads itself.
 #[derive(Default)]
-struct Controls {
+pub(super) struct Controls {
     confirm: bool,
-    dry_run: bool,
-    idempotency_key: Option<String>,
+    pub dry_run: bool,
+    pub idempotency_key: Option<String>,
+}
+
+/// A result, for a surface that only sends it on.
+pub struct Answer {
+    pub members: Map<String, Json>,
+    /// Unless it is empty: the further member `records`, as JSON text.
+    pub records: Vec<u8>,
+}
+
+impl From<Map<String, Json>> for Answer {
+    fn from(members: Map<String, Json>) -> Self {
+        Self { members, records: Vec::new() }
+    }
 }
 
 /// Checks that the caller may call the operation, and brings the arguments into the form that its handler takes.
@@ -66,21 +79,39 @@ impl Engine {
         operation: &'static Operation,
         arguments: Map<String, Json>,
     ) -> Result<Map<String, Json>> {
-        let arguments = conform_arguments(&visitor.view(self.registry), operation, arguments)?;
-        let Some(services) = &self.site.services else { return self.call_here(visitor, operation, arguments).await };
-        let outcome = match services.take(operation, &arguments) {
-            true => Box::pin(self.forward(services, visitor, operation, arguments)).await,
-            false => self.call_here(visitor, operation, arguments).await,
-        };
-        outcome.map_err(|error| services.explain(operation, error))
+        self.answer(visitor, operation, arguments, false).await.map(|answer| answer.members)
     }
 
-    async fn call_here(
+    /// As [`Engine::call`]. With `takes_text`, a page's records may be written straight from their rows.
+    pub async fn answer(
+        &self,
+        visitor: &Visitor,
+        operation: &'static Operation,
+        arguments: Map<String, Json>,
+        takes_text: bool,
+    ) -> Result<Answer> {
+        let (started, services) = (std::time::Instant::now(), self.site.services.as_ref());
+        let outcome = match conform_arguments(&visitor.view(self.registry), operation, arguments) {
+            Ok(arguments) => match services.filter(|services| services.take(operation, &arguments)) {
+                Some(services) => {
+                    Box::pin(self.forward(services, visitor, operation, arguments)).await.map(Answer::from)
+                }
+                None => self.answer_here(visitor, operation, arguments, takes_text).await,
+            },
+            Err(error) => Err(error),
+        };
+        let failure = outcome.as_ref().err().map(Error::code);
+        self.site.metrics.count_call(operation.name, visitor.surface.name(), failure, started.elapsed());
+        outcome.map_err(|error| services.into_iter().fold(error, |error, services| services.explain(operation, error)))
+    }
+
+    async fn answer_here(
         &self,
         visitor: &Visitor,
         operation: &'static Operation,
         mut arguments: Map<String, Json>,
-    ) -> Result<Map<String, Json>> {
+        takes_text: bool,
+    ) -> Result<Answer> {
         let mut take = |name| arguments.shift_remove(name).unwrap_or_default();
         let controls = Controls {
             confirm: take(Operation::CONFIRM) == true,
@@ -88,21 +119,34 @@ impl Engine {
             idempotency_key: take(Operation::IDEMPOTENCY_KEY).as_str().filter(|key| !key.is_empty()).map(str::to_owned),
         };
         let shown = visitor.surface.is_tool().then(|| crate::console::page_arguments(&arguments));
-        let result = if operation.commits() {
-            // In a task of its own, a write runs to its end even if the client leaves.
-            let (engine, visitor) = (self.clone(), visitor.clone());
-            tokio::spawn(
-                async move { engine.write(&visitor, operation, arguments.into(), controls).await }.in_current_span(),
-            )
-            .await??
-        } else {
-            self.read(visitor, operation, arguments.into()).await?
+        let answer = match operation.commits() {
+            true => self.start_write(visitor.clone(), operation, arguments.into(), controls).await?.into(),
+            false => self.read(visitor, operation, arguments.into(), takes_text).await?,
         };
-        let Some(shown) = shown else { return Ok(result) };
-        let page = crate::console::page_for(self.registry, operation, &shown, &result);
-        let mut result = budget::fit_result(result);
+        let Some(shown) = shown else { return Ok(answer) };
+        let page = crate::console::page_for(self.registry, operation, &shown, &answer.members);
+        let mut result = budget::fit_result(answer.members);
         result.extend(page.map(|path| ("_web_url".into(), self.site.url_of(&path).into())));
-        Ok(result)
+        Ok(result.into())
+    }
+
+    /// In another task, so that a write runs to its end even if the client leaves.
+    async fn start_write(
+        &self,
+        visitor: Visitor,
+        operation: &'static Operation,
+        arguments: Json,
+        controls: Controls,
+    ) -> Result<Map<String, Json>> {
+        let turn = self.site.writes.clone().try_acquire_owned().map_err(|_| super::overloaded())?;
+        if self.may_group(operation, &arguments, &controls) {
+            return self.write_in_group(visitor, operation, arguments, turn).await;
+        }
+        let engine = self.clone();
+        tokio::spawn(
+            async move { (engine.write(&visitor, operation, arguments, controls).await, turn).0 }.in_current_span(),
+        )
+        .await?
     }
 
     async fn read(
@@ -110,14 +154,19 @@ impl Engine {
         visitor: &Visitor,
         operation: &'static Operation,
         arguments: Json,
-    ) -> Result<Map<String, Json>> {
-        let db = if operation.builtin { self.store.reader() } else { self.store.snapshot().await? };
+        takes_text: bool,
+    ) -> Result<Answer> {
+        let db = if operation.builtin { self.store.reader() } else { Box::pin(self.store.snapshot()).await? };
         let cx = Cx::root(self.call_on(db, visitor, operation.name, false));
+        cx.ledger().page_text = takes_text.then(Vec::new);
         let outcome = guarded(operation.timeout, cx.run(operation, arguments)).await;
-        cx.finish(outcome).await
+        let records = cx.ledger().page_text.take().unwrap_or_default();
+        // The runtime's own reads have no transaction to end.
+        let members = if operation.builtin { outcome? } else { Box::pin(cx.finish(outcome)).await? };
+        Ok(Answer { members, records })
     }
 
-    async fn write(
+    pub(super) async fn write(
         &self,
         visitor: &Visitor,
         operation: &'static Operation,
@@ -139,7 +188,7 @@ impl Engine {
 }
 
 impl Cx {
-    async fn attempt(
+    pub(super) async fn attempt(
         &self,
         operation: &'static Operation,
         arguments: &Json,
@@ -192,10 +241,10 @@ impl Cx {
             return Err(unconfirmed(&format!("{name} would start in the background. {}", operation.description)));
         }
         if operation.takes_files {
-            self.look_up_arguments(operation, &mut arguments).await?;
+            Box::pin(self.look_up_arguments(operation, &mut arguments)).await?;
         }
         let Handler::Call(handle) = operation.handler else {
-            return self.enqueue(operation, arguments, self.call.change_id).await;
+            return Box::pin(self.enqueue(operation, arguments, self.call.change_id)).await;
         };
         Ok(match handle(&self.for_handler(operation), arguments).await? {
             Json::Object(result) if !operation.wraps_result => result,

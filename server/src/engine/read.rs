@@ -61,13 +61,12 @@ impl Cx {
             return Ok(Vec::new());
         }
         let db = self.db();
-        let mut weight = 0;
-        let decode = |row| {
-            let row = select.decode(&row)?;
-            weight += row.record.weight();
-            if weight <= limits::READ_BYTES { Ok(row) } else { Err(too_heavy()) }
+        let decode = |row: &dyn crate::store::Columns, weight: &mut usize| {
+            let row = select.decode(row)?;
+            *weight += row.record.weight();
+            if *weight <= limits::READ_BYTES { Ok(row) } else { Err(too_heavy()) }
         };
-        db.query_map(db.build(&select.statement(db.dialect())), decode).await
+        db.read_records(select.built(db), &decode).await
     }
 
     pub(crate) async fn fetch(&self, select: &Select) -> Result<Vec<Record>> {
@@ -183,6 +182,17 @@ impl Cx {
         let found = rows.len();
         let (records, sort_values): (Vec<_>, Vec<_>) =
             rows.into_iter().take(*limit).map(|row| (row.record, row.sort_values)).unzip();
+        if let Some(text) = self.ledger().page_text.as_mut().filter(|_| selection.related.is_empty()) {
+            text.reserve(records.iter().map(|record| 3 * record.weight()).sum());
+            serde_json::to_writer(
+                text,
+                &records.iter().map(|record| record.shown(|field| selection.shows(field))).collect::<Vec<_>>(),
+            )?;
+            let last = records.last().zip(sort_values.last()).filter(|_| records.len() < found);
+            let mut page = json!({"next_cursor": last.map(|(record, values)| order.cursor(values, &record.key()))});
+            total.into_iter().for_each(|total| page["total"] = total.into());
+            return Ok(page);
+        }
         let mut shown = self.expand(selection, &records).await?;
         if self.is_tool_call() {
             budget::fit_page(&mut shown, |record| budget::fit_record(record, selection.entity, 0));

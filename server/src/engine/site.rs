@@ -18,7 +18,14 @@ pub struct Site {
     pub queue: Queue,
     /// Cancelled when the server is asked to stop.
     pub stop: CancellationToken,
+    pub metrics: crate::metrics::Metrics,
+    pub(super) groups: super::group::Groups,
+    pub(super) writes: std::sync::Arc<Semaphore>,
     transfers: Semaphore,
+}
+
+pub fn overloaded() -> Error {
+    Error::new(Code::Unavailable, "The server has too much in hand. Try again shortly.")
 }
 
 impl Site {
@@ -37,6 +44,9 @@ impl Site {
             shelf,
             queue,
             stop: CancellationToken::new(),
+            metrics: Default::default(),
+            groups: Default::default(),
+            writes: Semaphore::new(limits::WRITES).into(),
             transfers: Semaphore::new(limits::TRANSFERS),
         }
     }

@@ -30,13 +30,19 @@ pub async fn guarded<T>(limit: Duration, job: impl Future<Output = Result<T>>) -
 }
 
 impl Engine {
-    pub(super) fn call_on(&self, db: Session, visitor: &Visitor, operation: &'static str, writes: bool) -> Call {
+    pub(super) fn call_on(
+        &self,
+        db: impl Into<Arc<Session>>,
+        visitor: &Visitor,
+        operation: &'static str,
+        writes: bool,
+    ) -> Call {
         Call {
             engine: self.clone(),
             surface: visitor.surface,
             standing: Standing { caller: visitor.caller.clone(), later: Default::default() },
             operation,
-            db,
+            db: db.into(),
             writes,
             now: Utc::now().trunc_subsecs(6),
             change_id: if writes { Uuid::now_v7() } else { Uuid::nil() },
@@ -102,16 +108,18 @@ impl Cx {
         let on_rollback = std::mem::take(&mut self.ledger().after_rollback);
         // An effect may hold a context, and with it the transaction, so the other kind goes now.
         let (effects, _) = if commits { (on_commit, drop(on_rollback)) } else { (on_rollback, drop(on_commit)) };
-        let call = Arc::into_inner(self.call)
+        let operation = self.call.operation;
+        let db = Arc::into_inner(self.call)
+            .and_then(|call| Arc::into_inner(call.db))
             .ok_or_else(|| Error::internal("a `Cx` outlived its call; keep none in a task or an effect"))?;
         if commits {
-            call.db.commit().await?
+            db.commit().await?
         } else {
-            call.db.rollback().await
+            db.rollback().await
         }
         for effect in effects {
             if let Err(error) = guarded(EFFECT_TIMEOUT, effect).await {
-                tracing::error!(operation = call.operation, ?error, "an effect failed after the transaction");
+                tracing::error!(operation, ?error, "an effect failed after the transaction");
             }
         }
         outcome

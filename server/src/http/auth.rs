@@ -9,7 +9,11 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{Address, Problem, Server, Shared, rate::Counted};
+use super::{
+    Address, Problem, Server, Shared,
+    known::{Moment, Token},
+    rate::Counted,
+};
 use crate::{
     Caller, Code, Error, Result,
     caller::Scope,
@@ -37,7 +41,7 @@ pub async fn authenticate(
         (Address::of(&request, server.serving.trusted_proxies), token(request.headers()).is_some());
     let mut response = match server.admit(request.headers(), resource, address).await {
         Ok(caller) => {
-            request.extensions_mut().insert(Bearer(caller.map(Arc::new)));
+            request.extensions_mut().insert(Bearer(caller));
             next.run(request).await
         }
         Err(error) => Problem(error).into_response(),
@@ -58,12 +62,21 @@ pub async fn authenticate(
 
 impl Server {
     /// Who a request's token or session stands for.
-    pub async fn identify(&self, headers: &HeaderMap, resource: Resource) -> Result<Option<Caller>> {
-        match token(headers) {
-            Some(token) => self.caller(token, resource).await,
-            None if resource == Resource::Api => session_caller(headers, self).await,
-            None => Ok(None),
+    pub async fn identify(&self, headers: &HeaderMap, resource: Resource) -> Result<Option<Arc<Caller>>> {
+        let token = match token(headers) {
+            Some(token) => token,
+            None if resource == Resource::Api => {
+                return Ok(Box::pin(session_caller(headers, self)).await?.map(Arc::new));
+            }
+            None => return Ok(None),
+        };
+        let (digest, now) =
+            (Token::of(token, resource), Moment(std::time::Instant::now(), self.engine.store.identity_epoch()));
+        if let Some(known) = self.known.get(digest, now) {
+            return Ok(Some(known));
         }
+        let caller = Box::pin(self.caller(token, resource)).await?.map(Arc::new);
+        Ok(caller.inspect(|caller| self.known.keep(digest, now, caller.clone())))
     }
 
     /// Counts a request that has no caller against the rate limit.
@@ -71,7 +84,7 @@ impl Server {
         self.api_limiter.count(Counted::Stranger(Address::of(request, self.serving.trusted_proxies)))
     }
 
-    async fn admit(&self, headers: &HeaderMap, resource: Resource, address: Address) -> Result<Option<Caller>> {
+    async fn admit(&self, headers: &HeaderMap, resource: Resource, address: Address) -> Result<Option<Arc<Caller>>> {
         let (caller, token) = (self.identify(headers, resource).await?, token(headers));
         self.api_limiter
             .count(caller.as_ref().map_or(Counted::Stranger(address), |caller| Counted::User(caller.id)))?;

@@ -1,31 +1,32 @@
 //! What the HTTP surfaces share: the router, request ids, sign-in, problem documents and the health routes.
 
+mod admission;
 mod auth;
+mod connections;
 mod docs;
 mod form;
+mod health;
+mod known;
 mod observe;
 mod outgoing;
 mod rate;
 pub mod streams;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 pub use auth::{Bearer, authenticate};
 use axum::{
     Extension, Router,
-    extract::State,
     http::{HeaderValue, Method, header},
     middleware,
-    routing::get,
-    serve::ListenerExt,
 };
+pub use connections::serve;
 pub use form::{FORM_BYTES, Form};
 pub use observe::{Problem, RequestId, json_response};
 pub use outgoing::{client, read_json};
 pub use rate::Address;
 use rate::Limiter;
-use serde_json::json;
-use tokio::net::TcpListener;
+
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 use url::Url;
 
@@ -45,6 +46,8 @@ pub struct Serving {
     /// Origins whose pages may call, beside the public URL's own.
     pub allowed_origins: Vec<String>,
     pub public_docs: bool,
+    pub max_requests: usize,
+    pub client_timeout: Duration,
     pub rate_limit: u32,
     pub trusted_proxies: u8,
     pub gateways: Vec<Provider>,
@@ -58,6 +61,8 @@ pub struct Server {
     pub serving: Serving,
 
     pub streams: rest::Streams,
+    known: known::Known,
+    room: admission::Room,
     api_limiter: Limiter,
     sign_in_limiter: Limiter,
 }
@@ -78,12 +83,16 @@ pub const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
 pub type Shared = Arc<Server>;
 
 impl Serving {
+    pub const MAX_REQUESTS: u32 = 512;
+    pub const CLIENT_TIMEOUT_MS: u32 = 30_000;
     /// With nothing else set, and no rate limit.
     pub fn at(public_url: Url) -> Self {
         let (allowed_origins, public_docs, rate_limit, trusted_proxies) = Default::default();
         let (gateways, redirect_allowlist, provider, inference) = Default::default();
         Self {
             public_url,
+            max_requests: Self::MAX_REQUESTS as usize,
+            client_timeout: Duration::from_millis(Self::CLIENT_TIMEOUT_MS.into()),
             allowed_origins,
             public_docs,
             rate_limit,
@@ -126,6 +135,8 @@ pub fn routes(instance: &Instance, own_routes: Router, serving: Serving, stands_
     instance.engine.site.url.get_or_init(|| serving.issuer());
     let server = Arc::new(Server {
         engine: instance.engine.clone(),
+        known: Default::default(),
+        room: admission::Room::for_requests(serving.max_requests),
         serving,
         streams: Default::default(),
         api_limiter,
@@ -142,39 +153,22 @@ pub fn routes(instance: &Instance, own_routes: Router, serving: Serving, stands_
         Problem(Error::new(Code::MethodNotAllowed, "This route does not take this method. See the Allow header."))
     };
     let router = Router::new()
-        .route("/healthz", get(async || json_response(&json!({"status": "ok"}))))
-        .route("/readyz", get(ready))
         .merge(docs::router())
         .merge(api)
         .merge(sign_in)
         .merge(crate::console::router(&server))
         .merge(crate::links::router())
         .with_state(server.clone())
-        .merge(mcp::router(server)?)
+        .merge(mcp::router(server.clone())?)
+        .layer(middleware::from_fn_with_state(server.clone(), admission::admit))
+        .merge(health::router().with_state(server.clone()))
         .method_not_allowed_fallback(wrong_method)
         .merge(own_routes.layer(Extension(instance.clone())));
     let router = if stands_alone { router.fallback(unknown) } else { router };
-    Ok(router.layer(middleware::from_fn(observe::observe)))
-}
-
-async fn ready(State(server): State<Shared>) -> Result<axum::response::Response, Problem> {
-    server.engine.store.reader().fetch("SELECT 1 FROM onefold_meta LIMIT 1", Vec::new()).await?;
-    Ok(json_response(&json!({"status": "ready"})))
+    Ok(router.layer(middleware::from_fn_with_state(server, observe::observe)))
 }
 
 /// Runs a job in a task of its own, so that it reaches its end, and cleans up, even if the client leaves.
 pub async fn detached<T: Send + 'static>(job: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(tracing::Instrument::in_current_span(job)).await?
-}
-
-/// Serves until `stop`, and then until the requests in hand are answered.
-pub async fn serve(
-    listener: TcpListener,
-    router: Router,
-    stop: impl Future<Output = ()> + Send + 'static,
-) -> std::io::Result<()> {
-    let listener = listener.tap_io(|stream| drop(stream.set_nodelay(true)));
-    axum::serve(listener, router.into_make_service_with_connect_info::<std::net::SocketAddr>())
-        .with_graceful_shutdown(stop)
-        .await
 }

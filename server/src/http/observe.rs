@@ -43,7 +43,11 @@ pub fn json_response(body: &impl Serialize) -> Response {
     axum::Json(body).into_response()
 }
 
-pub async fn observe(mut request: Request, next: Next) -> Response {
+pub async fn observe(
+    axum::extract::State(server): axum::extract::State<super::Shared>,
+    mut request: Request,
+    next: Next,
+) -> Response {
     let (id, started) = (format!("{:016x}", rand::random::<u64>()), Instant::now());
     // The route's pattern, never the URL: ids, filters and link secrets stay out of the log.
     let route = request.extensions().get::<MatchedPath>().cloned();
@@ -57,6 +61,7 @@ pub async fn observe(mut request: Request, next: Next) -> Response {
     }
     let (route, status) = (route.as_ref().map_or("unknown", MatchedPath::as_str), response.status().as_u16());
     tracing::info!(request_id = id, %method, route, status, micros = started.elapsed().as_micros() as u64, "answered");
+    server.engine.site.metrics.count_request(route, response.status().as_str());
     let headers = response.headers_mut();
     headers.extend(HeaderValue::from_str(&id).map(|id| (REQUEST_ID, id)));
     headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));

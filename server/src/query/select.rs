@@ -1,8 +1,7 @@
 //! One statement that reads records.
 
-use sea_orm::{
-    QueryResult,
-    sea_query::{self, Asterisk, Expr, ExprTrait, LockType, OverStatement, Query, SelectStatement, WindowStatement},
+use sea_orm::sea_query::{
+    self, Asterisk, Expr, ExprTrait, LockType, OverStatement, Query, SelectStatement, WindowStatement,
 };
 
 use super::{
@@ -112,6 +111,18 @@ impl Select {
         self.filtered(&Sql::new(dialect), &self.cond).select.expr(Expr::col(Asterisk).count()).take()
     }
 
+    /// The limit is part of the text: as a parameter it would make PostgreSQL plan each page anew.
+    pub fn built(&self, db: &store::Session) -> sea_orm::Statement {
+        let mut statement = db.build(&self.statement(db.dialect()));
+        if let (Some(limit), None, Some((start, _)), Some(values)) =
+            (self.limit, self.lock, statement.sql.rsplit_once(" LIMIT "), &mut statement.values)
+        {
+            values.0.pop();
+            statement.sql = format!("{start} LIMIT {limit}");
+        }
+        statement
+    }
+
     pub fn statement(&self, dialect: Dialect) -> SelectStatement {
         let sql = Sql::new(dialect);
         let mut from = self.start(&sql);
@@ -150,18 +161,18 @@ impl Select {
         select
     }
 
-    pub fn decode(&self, row: &QueryResult) -> Result<Row> {
+    pub fn decode(&self, row: &dyn store::Columns) -> Result<Row> {
         let mut record = Record::empty(self.entity);
         let mut at = 0..;
         let mut next = || at.next().unwrap_or_default();
         for (field, mask) in &self.columns {
-            let value = store::read(row, next(), &field.kind)?;
-            if mask.is(true) || row.try_get_by_index(next())? {
+            let value = row.value(next(), &field.kind)?;
+            if mask.is(true) || row.value(next(), &crate::value::Kind::Bool)? == Value::Bool(true) {
                 record.set(field, value);
             }
         }
         let keys = self.order.iter().flat_map(|order| &order.keys);
-        let sort_values = keys.map(|key| store::read(row, next(), &key.path.field.kind)).collect::<Result<_, _>>()?;
+        let sort_values = keys.map(|key| row.value(next(), &key.path.field.kind)).collect::<Result<_, _>>()?;
         Ok(Row { record, sort_values })
     }
 }

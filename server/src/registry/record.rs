@@ -1,11 +1,12 @@
 //! One row of an entity, and its id.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
 use super::{Entity, Field};
-use crate::value::Value;
+use crate::value::{Kind, Value};
 
 /// Everything but the unreserved characters of RFC 3986.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -98,16 +99,39 @@ impl Record {
         self.json_of(|_| true)
     }
 
+    fn members(&self, wanted: impl Fn(&Field) -> bool) -> impl Iterator<Item = (&'static str, &'static Kind, &Value)> {
+        let cells =
+            self.entity.fields.iter().zip(&self.cells).filter(move |(field, _)| !field.is_secret() && wanted(field));
+        let cells = cells.filter_map(|(field, cell)| Some((field, cell.as_ref()?)));
+        cells.flat_map(|(field, value)| field.names().map(move |name| (name, &field.kind, value)))
+    }
+
     pub fn json_of(&self, wanted: impl Fn(&Field) -> bool) -> Map<String, Json> {
-        let mut members = Map::with_capacity(self.cells.len());
-        for (field, cell) in self.entity.fields.iter().zip(&self.cells) {
-            if let Some(value) = cell.as_ref().filter(|_| !field.is_secret() && wanted(field)) {
-                for name in field.names() {
-                    members.insert(name.to_owned(), field.kind.to_json(value));
-                }
-            }
+        let mut members = Map::with_capacity(self.cells.len() + 1);
+        for (name, kind, value) in self.members(wanted) {
+            members.insert(name.to_owned(), kind.to_json(value));
         }
         members
+    }
+
+    /// The same as [`Record::json_of`], to be written without being built first.
+    pub fn shown(&self, wanted: impl Fn(&Field) -> bool) -> impl Serialize {
+        Shown(self, wanted)
+    }
+}
+
+struct Shown<'a, F>(&'a Record, F);
+
+impl<F: Fn(&Field) -> bool> Serialize for Shown<'_, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        for (name, kind, value) in self.0.members(&self.1) {
+            match value {
+                Value::Text(text) => object.serialize_entry(name, text)?,
+                _ => object.serialize_entry(name, &kind.to_json(value))?,
+            }
+        }
+        object.end()
     }
 }
 

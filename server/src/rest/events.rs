@@ -160,7 +160,7 @@ impl Follower {
             if last.is_none_or(|(at, known)| known != pulse || at.elapsed() > RECHECK) || self.audit_position < pulse.0
             {
                 let caller = server.identify(&self.headers, Resource::Api).await?.ok_or_else(sign_in)?;
-                let cx = server.engine.reading(&Visitor::over_rest(Some(caller.into())), "events");
+                let cx = server.engine.reading(&Visitor::over_rest(Some(caller)), "events");
                 self.send_changes(&cx, pulse.0).await?;
                 self.send_runs(&cx).await?;
                 last = Some((Instant::now(), pulse));

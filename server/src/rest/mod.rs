@@ -17,7 +17,7 @@ use axum::{
     Extension, Router,
     extract::{Request, State},
     http::{HeaderValue, Method, StatusCode, header},
-    response::Response,
+    response::{IntoResponse, Response},
     routing::{MethodFilter, get, on, post},
 };
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -29,7 +29,7 @@ use crate::{
         openapi,
         routes::{self, Route},
     },
-    engine::{Surface, Visitor},
+    engine::{Answer, Surface, Visitor},
     http::{Bearer, Problem, Shared, json_response},
     registry::Entity,
 };
@@ -69,9 +69,8 @@ async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request:
     let registry = server.engine.registry;
     let arguments = arguments::read(registry, route, request).await?;
     let entity = arguments.get("entity").and_then(|name| registry.entity(name.as_str()?));
-    let result = server.engine.call(&Visitor::over_rest(caller), route.operation, arguments).await?;
-
-    let mut response = json_response(&result);
+    let answer = server.engine.answer(&Visitor::over_rest(caller), route.operation, arguments, true).await?;
+    let (mut response, result) = (body_of(&answer)?, answer.members);
     let is_dry_run = result.get("dry_run").is_some_and(|flag| flag == true);
     let is_record = matches!(route.verb, Some("get" | "create" | "update" | "transition" | "restore")) && !is_dry_run;
     if let Some(version) = result.get("version").filter(|_| is_record) {
@@ -83,6 +82,15 @@ async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request:
         response.headers_mut().extend(path.map(|path| (header::LOCATION, path)));
     }
     Ok(response)
+}
+
+fn body_of(Answer { members, records }: &Answer) -> Result<Response> {
+    let mut body = Vec::with_capacity(512);
+    serde_json::to_writer(&mut body, members)?;
+    if !records.is_empty() {
+        body = [b"{\"records\":", records.as_slice(), b",", &body[1..]].concat();
+    }
+    Ok(([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response())
 }
 
 fn location(entity: &Entity, record: &Map<String, Json>) -> String {

@@ -4,15 +4,24 @@ mod codec;
 mod dialect;
 mod errors;
 mod postgres;
+mod quick;
 mod session;
 mod sqlite;
 
-use std::{path::Path, sync::Arc, time::Duration};
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
 pub use codec::{bind, read};
 pub use dialect::{Dialect, Match};
 pub use errors::{classify, too_large};
-use sea_orm::DatabaseConnection;
+
+pub use quick::Columns;
 pub use session::Session;
 
 use crate::{Error, Result};
@@ -30,25 +39,33 @@ pub fn private_folder(path: &Path) -> std::io::Result<()> {
 pub struct Store {
     backend: Backend,
     statement_timeout: Duration,
+    identity_epoch: Arc<AtomicU64>,
 }
 
 #[derive(Clone)]
 enum Backend {
     Sqlite(Arc<sqlite::File>),
-    Postgres(DatabaseConnection),
+    Postgres(Arc<postgres::Pool>),
 }
 
 impl Store {
     /// Opens a `postgres://` or `sqlite://` URL, creating a SQLite file that is not there.
     pub async fn open(url: &str, statement_timeout: Duration) -> Result<Self> {
         let backend = match url.split_once(':') {
-            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, statement_timeout).await?),
+            Some(("postgres" | "postgresql", _)) => {
+                Backend::Postgres(postgres::connect(url, statement_timeout).await?.into())
+            }
             Some(("sqlite", path)) => {
                 Backend::Sqlite(Arc::new(sqlite::File::open(Path::new(path.strip_prefix("//").unwrap_or(path))).await?))
             }
             _ => return Err(Error::invalid("It must start with postgres:// or sqlite://.")),
         };
-        Ok(Self { backend, statement_timeout })
+        Ok(Self { backend, statement_timeout, identity_epoch: Arc::default() })
+    }
+
+    /// Grows whenever this process commits a change to users, memberships or credentials.
+    pub fn identity_epoch(&self) -> u64 {
+        self.identity_epoch.load(Ordering::SeqCst)
     }
 
     pub fn dialect(&self) -> Dialect {
@@ -88,7 +105,10 @@ impl Store {
     pub async fn close(&self) {
         match &self.backend {
             Backend::Sqlite(file) => file.close().await,
-            Backend::Postgres(pool) => drop(pool.close_by_ref().await),
+            Backend::Postgres(pool) => {
+                pool.kept.close();
+                drop(pool.all.close_by_ref().await);
+            }
         }
     }
 }

@@ -10,16 +10,21 @@ use sea_orm::{
     },
 };
 
-use super::{Dialect, Session, errors::classify_driver};
+use super::{Dialect, Session, errors::classify_driver, quick::Kept};
 use crate::{Error, Result};
 
-const CONNECTIONS: u32 = 16;
+const CONNECTIONS: u32 = 16 + Kept::CONNECTIONS;
+
+pub struct Pool {
+    pub all: DatabaseConnection,
+    pub kept: Kept,
+}
 /// The high bits of the advisory locks that mark audit entries in flight; the low 48 hold a sequence number.
 const AUDIT_LOCKS: i64 = 0x4F46 << 48;
 const LAST_AUDIT_NUMBER: &str =
     "COALESCE(pg_sequence_last_value(pg_get_serial_sequence('onefold_audit', 'seq')::regclass), 0)";
 
-pub async fn connect(url: &str, statement_timeout: Duration) -> Result<DatabaseConnection> {
+pub async fn connect(url: &str, statement_timeout: Duration) -> Result<Pool> {
     let options: PgConnectOptions =
         url.parse().map_err(|error| Error::invalid(format!("It is not a valid URL: {error}.")))?;
     let options = options.disable_statement_logging();
@@ -39,7 +44,8 @@ pub async fn connect(url: &str, statement_timeout: Duration) -> Result<DatabaseC
             sqlx::query(settings).bind(statement_timeout.as_millis().to_string()).execute(connection).await.map(drop)
         })
     });
-    Ok(pool.connect_lazy_with(options).into())
+    let pool = pool.connect_lazy_with(options);
+    Ok(Pool { kept: Kept::new(pool.clone()), all: pool.into() })
 }
 
 impl Session {
@@ -48,6 +54,11 @@ impl Session {
             return Ok(None);
         }
         Ok(self.one::<Option<i64>>(sql, values).await?.flatten())
+    }
+
+    /// For a transaction that others queue behind: it fails rather than wait long for a row.
+    pub async fn wait_briefly_for_locks(&self) -> Result<()> {
+        if self.dialect() == Dialect::Postgres { self.script("SET LOCAL lock_timeout = 100").await } else { Ok(()) }
     }
 
     /// Waits for any other transaction that has named this id, as SQLite's writers do by themselves.

@@ -1,6 +1,9 @@
 //! Runs statements, each by itself or all in one transaction.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use sea_orm::{
@@ -8,7 +11,7 @@ use sea_orm::{
     Statement, StatementBuilder, StreamTrait, TransactionOptions, TransactionTrait, Value,
 };
 
-use super::{Backend, Dialect, Store, sqlite::Lease};
+use super::{Backend, Dialect, Store, quick::Convert, sqlite::Lease};
 use crate::{Error, Result, limits};
 
 /// The advisory lock under which replicas take turns to migrate.
@@ -19,12 +22,16 @@ pub struct Session {
     /// Dropped before the lease, so that a rollback is queued before the next writer's turn.
     transaction: Option<DatabaseTransaction>,
     lease: Option<Lease>,
+    touches_identity: AtomicBool,
 }
+
+/// The tables that decide who a token stands for.
+const IDENTITY: [&str; 4] = ["onefold_user", "onefold_membership", "onefold_credentials", "onefold_keys"];
 
 impl Store {
     /// A session in which each statement reads by itself.
     pub fn reader(&self) -> Session {
-        Session { store: self.clone(), transaction: None, lease: None }
+        Session { store: self.clone(), transaction: None, lease: None, touches_identity: false.into() }
     }
 
     /// A transaction that reads one state of the database.
@@ -75,13 +82,13 @@ impl Store {
         options: TransactionOptions,
     ) -> Result<Session> {
         let (transaction, lease) = match &self.backend {
-            Backend::Postgres(pool) => (pool.begin_with_options(options).await?, None),
+            Backend::Postgres(pool) => (pool.all.begin_with_options(options).await?, None),
             Backend::Sqlite(file) => {
                 let lease = lanes(file).lease().await?;
                 (lease.connection().begin_with_options(options).await?, Some(lease))
             }
         };
-        Ok(Session { store: self.clone(), transaction: Some(transaction), lease })
+        Ok(Session { store: self.clone(), transaction: Some(transaction), lease, touches_identity: false.into() })
     }
 }
 
@@ -128,7 +135,7 @@ impl Session {
                 lease.within(limit, rows(transaction.stream_raw(statement), convert)).await
             }
             (Some(transaction), None, _) => rows(transaction.stream_raw(statement), convert).await,
-            (None, _, Backend::Postgres(pool)) => rows(pool.stream_raw(statement), convert).await,
+            (None, _, Backend::Postgres(pool)) => rows(pool.all.stream_raw(statement), convert).await,
             (None, _, Backend::Sqlite(file)) => {
                 let lease = file.readers.lease().await?;
                 let rows = lease.within(limit, rows(lease.connection().stream_raw(statement), convert)).await?;
@@ -138,15 +145,38 @@ impl Session {
         }
     }
 
+    /// As [`Session::query_map`], for records. It takes the short way where it can.
+    pub async fn read_records<T: Send>(&self, statement: Statement, convert: Convert<'_, T>) -> Result<Vec<T>> {
+        let is_small = statement.values.as_ref().is_none_or(|values| values.0.len() <= limits::PAGE);
+        let quickly = match (&self.store.backend, self.transaction.is_none() && is_small) {
+            (Backend::Sqlite(file), true) => file.inline.read(&statement, convert).map(Ok),
+            (Backend::Postgres(pool), true) => pool.kept.read(&statement, convert).await,
+            _ => None,
+        };
+        if let Some(outcome) = quickly {
+            tracing::trace!(sql = statement.sql);
+            return outcome;
+        }
+        let mut weight = 0;
+        Box::pin(self.query_map(statement, |row| convert(&row, &mut weight))).await
+    }
+
+    fn note_write(&self, statement: &Statement) {
+        tracing::trace!(sql = statement.sql);
+        if IDENTITY.iter().any(|table| statement.sql.contains(table)) {
+            self.touches_identity.store(true, Ordering::Relaxed);
+        }
+    }
+
     /// Runs a write, and gives the number of rows that it touched.
     pub async fn execute(&self, statement: Statement) -> Result<u64> {
-        tracing::trace!(sql = statement.sql);
+        self.note_write(&statement);
         Ok(self.transaction()?.execute_raw(statement).await?.rows_affected())
     }
 
     /// Runs a write that gives rows.
     pub async fn execute_returning(&self, statement: Statement) -> Result<Vec<QueryResult>> {
-        tracing::trace!(sql = statement.sql);
+        self.note_write(&statement);
         Ok(self.transaction()?.query_all_raw(statement).await?)
     }
 
@@ -187,7 +217,10 @@ impl Session {
     }
 
     pub async fn commit(self) -> Result<()> {
-        self.end(true).await
+        let epoch = self.touches_identity.load(Ordering::Relaxed).then(|| self.store.identity_epoch.clone());
+        let outcome = self.end(true).await;
+        epoch.inspect(|epoch| _ = epoch.fetch_add(1, Ordering::SeqCst));
+        outcome
     }
 
     /// A failure to roll back loses nothing: the connection is closed, which also ends the transaction.

@@ -35,6 +35,7 @@ pub struct File {
     pub path: PathBuf,
     pub writer: Arc<Lanes>,
     pub readers: Arc<Lanes>,
+    pub inline: super::quick::Inline,
     /// A writer that does not enforce foreign keys, so that a table can be rebuilt without touching its children.
     pub migrator: Arc<Lanes>,
 }
@@ -50,6 +51,7 @@ impl File {
         let writing = options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
         let file = Self {
             path: path.to_owned(),
+            inline: super::quick::Inline::new(path.to_owned()),
             // Erased values are overwritten, so that a purge leaves nothing in the file.
             writer: Lanes::new(writing.clone().pragma("secure_delete", "ON"), 1),
             readers: Lanes::new(options.pragma("query_only", "ON"), READERS),
@@ -86,6 +88,7 @@ impl File {
     }
 
     pub async fn close(&self) {
+        self.inline.close();
         for lanes in [&self.readers, &self.migrator, &self.writer] {
             let idle = std::mem::take(&mut *lanes.idle.lock().unwrap_or_else(PoisonError::into_inner));
             for lane in idle {

@@ -1,0 +1,102 @@
+//! The cases, and one run of wrk.
+
+use std::{fs, process::Command};
+
+use onefold::{Error, Result, serde_json::json};
+
+use crate::{
+    contenders::{Contender, Product},
+    process::output,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Case {
+    Get,
+    Page,
+    McpGet,
+    McpPage,
+    McpList,
+    /// Nine reads by id to one create.
+    Mix,
+    Create,
+}
+
+pub struct Run {
+    pub per_second: f64,
+    pub p99_ms: f64,
+    pub cpu_us: f64,
+}
+
+/// Its share in tenths, its method, its path and its body.
+type Request = (u8, &'static str, String, String);
+
+impl Case {
+    /// The reads come first, while every table has its seeded size.
+    pub const ALL: [Case; 7] =
+        [Case::Get, Case::Page, Case::McpGet, Case::McpPage, Case::McpList, Case::Mix, Case::Create];
+
+    pub fn is_mcp(self) -> bool {
+        matches!(self, Case::McpGet | Case::McpPage | Case::McpList)
+    }
+
+    fn requests(self, product: Product) -> Vec<Request> {
+        let (root, query) = match product {
+            Product::Onefold => ("/api/v1/entities/item", "filter[category]=@CATEGORY&sort=name&limit=50"),
+            Product::Platformatic => ("/item/", "where.category.eq=@CATEGORY&orderby.name=asc&orderby.id=asc&limit=50"),
+            Product::Floor | Product::Toolbox => ("/item", "category=@CATEGORY"),
+        };
+        let item = json!({
+            "name": "New @ID", "category": "@CATEGORY", "city": "Oslo", "email": "new@example.com", "quantity": 1, "price": 100,
+            "rating": 4.5, "active": true, "note": "A note about the item",
+        });
+        let get = |share| (share, "GET", format!("{}/@ID", root.trim_end_matches('/')), String::new());
+        let create = |share| (share, "POST", root.to_owned(), item.to_string());
+        let rpc = |method: &str, params| {
+            let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
+            vec![(10, "POST", "/mcp".to_owned(), body.replace("\"@ID\"", "@ID"))]
+        };
+        let call = |name: &str, arguments| rpc("tools/call", json!({"name": name, "arguments": arguments}));
+        match (self, product) {
+            (Case::Get, _) => vec![get(10)],
+            (Case::Page, _) => vec![(10, "GET", format!("{root}?{query}"), String::new())],
+            (Case::Create, _) => vec![create(10)],
+            (Case::Mix, _) => vec![get(9), create(1)],
+            (Case::McpList, _) => rpc("tools/list", json!({})),
+            (Case::McpGet, Product::Toolbox) => call("get_item", json!({"id": "@ID"})),
+            (Case::McpGet, _) => call("get_record", json!({"entity": "item", "id": "@ID"})),
+            (Case::McpPage, Product::Toolbox) => call("list_items", json!({"category": "@CATEGORY"})),
+            (Case::McpPage, _) => call(
+                "list_records",
+                json!({"entity": "item", "filter": {"category": "@CATEGORY"}, "sort": ["name"], "limit": 50}),
+            ),
+        }
+    }
+
+    /// Fails if any answer is an error, or lacks its records.
+    pub fn run(self, contender: &Contender, seconds: u32) -> Result<Run> {
+        let (script, entry) = (contender.folder.path().join("drive.lua"), contender.entry);
+        fs::write(&script, include_str!("drive.lua"))?;
+        let (wanted, times) = match self {
+            Case::McpList => ("inputSchema", "2"),
+            Case::Page | Case::McpPage => ("@example.com", "50"),
+            _ => ("@example.com", "1"),
+        };
+        let mut wrk = Command::new("wrk");
+        wrk.args(["-t1", "-c32", "--timeout=10s", &format!("-d{seconds}s"), "-s"])
+            .arg(script)
+            .arg(format!("http://127.0.0.1:{}", contender.port));
+        wrk.args(["--", &contender.tokens[usize::from(self.is_mcp())], &entry.rows.to_string(), wanted, times]);
+        for (share, method, path, body) in self.requests(entry.product) {
+            wrk.args([&share.to_string(), method, &path, &body]);
+        }
+        let (before, printed) = (contender.server.cpu_seconds()?, output(&mut wrk)?);
+        let figures = printed.rsplit("result ").next().unwrap_or_default().split_whitespace().map(str::parse);
+        match figures.collect::<Result<Vec<f64>, _>>()?[..] {
+            [requests, micros, p99, 0.0] if requests > 0.0 => {
+                let cpu_us = (contender.server.cpu_seconds()? - before) * 1e6 / requests;
+                Ok(Run { per_second: requests * 1e6 / micros, p99_ms: p99 / 1e3, cpu_us })
+            }
+            _ => Err(Error::invalid(format!("{} gave wrong answers in {self:?}:\n{printed}", entry.name()))),
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! Group commit: plain writes that arrive together share one transaction, and so one wait for the disk.
+//!
+//! Each is checked and audited as if it were alone, and is answered only after the commit. A write that is refused
+//! before it has changed anything leaves the others be. After any other failure the group is rolled back, and its
+//! writes run one by one.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use serde_json::{Map, Value as Json};
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::{Cx, Engine, Visitor, journal::store_audit_rows, pipeline::Controls, transaction::guarded};
+use crate::{
+    Error, Result,
+    registry::Operation,
+    store::{Dialect, Session},
+};
+
+const MOST_WRITES: usize = 64;
+
+type Outcome = Result<Map<String, Json>>;
+
+struct Write {
+    visitor: Visitor,
+    operation: &'static Operation,
+    arguments: Json,
+    answer: oneshot::Sender<Outcome>,
+    _turn: OwnedSemaphorePermit,
+}
+
+#[derive(Default)]
+pub struct Groups(Mutex<Waiting>);
+
+#[derive(Default)]
+struct Waiting {
+    writes: VecDeque<Write>,
+    leaders: usize,
+}
+
+impl Groups {
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Engine {
+    /// Whether the write runs no hook, whose effects would repeat. On PostgreSQL updates stay out: they lock rows,
+    /// and run side by side there anyway.
+    pub(super) fn may_group(&self, operation: &Operation, arguments: &Json, controls: &Controls) -> bool {
+        let is_plain = operation.name == "create_record"
+            || (operation.name == "update_record" && self.store.dialect() == Dialect::Sqlite);
+        let entity = arguments["entity"].as_str().and_then(|name| self.registry.entity(name));
+        is_plain
+            && !controls.dry_run
+            && controls.idempotency_key.is_none()
+            && entity.is_some_and(|entity| entity.hooks.is_none())
+    }
+
+    pub(super) async fn write_in_group(
+        &self,
+        visitor: Visitor,
+        operation: &'static Operation,
+        arguments: Json,
+        _turn: OwnedSemaphorePermit,
+    ) -> Outcome {
+        let (answer, outcome) = oneshot::channel();
+        let most_leaders = if self.store.dialect() == Dialect::Sqlite { 1 } else { 3 };
+        {
+            let mut waiting = self.site.groups.waiting();
+            waiting.writes.push_back(Write { visitor, operation, arguments, answer, _turn });
+            if waiting.leaders < most_leaders {
+                waiting.leaders += 1;
+                tokio::spawn(self.clone().lead());
+            }
+        }
+        outcome.await?
+    }
+
+    async fn lead(self) {
+        loop {
+            let first = {
+                let mut waiting = self.site.groups.waiting();
+                let Some(first) = waiting.writes.pop_front() else { return waiting.leaders -= 1 };
+                first
+            };
+            let mut group = vec![first];
+            // A leader that ended by a panic would stay counted.
+            match guarded(std::time::Duration::MAX, self.commit_group(&mut group)).await {
+                Ok(Some(outcomes)) => {
+                    group.into_iter().zip(outcomes).for_each(|(write, outcome)| drop(write.answer.send(outcome)))
+                }
+                Ok(None) => group.into_iter().for_each(|write| drop(tokio::spawn(self.clone().write_alone(write)))),
+                Err(error) => group.into_iter().for_each(|write| drop(write.answer.send(Err(error.clone())))),
+            }
+        }
+    }
+
+    async fn write_alone(self, write: Write) {
+        let outcome = self.write(&write.visitor, write.operation, write.arguments, Controls::default()).await;
+        drop(write.answer.send(outcome));
+    }
+
+    /// Takes in the writes that come meanwhile. `None` where nothing was committed, and each should run alone.
+    async fn commit_group(&self, group: &mut Vec<Write>) -> Result<Option<Vec<Outcome>>> {
+        let db = match self.store.writer().await {
+            Ok(db) => Arc::new(db),
+            // Those behind have waited as long, and would only wait again.
+            Err(error) => {
+                group.extend(self.site.groups.waiting().writes.drain(..));
+                return Err(error);
+            }
+        };
+        let outcomes = self.run_group(&db, group).await;
+        let db = Arc::into_inner(db).ok_or_else(|| Error::internal("a context outlived its group"))?;
+        let Ok(outcomes) = outcomes else {
+            db.rollback().await;
+            return Ok(None);
+        };
+        // After any other failure it is not known whether the commit took effect.
+        match db.commit().await {
+            Err(error) if error.is_lost_race() => Ok(None),
+            committed => committed.map(|()| Some(outcomes)),
+        }
+    }
+
+    async fn run_group(&self, db: &Arc<Session>, group: &mut Vec<Write>) -> Result<Vec<Outcome>> {
+        db.wait_briefly_for_locks().await?;
+        let (mut outcomes, mut audit, controls) = (Vec::new(), Vec::new(), Controls::default());
+        while let Some(Write { visitor, operation, arguments, .. }) = group.get(outcomes.len()) {
+            let cx = Cx::root(self.call_on(db.clone(), visitor, operation.name, true));
+            let outcome = guarded(operation.timeout, cx.attempt(operation, arguments, &controls)).await;
+            match outcome {
+                Err(error)
+                    if cx.mutations() > 0
+                        || error.code().status() >= 500
+                        || error.cause().is_some()
+                        || error.is_lost_race() =>
+                {
+                    return Err(error);
+                }
+                Err(_) => {}
+                Ok(_) => audit.extend(cx.audit_rows().await?),
+            }
+            outcomes.push(outcome);
+            if group.len() < MOST_WRITES {
+                group.extend(self.site.groups.waiting().writes.pop_front());
+            }
+        }
+        if !audit.is_empty() {
+            db.announce_audit_entries().await?;
+        }
+        store_audit_rows(db, audit).await.map(|()| outcomes)
+    }
+}

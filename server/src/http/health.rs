@@ -1,0 +1,45 @@
+//! The routes for probes and for Prometheus. They are answered even when the server is full.
+
+use std::time::Duration;
+
+use axum::{
+    Router,
+    extract::{Request, State},
+    http::header,
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use serde_json::json;
+
+use super::{Address, Problem, Shared, is_loopback, json_response};
+use crate::{Error, oauth::Resource, query::sign_in};
+
+pub fn router() -> Router<Shared> {
+    Router::new()
+        .route("/healthz", get(async || json_response(&json!({"status": "ok"}))))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+}
+
+async fn ready(State(server): State<Shared>) -> Result<Response, Problem> {
+    server.engine.store.reader().fetch("SELECT 1 FROM onefold_meta LIMIT 1", Vec::new()).await?;
+    Ok(json_response(&json!({"status": "ready"})))
+}
+
+/// The figures name every operation in use, so outside a developer's own machine they are for admins.
+async fn metrics(State(server): State<Shared>, request: Request) -> Result<Response, Problem> {
+    let is_local = is_loopback(&server.serving.public_url) && Address::of(&request, 0).0.to_canonical().is_loopback();
+    let (head, _) = request.into_parts();
+    if !is_local && !server.identify(&head.headers, Resource::Api).await?.ok_or_else(sign_in)?.is_admin() {
+        return Err(Error::forbidden("The metrics are for admins.").into());
+    }
+    let mut gauges = vec![("requests_in_hand", "Requests that are being answered", server.room.in_hand() as i64)];
+    // The rest matters most when the database is in trouble.
+    let db = server.engine.store.reader();
+    let unfinished = db.one("SELECT count(*) FROM onefold_runs WHERE due_at IS NOT NULL", Vec::new());
+    if let Ok(Ok(Some(count))) = tokio::time::timeout(Duration::from_secs(1), unfinished).await {
+        gauges.push(("runs_unfinished", "Runs that are pending or running, on all replicas", count));
+    }
+    let kind = [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")];
+    Ok((kind, server.engine.site.metrics.text(&gauges)?).into_response())
+}

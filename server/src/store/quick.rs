@@ -1,0 +1,204 @@
+//! The short way for reads of records outside a transaction. The statement is the same as on the usual way.
+//!
+//! sqlx runs SQLite on a thread of its own, and pings PostgreSQL whenever a connection goes back to its pool. Either
+//! costs more than a read by key does. Whatever does not go smoothly here is left to the usual way.
+
+use std::{
+    path::PathBuf,
+    sync::{
+        Arc, Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
+
+use futures_util::TryStreamExt;
+use rusqlite::{
+    OpenFlags,
+    config::DbConfig,
+    types::{ToSqlOutput, ValueRef},
+};
+use sea_orm::{
+    QueryResult, Statement, Value as Bound,
+    sqlx::{self, AssertSqlSafe, PgPool, Postgres, pool::PoolConnection},
+};
+use tokio::sync::Semaphore;
+
+use super::errors::classify_driver;
+use crate::{
+    Code, Error, Result,
+    value::{Kind, Value},
+};
+
+/// One row of an answer.
+pub trait Columns {
+    fn value(&self, at: usize, kind: &Kind) -> Result<Value>;
+}
+
+/// Converts a row, and adds its bytes to a count.
+pub type Convert<'a, T> = &'a (dyn Fn(&dyn Columns, &mut usize) -> Result<T> + Sync);
+
+impl Columns for QueryResult {
+    fn value(&self, at: usize, kind: &Kind) -> Result<Value> {
+        Ok(super::read(self, at, kind)?)
+    }
+}
+
+impl Columns for rusqlite::Row<'_> {
+    fn value(&self, at: usize, kind: &Kind) -> Result<Value> {
+        let stored = self.get_ref(at)?;
+        Ok(match kind {
+            _ if stored == ValueRef::Null => Value::Null,
+            Kind::Text | Kind::Secret | Kind::Enum(_) => Value::Text(stored.as_str()?.to_owned()),
+            Kind::Bool => Value::Bool(stored.as_i64()? != 0),
+            Kind::I32 | Kind::I64 | Kind::WideI64 | Kind::Decimal(_) => Value::Int(stored.as_i64()?),
+            Kind::F64 => Value::Float(stored.as_f64()?),
+            Kind::Uuid => Value::Uuid(uuid::Uuid::from_slice(stored.as_blob()?)?),
+            Kind::Date => Value::Date(stored.as_str()?.parse()?),
+            Kind::Timestamp => Value::Timestamp(chrono::DateTime::parse_from_rfc3339(stored.as_str()?)?.to_utc()),
+            Kind::List(_) | Kind::Json(_) | Kind::File => Value::Json(serde_json::from_str(stored.as_str()?)?),
+        })
+    }
+}
+
+fn locked<T>(list: &Mutex<T>) -> MutexGuard<'_, T> {
+    list.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn values(statement: &Statement) -> impl Iterator<Item = &Bound> {
+    statement.values.iter().flat_map(|values| &values.0)
+}
+
+/// Reads SQLite on the caller's own thread, for about a millisecond at most.
+pub struct Inline {
+    path: PathBuf,
+    /// Each with the thousands of steps that its present statement has taken.
+    idle: Mutex<Vec<(rusqlite::Connection, Arc<AtomicU32>)>>,
+}
+
+impl Inline {
+    const KILOSTEPS: u32 = 30;
+    const BYTES: usize = 1 << 20;
+
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, idle: Mutex::default() }
+    }
+
+    fn connect(&self) -> Result<(rusqlite::Connection, Arc<AtomicU32>)> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let (mut connection, steps) =
+            (rusqlite::Connection::open_with_flags(&self.path, flags)?, Arc::new(AtomicU32::new(0)));
+        connection.busy_timeout(Duration::ZERO)?;
+        connection.set_prepared_statement_cache_capacity(100);
+        // Otherwise SQLite plans a statement again whenever its values change.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        let counted = steps.clone();
+        connection.progress_handler(1_000, Some(move || counted.fetch_add(1, Ordering::Relaxed) > Self::KILOSTEPS))?;
+        Ok((connection, steps))
+    }
+
+    /// As sqlx binds it.
+    fn parameter(value: &Bound) -> Option<ToSqlOutput<'_>> {
+        Some(match value {
+            Bound::Bool(Some(flag)) => (*flag).into(),
+            Bound::Int(Some(number)) => (*number).into(),
+            Bound::BigInt(Some(number)) => (*number).into(),
+            Bound::Double(Some(number)) => (*number).into(),
+            Bound::String(Some(text)) => text.as_str().into(),
+            Bound::Uuid(Some(id)) => id.as_bytes().as_slice().into(),
+            Bound::ChronoDate(Some(day)) => day.to_string().into(),
+            Bound::ChronoDateTimeUtc(Some(time)) => time.to_rfc3339().into(),
+            _ => return None,
+        })
+    }
+
+    pub fn read<T>(&self, statement: &Statement, convert: Convert<'_, T>) -> Option<Vec<T>> {
+        // One step of a match can take long.
+        if statement.sql.contains(" REGEXP ") {
+            return None;
+        }
+        let idle = locked(&self.idle).pop();
+        let (connection, steps) = idle.or_else(|| self.connect().ok())?;
+        steps.store(0, Ordering::Relaxed);
+        let read = || {
+            let mut prepared = connection.prepare_cached(&statement.sql).ok()?;
+            for (at, value) in values(statement).enumerate() {
+                prepared.raw_bind_parameter(at + 1, Self::parameter(value)?).ok()?;
+            }
+            let (mut rows, mut converted, mut weight) = (prepared.raw_query(), Vec::new(), 0);
+            while let Some(row) = rows.next().ok()? {
+                converted.push(convert(row, &mut weight).ok().filter(|_| weight <= Self::BYTES)?);
+            }
+            Some(converted)
+        };
+        let rows = read();
+        locked(&self.idle).push((connection, steps));
+        rows
+    }
+
+    pub fn close(&self) {
+        locked(&self.idle).clear();
+    }
+}
+
+/// Some of PostgreSQL's connections, kept out of their pool.
+pub struct Kept {
+    pool: PgPool,
+    turns: Semaphore,
+    idle: Mutex<Vec<PoolConnection<Postgres>>>,
+}
+
+impl Kept {
+    pub const CONNECTIONS: u32 = 8;
+    /// After this a read goes to the pool, so that slow ones here hold up no others.
+    const PATIENCE: Duration = Duration::from_millis(25);
+
+    pub fn new(pool: PgPool) -> Self {
+        Self { pool, turns: Semaphore::new(Self::CONNECTIONS as usize), idle: Mutex::default() }
+    }
+
+    pub async fn read<T>(&self, statement: &Statement, convert: Convert<'_, T>) -> Option<Result<Vec<T>>> {
+        let mut query = sqlx::query(AssertSqlSafe(statement.sql.as_str()));
+        for value in values(statement) {
+            query = match value {
+                Bound::Bool(flag) => query.bind(flag),
+                Bound::Int(number) => query.bind(number),
+                Bound::BigInt(number) => query.bind(number),
+                Bound::Double(number) => query.bind(number),
+                Bound::String(text) => query.bind(text.as_deref()),
+                Bound::Uuid(id) => query.bind(id),
+                Bound::ChronoDate(day) => query.bind(day),
+                Bound::ChronoDateTimeUtc(time) => query.bind(time),
+                _ => return None,
+            };
+        }
+        let _turn = tokio::time::timeout(Self::PATIENCE, self.turns.acquire()).await.ok()?;
+        let idle = locked(&self.idle).pop();
+        let was_idle = idle.is_some();
+        let read = async {
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => self.pool.acquire().await.map_err(|error| classify_driver(&error))?,
+            };
+            let (mut rows, mut converted, mut weight) = (query.fetch(&mut *connection), Vec::new(), 0);
+            while let Some(row) = rows.try_next().await.map_err(|error| classify_driver(&error))? {
+                converted.push(convert(&QueryResult::from(row), &mut weight)?);
+            }
+            drop(rows);
+            locked(&self.idle).push(connection);
+            Ok::<_, Error>(converted)
+        };
+        match read.await {
+            // The database has restarted, and the others are dead too.
+            Err(error) if error.code() == Code::Unavailable && was_idle => {
+                self.close();
+                None
+            }
+            outcome => Some(outcome),
+        }
+    }
+
+    pub fn close(&self) {
+        locked(&self.idle).clear();
+    }
+}
