@@ -1,7 +1,7 @@
 //! The binary: starting, settings, accounts, logs and stopping.
 
 use crate::support::{
-    process::{ADMIN_TOKEN, Installation, outcome},
+    process::{ADMIN_TOKEN, Installation, let_access_settle, outcome},
     *,
 };
 
@@ -82,12 +82,14 @@ async fn users_and_tokens_are_managed_while_the_server_runs() {
         (["enable", "jo@example.com"], 404),
     ] {
         installation.run(&[&["user"], &command[..]].concat()).unwrap();
+        let_access_settle().await;
         assert_eq!(status().await, expected);
     }
     assert_eq!(installation.run(&["user", "list"]).unwrap().lines().count(), 2);
     let listed = installation.run(&["token", "list"]).unwrap();
     assert!(listed.contains("jo@example.com  read  laptop") && !listed.contains("ofp_"));
     installation.run(&["token", "revoke", listed.split(' ').next().unwrap()]).unwrap();
+    let_access_settle().await;
     assert_eq!(status().await, 401);
 }
 
@@ -116,9 +118,36 @@ async fn an_expansion_takes_as_many_statements_for_many_records_as_for_one() {
             .get(&format!("entities/track?limit={limit}&expand=album.artist,invoice_lines.invoice"))
             .await;
         let id = answer.headers["x-request-id"].to_str().unwrap();
-        let statements = served.log().lines().filter(|line| line.contains(id) && line.contains("\"sql\":")).count();
-        assert_eq!(statements, 6, "one for the caller, one for the page, and one for each relation");
+        let is_for_records =
+            |line: &&str| line.contains(id) && line.contains("\"sql\":") && !line.contains("onefold_user");
+        let statements = served.log().lines().filter(is_for_records).count();
+        assert_eq!(statements, 5, "one for the page, and one for each relation");
     }
+}
+
+#[tokio::test]
+async fn the_metrics_count_calls_by_operation_and_surface() {
+    let installation = Installation::new().await;
+    let served = installation.serve();
+    let (admin, nobody) = (served.admin(), Api::new(&served.url, None));
+    admin.rest("POST entities/artist", json!({"name": "A"})).await;
+    admin.get("entities/artist/2").await;
+    for _ in 0..2 {
+        send(admin.rpc("tools/call", json!({"name": "list_records", "arguments": {"entity": "artist"}}))).await;
+    }
+    let text = nobody.get("/metrics").await.body;
+    for line in [
+        r#"onefold_calls_total{operation="create_record",surface="rest",outcome="ok"} 1"#,
+        r#"onefold_calls_total{operation="get_record",surface="rest",outcome="not_found"} 1"#,
+        r#"onefold_call_duration_seconds_count{operation="list_records",surface="mcp"} 2"#,
+    ] {
+        assert!(text.as_str().unwrap().lines().any(|each| each == line), "{line} is not in {text}");
+    }
+
+    let public = installation.start(installation.command(&["serve"]).env("ONEFOLD_TRUSTED_PROXIES", "1"));
+    let statuses =
+        [Api::new(&public.url, None).get("/metrics").await.status, public.admin().get("/metrics").await.status];
+    assert_eq!(statuses, [401, 200], "behind a proxy, every caller comes from loopback");
 }
 
 #[cfg(unix)]

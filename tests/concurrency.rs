@@ -35,6 +35,24 @@ async fn fifty_concurrent_updates_all_count() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn writes_that_share_a_commit_succeed_and_fail_each_by_itself() {
+    let World { app: _app, admin } = World::new().await;
+    // Of each three, one is good, one repeats its key, and one is invalid.
+    let create = |n: usize| {
+        let data = json!({"code": (n / 3).to_string(), "room": (n % 3 == 2).then_some("not a room")});
+        admin.tool("create_record", json!({"entity": "shelf", "data": data}))
+    };
+    let outcomes = join_all((0..60).map(create)).await;
+    assert!(outcomes.chunks(3).all(|three| statuses(three) == [200, 409, 422]), "{:?}", statuses(&outcomes));
+    let answered: HashSet<_> =
+        outcomes.iter().flatten().map(|made| (made["code"].clone(), made["_change_id"].clone())).collect();
+    let audit = admin.audit(json!({"entity": "shelf"})).await;
+    let audited: HashSet<_> =
+        audit.iter().map(|entry| (entry["after"]["code"].clone(), entry["change_id"].clone())).collect();
+    assert_eq!((audited, audit.len(), admin.count("shelf").await), (answered, 20, json!(20)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn exactly_one_of_twenty_orders_gets_the_last_unit() {
     let World { app: _app, admin } = World::new().await;
     admin.create("product", json!({"sku": "a", "stock": 1})).await;

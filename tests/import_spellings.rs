@@ -100,6 +100,7 @@ async fn a_refusal_names_each_bad_row_and_column() {
         Refusal(admin.put(&format!("POST entities/genre/-/import?name={name}"), file).await.body).is(422, saying);
     }
     assert_eq!((admin.count("employee").await, admin.count("genre").await), (json!(0), json!(0)));
+    Refusal(admin.put("POST entities/specimen/-/import", "text,flag,count\na,-1,1\n").await.body).is(422, "flag");
     admin.put("POST entities/genre/-/import?encoding=windows-1252", b"name\nZo\xeb\n").await;
     admin.put("POST entities/genre/-/import?name=a.tsv", "name\nEarth, Wind\n").await;
     admin.put("POST entities/genre/-/import", "genre_id, name\n7, \"a, b\" \nGenre ID, Name\n8,  c,,,\n").await;
@@ -118,6 +119,8 @@ async fn an_upsert_by_link_is_one_change_that_can_be_previewed_and_undone() {
     let done = send(to_link("PUT", &link, "/shelves.csv").body(file)).await.body;
     assert_has(&done, counts);
     assert_eq!(admin.column("shelf", "capacity", json!({})).await, json!([10, 5, 10]));
+    let spent = send(to_link("GET", &link, "").header("accept", "text/html")).await;
+    assert!(spent.status == 404 && spent.body.as_str().unwrap().contains("has been used"), "a person gets a page");
     admin.undo(&[&done]).await.unwrap();
     assert_eq!(admin.column("shelf", "capacity", json!({})).await, json!([10, 10]));
 

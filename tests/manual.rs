@@ -12,7 +12,7 @@ async fn the_calls_in_the_manual_give_the_results_shown() {
     let pages =
         fs::read_dir(root.join("docs")).unwrap().map(|entry| entry.unwrap().path()).chain([root.join("README.md")]);
     let mut calls = 0;
-    for page in pages {
+    for page in pages.filter(|page| page.extension().is_some_and(|ending| ending == "md")) {
         let text = fs::read_to_string(&page).unwrap();
         let blocks: Vec<_> = text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')).collect();
         if blocks.iter().any(|(language, _)| language.starts_with("rust")) {

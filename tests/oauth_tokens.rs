@@ -94,7 +94,7 @@ async fn refresh_tokens_rotate_with_grace_and_reuse_ends_that_grant_alone() {
 }
 
 #[tokio::test]
-async fn a_revocation_a_changed_role_or_a_disabled_user_takes_effect_on_the_next_call() {
+async fn a_revocation_a_changed_role_or_a_disabled_user_ends_the_access() {
     let mut scene = Scene::new().await;
     let stranger = scene.register(json!({"token_endpoint_auth_method": "none"})).await.body["client_id"]
         .as_str()
@@ -113,8 +113,10 @@ async fn a_revocation_a_changed_role_or_a_disabled_user_takes_effect_on_the_next
     }
     let tokens = scene.tokens(&[], &[]).await;
     scene.installation.run(&["user", "set-role", "jo@example.com"]).unwrap();
+    process::let_access_settle().await;
     scene.agent(&tokens).refused("list_records", json!({"entity": "customer"})).await.is(404, "Unknown entity");
     scene.installation.run(&["user", "disable", "jo@example.com"]).unwrap();
+    process::let_access_settle().await;
     assert_eq!([scene.status(&tokens).await, scene.refresh(&tokens, &[]).await.status], [401, 400]);
     scene.installation.run(&["user", "enable", "jo@example.com"]).unwrap();
     assert!(scene.authorize(&[]).await.body.as_str().unwrap().contains("name=\"password\""));
@@ -267,6 +269,7 @@ async fn a_credential_for_one_tenant_starts_no_cascade_in_another() {
         Ok(onefold::sea_orm::ConnectionTrait::execute_unprepared(cx.transaction()?, sql).await?)
     };
     world.app.admin().transact(narrow).await.unwrap();
+    process::let_access_settle().await;
     assert_eq!(world.admin.column("tenant", "id", json!({})).await, json!([own]));
     world.admin.delete("shelf", "a").await.unwrap_err().is(403, "outside the one tenant");
 }

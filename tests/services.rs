@@ -52,7 +52,10 @@ async fn the_generic_tools_reach_a_service_under_its_own_rules() {
         listed.iter().find(|each| each["name"] == "shop.customer").unwrap()["actions"],
         json!(["read", "update"])
     );
-    assert_eq!(sales.ok("get_entity_meta", json!({"entity": "shop.customer"})).await["name"], "shop.customer");
+    let meta = sales.ok("get_entity_meta", json!({"entity": "shop.customer"})).await;
+    assert_eq!(meta["name"], "shop.customer");
+    assert!(items(&meta["relations"]).iter().any(|relation| relation["entity"] == "shop.invoice"));
+    assert!(items(&meta["fields"]).iter().any(|field| field["references"] == "shop.employee"));
     let described = sales.ok("describe_api", json!({"operation_id": "shop.customer.update"})).await;
     assert_has(
         &described,
@@ -74,7 +77,7 @@ async fn the_generic_tools_reach_a_service_under_its_own_rules() {
         .is(412, "at version 2");
     assert_has(
         &sales.audit(json!({"entity": "shop.customer", "client": "agent"})).await[0],
-        json!({"actor": "sales@example.com", "after": {"city": "Bergen"}}),
+        json!({"entity": "shop.customer", "actor": "sales@example.com", "after": {"city": "Bergen"}}),
     );
     assert_eq!(
         sales.update("shop.customer", 1, json!({"citty": "x"})).await.unwrap_err().is(422, "Did you mean").fields(),
@@ -86,10 +89,11 @@ async fn the_generic_tools_reach_a_service_under_its_own_rules() {
 
     let created = admin.rest("POST entities/shop.genre", json!({"name": "Folk"})).await;
     assert_eq!((created.status, &created.body["genre_id"]), (201, &json!(4)));
+
     admin
         .refused("delete_record", json!({"entity": "shop.genre", "id": 4}))
         .await
-        .is(422, "In the service shop this would delete genre 4.");
+        .is(422, "In the service shop this would delete 1 genre record (4).");
     assert_eq!(admin.delete("shop.genre", 4).await.unwrap()["deleted"], 1);
     admin.restore("shop.genre", 4).await.unwrap();
     admin.ok("bulk_delete_records", json!({"entity": "shop.genre", "ids": [4], "confirm": true})).await;
@@ -167,7 +171,7 @@ async fn a_service_that_misbehaves_harms_nothing_and_its_token_opens_nothing_els
     let claims: Json = jsonwebtoken::dangerous::insecure_decode(&tokens[1].1).unwrap().claims;
     assert_has(
         &claims,
-        json!({"aud": format!("{odd}/api/v1"), "scope": "read", "email": "admin@localhost", "exp": claims["iat"].as_i64().unwrap() + 60}),
+        json!({"aud": format!("{odd}/api/v1"), "scope": "read", "for_model": true, "email": "admin@localhost", "exp": claims["iat"].as_i64().unwrap() + 60}),
     );
     for url in [&served.url, &shop.url] {
         assert_eq!(Api::new(url, Some(&tokens[1].1)).get("entities").await.status, 401);
@@ -206,6 +210,8 @@ async fn new_writes_an_application_with_its_first_migration_and_its_plugin() {
     for (arguments, saying) in [
         (&["new", "My App"][..], "is not empty"),
         (&["new", "2nd"], "--name"),
+        (&["new", "async"], "--name"),
+        (&["new", "x", "--git", "../onefold"], "--git"),
         (&["new", "x", "--path", "."], "not a checkout"),
     ] {
         assert!(installation.run(arguments).unwrap_err().contains(saying), "{arguments:?}");

@@ -127,6 +127,7 @@ async fn people_list_and_revoke_their_own_grants_and_tokens() {
     scene.browser.submit("/account", &[("action", "revoke"), ("id", grant)]).await;
     assert_eq!([scene.status(&tokens).await, personal.get("entities").await.status], [401, 200]);
     scene.installation.set_time("credentials", "expires_at", -1).await;
+    process::let_access_settle().await;
     assert_eq!(personal.get("entities").await.status, 401);
 
     let own = Api::new(

@@ -32,6 +32,13 @@ pub struct Label {
     pub id: i64,
     pub word: String,
 }
+
+/// Kept from models.
+#[entity(rest_only)]
+pub struct Ledger {
+    #[field(key)]
+    pub id: i64,
+}
 """
 
 
@@ -219,3 +226,5 @@ def test_a_gateway_reaches_the_entity_that_a_service_gains(tracker: Path, own_bi
                 assert session.call("create_record", entity="tracker.label", data={"word": "home"})["id"] == 1
                 assert restarted.get("/api/v1/entities/label/1")["word"] == "home"
                 assert "tracker.label" in [entity["name"] for entity in session.call("list_entities")["entities"]]
+                assert gateway.get("/api/v1/entities/tracker.ledger")["records"] == []
+                assert "Unknown tracker entity" in session.refusal("list_records", entity="tracker.ledger")

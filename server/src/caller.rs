@@ -60,8 +60,8 @@ pub(crate) enum Proof {
     Session,
     /// The command line.
     Operator,
-    /// A gateway's token, which is good for one call.
-    Gateway,
+    /// A gateway's token, which is good for one call. It says whether a model reads the answer.
+    Gateway { for_model: bool },
     /// Anything else that vouches for the user: the outside provider, or code in this process.
     User,
 }
@@ -110,7 +110,7 @@ impl Caller {
 
     /// Another service knows nothing of this one's tenants, and a chain of gateways could be a circle.
     pub(crate) fn reaches_services(&self) -> bool {
-        self.has_services && self.tenant.is_none() && self.proof != Proof::Gateway
+        self.has_services && self.tenant.is_none() && !matches!(self.proof, Proof::Gateway { .. })
     }
 
     /// For what would lead outside a credential that is narrowed to one tenant.

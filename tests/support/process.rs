@@ -73,6 +73,11 @@ impl Installation {
     }
 }
 
+/// The time within which a server must see a change that another process has made to users or credentials.
+pub async fn let_access_settle() {
+    tokio::time::sleep(std::time::Duration::from_secs(2)).await;
+}
+
 pub fn outcome(command: &mut Command) -> Result<String, String> {
     let output = command.output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -48,7 +48,7 @@ async fn list_entities(cx: &Cx) -> Result<Entities> {
         cx.user()?;
     }
     let mut missing = Vec::new();
-    for Found { service, outcome } in cx.engine().survey(cx.caller()).await {
+    for Found { service, outcome } in cx.engine().survey(cx.caller(), cx.is_tool_call()).await {
         let (scope, module) = (cx.user()?.scope, &service.name);
         match outcome {
             Ok((catalogue, _)) => entities.extend(catalogue.entities.iter().map(|(name, description)| EntitySummary {
@@ -233,7 +233,7 @@ async fn list_services(cx: &Cx) -> Result<Services> {
         }
     });
     let mut services: Vec<_> = services.collect();
-    for Found { service, outcome } in cx.engine().survey(cx.caller()).await {
+    for Found { service, outcome } in cx.engine().survey(cx.caller(), cx.is_tool_call()).await {
         let (name, catalogue) = (&service.name, outcome.as_ref().ok().map(|(catalogue, _)| catalogue));
         let status = outcome
             .as_ref()

@@ -32,7 +32,7 @@ pub struct DescribeApi {
 #[operation(access = signed_in, read_only)]
 async fn describe_api(cx: &Cx, input: DescribeApi) -> Result<Object> {
     let document = openapi::document(&View { depth: Exposure::RestOnly, ..cx.view() });
-    let remote = cx.engine().survey(cx.caller()).await;
+    let remote = cx.engine().survey(cx.caller(), false).await;
     let mut operations = Vec::new();
     for (path, item) in document["paths"].as_object().into_iter().flatten() {
         for (method, operation) in item.as_object().into_iter().flatten() {

@@ -16,7 +16,7 @@ use crate::{App, Error, Result, contract::generate};
 mod notes;
 
 const GUIDE: &str = include_str!("../../starter/notes.md");
-const FILES: [(&str, &str); 10] = [
+const FILES: [(&str, &str); 11] = [
     ("Cargo.toml", include_str!("../../starter/Cargo.toml.in")),
     ("README.md", include_str!("../../starter/README.md.in")),
     (".gitignore", "/target\n/data\n"),
@@ -25,6 +25,8 @@ const FILES: [(&str, &str); 10] = [
         "[alias]\n# Only the application's own binary knows its declarations.\nxtask = \"run --quiet --\"\n",
     ),
     ("guides/notes.md", GUIDE),
+    // The build needs the folder, and git keeps no empty one.
+    ("guides/.gitkeep", ""),
     ("spec/build.rs", include_str!("../../starter/build.rs.in")),
     ("spec/lib.rs", include_str!("../../starter/lib.rs.in")),
     (
@@ -35,22 +37,10 @@ const FILES: [(&str, &str); 10] = [
     ("tests/notes.rs", include_str!("../../starter/test.rs.in")),
 ];
 /// Names that Cargo or Rust would refuse, or take for something else.
-const TAKEN: [&str; 14] = [
-    "onefold",
-    "test",
-    "std",
-    "core",
-    "alloc",
-    "build",
-    "deps",
-    "examples",
-    "incremental",
-    "self",
-    "crate",
-    "super",
-    "type",
-    "match",
-];
+const TAKEN: &str = "onefold test std core alloc proc_macro build deps examples incremental abstract as async await \
+    become box break const continue crate do dyn else enum extern false final fn for gen if impl in let loop macro match \
+    mod move mut override priv pub ref return self static struct super trait true try type typeof unsafe unsized use \
+    virtual where while yield";
 
 #[derive(clap::Args)]
 pub struct New {
@@ -61,7 +51,7 @@ pub struct New {
     name: Option<String>,
     /// Depend on Onefold at this git URL [default: on this version, from the registry]
     #[arg(long, value_name = "URL")]
-    git: Option<String>,
+    git: Option<url::Url>,
     /// Depend on Onefold in this checkout
     #[arg(long, value_name = "DIR", conflicts_with = "git")]
     path: Option<PathBuf>,
@@ -91,7 +81,7 @@ impl New {
         if is_plain
             && name.starts_with(|c: char| c.is_ascii_lowercase())
             && name.len() <= 64
-            && !TAKEN.contains(&name.as_str())
+            && !TAKEN.split(' ').any(|taken| taken == name.replace('-', "_"))
         {
             return Ok(name);
         }
@@ -117,6 +107,10 @@ pub fn run(new: &New) -> Result<()> {
     }
     let app = App::new(name.leak(), "0.1.0").modules_in(module_path!()).guide("notes", GUIDE);
     generate::run(&app, &generate::Options::first(folder))?;
-    say(format!("Wrote {0}. To start it:\n  cd {0}\n  cargo run -- serve", new.dir.display()));
+    let dir = new.dir.to_string_lossy();
+    say(format!("Wrote {dir}. To start it:\n  cd {}\n  cargo run -- serve", shlex::try_quote(&dir)?));
+    if new.git.is_none() && new.path.is_none() {
+        say("It depends on Onefold by version, which needs a registry that has it. Otherwise use --git or --path.");
+    }
     Ok(())
 }

@@ -171,7 +171,7 @@ impl Cx {
 
 impl Cx {
     pub(super) fn root(call: Call) -> Self {
-        let (depth, reach) = (call.surface.depth(), &ANY_MEMBERSHIP);
+        let (depth, reach) = (call.surface.depth(call.standing.caller.as_deref()), &ANY_MEMBERSHIP);
         Self { call: Arc::new(call), authority: Authority::Caller, depth, reach, origin: Origin::default() }
     }
 
@@ -220,7 +220,7 @@ impl Cx {
 
     /// What the caller sees, whatever this context's authority.
     pub(crate) fn callers_view(&self) -> View<'_> {
-        View::of(self.call.engine.registry, self.caller(), self.call.surface.depth())
+        View::of(self.call.engine.registry, self.caller(), self.call.surface.depth(self.caller()))
     }
 
     /// Lets the rest of the call see that the caller has joined or left a tenant.

@@ -37,7 +37,7 @@ pub(crate) use idempotency::Claim;
 pub use integrity::LateReferences;
 pub use journal::key_text;
 pub use pipeline::{Answer, back_off, conform_arguments};
-pub use preview::{NOT_YET, enumerate, unconfirmed};
+pub use preview::{NOT_YET, effect_of, unconfirmed};
 pub use read::{Deleted, Listing, is_too_heavy, not_found};
 pub use site::{Site, overloaded};
 pub use transaction::guarded;
@@ -103,8 +103,11 @@ impl Surface {
         matches!(self, Surface::Mcp | Surface::Assistant)
     }
 
-    pub fn depth(self) -> Exposure {
+    pub fn depth(self, caller: Option<&Caller>) -> Exposure {
         match self {
+            _ if caller.is_some_and(|caller| caller.proof == crate::caller::Proof::Gateway { for_model: true }) => {
+                Exposure::Everywhere
+            }
             Surface::Mcp | Surface::Assistant => Exposure::Everywhere,
             Surface::Rest | Surface::Console | Surface::Link | Surface::Local => Exposure::RestOnly,
             Surface::Cli => Exposure::Internal,
@@ -126,6 +129,6 @@ impl Visitor {
         Self { caller, surface: if is_person { Surface::Console } else { Surface::Rest } }
     }
     pub fn view(&self, registry: &'static Registry) -> View<'_> {
-        View::of(registry, self.caller.as_deref(), self.surface.depth())
+        View::of(registry, self.caller.as_deref(), self.surface.depth(self.caller.as_deref()))
     }
 }

@@ -23,10 +23,28 @@ pub fn unconfirmed(consequence: &str) -> Error {
 }
 
 /// "a, b and 3 more".
-pub fn enumerate(mut names: Vec<String>) -> String {
+pub(super) fn enumerate(mut names: Vec<String>) -> String {
     let more = names.len().saturating_sub(NAMED);
     names.truncate(NAMED);
     names.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
+}
+
+/// What some writes do, in words. Each is an action, an entity and the name of a record.
+pub fn effect_of<'a>(writes: impl IntoIterator<Item = (&'a str, &'a str, String)>) -> String {
+    let mut groups: indexmap::IndexMap<_, Vec<String>> = Default::default();
+    for (action, entity, name) in writes {
+        groups.entry((action, entity)).or_default().push(name);
+    }
+    let clauses = groups.into_iter().map(|((action, entity), mut names)| {
+        // Deletes are made in reverse already.
+        if !matches!(action, "delete" | "purge") {
+            names.reverse();
+        }
+        let plural = if names.len() == 1 { "" } else { "s" };
+        format!("{action} {} {entity} record{plural} ({})", names.len(), enumerate(names))
+    });
+    let clauses: Vec<_> = clauses.collect();
+    if clauses.is_empty() { "change no record that you can see".into() } else { clauses.join("; ") }
 }
 
 impl Cx {
@@ -56,31 +74,11 @@ impl Cx {
     }
 
     pub(super) async fn confirmation_request(&self) -> Result<Error> {
-        let mut groups: Vec<((&str, &str), Vec<String>)> = Vec::new();
-        for (entry, seen) in self.visible_entries().await?.into_iter().rev() {
+        let effect = effect_of(self.visible_entries().await?.into_iter().rev().map(|(entry, seen)| {
             let label = seen.entity.fields.iter().find(|field| field.label && !seen.get(field).is_null());
             let label = label.map(|field| format!(" {:?}", excerpt(&field.kind.to_text(seen.get(field)))));
-            let (group, name) =
-                ((entry.action_name(), seen.entity.name), excerpt(&seen.id()) + &label.unwrap_or_default());
-            match groups.iter_mut().find(|(known, _)| *known == group) {
-                Some((_, names)) => names.push(name),
-                None => groups.push((group, vec![name])),
-            }
-        }
-        let clauses = groups.into_iter().map(|((action, entity), mut names)| {
-            // Deletes are made in reverse already.
-            if !matches!(action, "delete" | "purge") {
-                names.reverse();
-            }
-            format!(
-                "{action} {} {entity} record{} ({})",
-                names.len(),
-                if names.len() == 1 { "" } else { "s" },
-                enumerate(names)
-            )
-        });
-        let clauses: Vec<_> = clauses.collect();
-        let effect = if clauses.is_empty() { "change no record that you can see".into() } else { clauses.join("; ") };
+            (entry.action_name(), seen.entity.name, excerpt(&seen.id()) + &label.unwrap_or_default())
+        }));
         let finality = if self.ledger().irreversible { " It cannot be undone." } else { "" };
         Ok(unconfirmed(&format!("This would {effect}.{finality}")))
     }

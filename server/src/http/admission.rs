@@ -1,11 +1,13 @@
 //! Bounds the requests in hand and the memory of their bodies. The excess is refused at once, rather than queued.
 
 use axum::{
-    body::{Body, HttpBody},
+    body::{Body, Bytes, HttpBody},
     extract::{MatchedPath, Request, State},
+    http::{HeaderValue, header},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
+use futures_util::stream;
 use tokio::sync::Semaphore;
 use tower_http::timeout::DeadlineBody;
 
@@ -37,16 +39,29 @@ fn takes_files(route: &str) -> bool {
         || ["/api/v1/files", "/-/import", "/files/{field}"].iter().any(|end| route.ends_with(end))
 }
 
-pub async fn admit(State(server): State<Shared>, mut request: Request, next: Next) -> Result<Response, Problem> {
-    let _place = server.room.requests.try_acquire().map_err(|_| overloaded())?;
+pub async fn admit(State(server): State<Shared>, mut request: Request, next: Next) -> Response {
     let size = request.body().size_hint().exact().unwrap_or(u64::MAX).min(limits::BODY_BYTES as u64);
-    let mut _memory = None;
-    if size > 0 && !request.extensions().get::<MatchedPath>().is_some_and(|route| takes_files(route.as_str())) {
-        _memory = (size > SMALL_BYTES)
-            .then(|| server.room.bytes.try_acquire_many(size as u32))
-            .transpose()
-            .map_err(|_| overloaded())?;
+    let is_held =
+        size > 0 && !request.extensions().get::<MatchedPath>().is_some_and(|route| takes_files(route.as_str()));
+    if is_held {
         request = request.map(|body| Body::new(DeadlineBody::new(server.serving.client_timeout, body)));
     }
-    Ok(next.run(request).await)
+    // A small body is read first, so that a slow client takes no place, and a refusal leaves the connection usable.
+    let mut is_read = size == 0;
+    if is_held && size <= SMALL_BYTES {
+        let read = axum::body::to_bytes(std::mem::take(request.body_mut()), usize::MAX).await;
+        is_read = read.is_ok();
+        *request.body_mut() =
+            read.map_or_else(|error| Body::from_stream(stream::iter([Err::<Bytes, _>(error)])), Body::from);
+    }
+    let bytes = if is_held && size > SMALL_BYTES { size as u32 } else { 0 };
+    let mut response = match (server.room.requests.try_acquire(), server.room.bytes.try_acquire_many(bytes)) {
+        (Ok(_place), Ok(_memory)) => next.run(request).await,
+        _ => Problem(overloaded()).into_response(),
+    };
+    // hyper closes a connection with an unread body, and does not say so.
+    if !is_read && response.status().as_u16() >= 400 {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }

@@ -110,6 +110,7 @@ impl Server {
             return Ok(None);
         };
         let claims = gateway.verify(token, &Resource::Api.url(&self.serving)).await?;
+        let for_model = claims.as_ref().is_some_and(|claims| claims.for_model == true);
         let terms = claims.and_then(|claims| {
             Some((claims.verified_email()?, Scope::widest(claims.scope.as_str()?)?, claims.client()))
         });
@@ -117,7 +118,7 @@ impl Server {
         Ok(self.engine.caller_with_email(&email).await?.map(|caller| Caller {
             scope,
             client,
-            proof: crate::caller::Proof::Gateway,
+            proof: crate::caller::Proof::Gateway { for_model },
             ..caller
         }))
     }

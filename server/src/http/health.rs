@@ -22,13 +22,15 @@ pub fn router() -> Router<Shared> {
 }
 
 async fn ready(State(server): State<Shared>) -> Result<Response, Problem> {
-    server.engine.store.reader().fetch("SELECT 1 FROM onefold_meta LIMIT 1", Vec::new()).await?;
+    server.engine.store.probe().await?;
     Ok(json_response(&json!({"status": "ready"})))
 }
 
 /// The figures name every operation in use, so outside a developer's own machine they are for admins.
 async fn metrics(State(server): State<Shared>, request: Request) -> Result<Response, Problem> {
-    let is_local = is_loopback(&server.serving.public_url) && Address::of(&request, 0).0.to_canonical().is_loopback();
+    let is_local = is_loopback(&server.serving.public_url)
+        && server.serving.trusted_proxies == 0
+        && Address::of(&request, 0).0.to_canonical().is_loopback();
     let (head, _) = request.into_parts();
     if !is_local && !server.identify(&head.headers, Resource::Api).await?.ok_or_else(sign_in)?.is_admin() {
         return Err(Error::forbidden("The metrics are for admins.").into());

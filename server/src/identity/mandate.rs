@@ -21,7 +21,7 @@ pub struct Mandate {
 
 impl Caller {
     pub(crate) fn mandate(&self) -> Result<Mandate> {
-        if self.proof == Proof::Gateway {
+        if matches!(self.proof, Proof::Gateway { .. }) {
             return Err(Error::forbidden("A gateway's token cannot start a link or a run, which would outlast it."));
         }
         Ok(Mandate { user_id: self.id, proof: self.proof.clone(), scope: self.scope, client: self.client.clone() })
@@ -42,7 +42,7 @@ impl Engine {
             Proof::Credential(id) => self.caller_with_credential("id", (*id).into()).await?,
             Proof::AdminToken(_) if admin_token.as_ref() != Some(&proof) => None,
             Proof::AdminToken(_) | Proof::Operator => Some(self.operator().await?),
-            Proof::Gateway => None,
+            Proof::Gateway { .. } => None,
             Proof::Session | Proof::User => self.caller_with_id(user_id).await?,
         };
         let caller = caller.map(|caller| Caller { scope: scope.min(caller.scope), client, proof, ..caller });

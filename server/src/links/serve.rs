@@ -39,7 +39,15 @@ fn dead_link() -> Error {
     Error::not_found("This link has been used or has expired, or the access that made it has ended.")
 }
 
-async fn answer(State(server): State<Shared>, request: Request) -> Result<Response, Problem> {
+async fn answer(State(server): State<Shared>, request: Request) -> Response {
+    let is_browser = request.headers().get("accept").is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
+    match follow(&server, request, is_browser).await {
+        Err(error) if is_browser => pages::Failure::from(error).into_response(),
+        outcome => outcome.map_err(Problem).into_response(),
+    }
+}
+
+async fn follow(server: &Shared, request: Request, is_browser: bool) -> Result<Response> {
     server.count_stranger(&request)?;
     let (engine, db) = (&server.engine, server.engine.store.reader());
     let mut segments = request
@@ -63,10 +71,16 @@ async fn answer(State(server): State<Shared>, request: Request) -> Result<Respon
     Ok(match (&terms.purpose, matches!(*request.method(), Method::GET | Method::HEAD)) {
         (Purpose::Upload { .. } | Purpose::Import { .. }, true) => form(engine),
         (Purpose::Upload { .. } | Purpose::Import { .. }, false) => {
-            let engine = engine.clone();
-            http::detached(async move { receive(&engine, &visitor, &secret, terms, &name, request).await }).await?
+            let own = engine.clone();
+            match http::detached(async move { receive(&own, &visitor, &secret, terms, &name, request).await }).await? {
+                _ if is_browser => {
+                    pages::layout(engine.registry.name, "Uploaded", html! { p { "You can close this page." } })
+                        .into_response()
+                }
+                result => json_response(&result),
+            }
         }
-        (_, false) => return Err(Error::new(Code::MethodNotAllowed, "This link is for downloading. Use GET.").into()),
+        (_, false) => return Err(Error::new(Code::MethodNotAllowed, "This link is for downloading. Use GET.")),
         (Purpose::Export(export), _) => streams::attachment(engine.export(&visitor, export.clone()).await?),
         (Purpose::Download { entity, id, field }, _) => {
             streams::download(engine, cx.file_in(entity, id, field).await?).await?
@@ -95,8 +109,7 @@ async fn receive(
     terms: Terms,
     name: &str,
     request: Request,
-) -> Result<Response> {
-    let is_browser = request.headers().get("accept").is_some_and(|accept| accept.as_bytes().starts_with(b"text/html"));
+) -> Result<Map<String, serde_json::Value>> {
     let is_dry_run = match request.uri().query().unwrap_or_default() {
         "" => false,
         "dry_run=true" if matches!(terms.purpose, Purpose::Import { .. }) => true,
@@ -125,11 +138,5 @@ async fn receive(
         Pass::UploadLink.store_until(&db, secret, user_id, &stored, terms.expires_at).await?;
         db.commit().await?;
     }
-    Ok(match outcome {
-        Ok(_) if is_browser => {
-            pages::layout(engine.registry.name, "Uploaded", html! { p { "You can close this page." } }).into_response()
-        }
-        Err(error) if is_browser => pages::Failure::from(error).into_response(),
-        outcome => json_response(&outcome?),
-    })
+    outcome
 }

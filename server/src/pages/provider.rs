@@ -68,6 +68,8 @@ pub struct Claims {
     client_id: Option<String>,
     #[serde(default)]
     pub scope: serde_json::Value,
+    #[serde(default)]
+    pub for_model: serde_json::Value,
 }
 
 impl Claims {

@@ -10,3 +10,8 @@ pub use queue::{Policy, Queue};
 pub use run::Run;
 pub use status::{RunState, RunStatus};
 pub use worker::work;
+
+/// As finely as both databases keep it.
+fn now() -> crate::Timestamp {
+    chrono::SubsecRound::trunc_subsecs(chrono::Utc::now(), 6)
+}

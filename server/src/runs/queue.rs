@@ -3,7 +3,7 @@
 //! `due_at` is when a worker may take a run: at once, after a pause before a retry, or when a lease lapses. It is
 //! null once the run has ended. Every change is conditional on the state, so exactly one final state wins.
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use serde_json::{Map, Value as Json, json};
 use tokio::sync::Notify;
 use uuid::Uuid;
@@ -117,7 +117,7 @@ pub(super) async fn end(
     let end = "UPDATE onefold_runs SET status = $3, outcome = $4, finished_at = $5, updated_at = $5, \
         due_at = NULL, lease = NULL, arguments = NULL WHERE id = $1 AND due_at IS NOT NULL AND ($2 IS NULL OR lease = $2)";
     let values =
-        vec![id.into(), lease.into(), state.as_str().into(), outcome.map(Json::to_string).into(), Utc::now().into()];
+        vec![id.into(), lease.into(), state.as_str().into(), outcome.map(Json::to_string).into(), super::now().into()];
     let has_ended = db.run(end, values).await? == 1;
     if has_ended {
         db.run("DELETE FROM onefold_run_steps WHERE run_id = $1", vec![id.into()]).await?;
@@ -139,11 +139,11 @@ impl Engine {
         let at =
             |now: Timestamp| [now.into()].into_iter().chain(busy.iter().map(|id| (*id).into())).collect::<Vec<_>>();
         // Looking first keeps an idle worker away from SQLite's write lock.
-        if self.store.reader().one::<Uuid>(&due, at(Utc::now())).await?.is_none() {
+        if self.store.reader().one::<Uuid>(&due, at(super::now())).await?.is_none() {
             return Ok(None);
         }
         let db = self.store.writer().await?;
-        let (now, lease) = (Utc::now(), Uuid::new_v4());
+        let (now, lease) = (super::now(), Uuid::new_v4());
         let skipping = if db.dialect() == Dialect::Postgres { " FOR UPDATE SKIP LOCKED" } else { "" };
         let Some(id) = db.one::<Uuid>(&(due + skipping), at(now)).await? else {
             return db.commit().await.map(|()| None);
@@ -176,12 +176,12 @@ impl Engine {
     /// Removes the runs that are past keeping, and lets go of the artifacts of runs that are gone.
     pub(crate) async fn sweep_runs(&self) -> Result<()> {
         let (db, kept) = (self.store.writer().await?, self.site.queue.policy.kept);
-        db.run("DELETE FROM onefold_runs WHERE finished_at < $1", vec![(Utc::now() - kept).into()]).await?;
+        db.run("DELETE FROM onefold_runs WHERE finished_at < $1", vec![(super::now() - kept).into()]).await?;
         let orphans = "UPDATE onefold_files SET expires_at = $1 WHERE run_id IS NOT NULL AND expires_at IS NULL \
             AND NOT EXISTS (SELECT 1 FROM onefold_runs r WHERE r.id = run_id)";
-        db.run(orphans, vec![Utc::now().into()]).await?;
+        db.run(orphans, vec![super::now().into()]).await?;
         // Such as a run of an operation that has since been removed.
-        let stale = vec![(Utc::now() - Policy::USUAL.kept).into()];
+        let stale = vec![(super::now() - Policy::USUAL.kept).into()];
         for row in db.fetch("SELECT id FROM onefold_runs WHERE due_at < $1", stale).await? {
             let problem = Error::new(Code::Timeout, "No worker took this run for a week.").publish("");
             end(&db, row.try_get_by_index(0)?, None, RunState::Failed, Some(&problem)).await?;

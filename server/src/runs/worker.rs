@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use chrono::{TimeDelta, Utc};
+use chrono::TimeDelta;
 use serde_json::Value as Json;
 use tokio::{
     task::JoinSet,
@@ -99,7 +99,7 @@ async fn handle(run: Arc<Run>) -> Result<Json> {
 
 /// Stores the report, and extends the lease. Gives `false` where the run is no longer this worker's.
 async fn renew(run: &Run, db: &Session, has_news: bool) -> Result<bool> {
-    let (report, now) = (run.report().clone(), Utc::now());
+    let (report, now) = (run.report().clone(), super::now());
     let (done, total) = report.progress.map(|(done, total)| (done.cast_signed(), total.cast_signed())).unzip();
     let update = "UPDATE onefold_runs SET due_at = $3, phase = $4, done = $5, total = $6, usage = $7, events = $8, \
         updated_at = COALESCE($9, updated_at) WHERE id = $1 AND lease = $2";
@@ -171,7 +171,7 @@ async fn record(run: &Run, outcome: Option<Result<Json>>) -> Result<()> {
             WHERE id = $1 AND lease = $2";
         db.run(
             requeue,
-            vec![id.into(), lease.into(), state.as_str().into(), failed.into(), (Utc::now() + pause).into()],
+            vec![id.into(), lease.into(), state.as_str().into(), failed.into(), (super::now() + pause).into()],
         )
         .await?;
     } else if queue::end(&db, id, Some(lease), state, outcome.as_ref()).await? {

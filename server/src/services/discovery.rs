@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
-use super::{Service, Services, is_name, request::Request, wire::nonsense};
+use super::{Sender, Service, Services, is_name, request::Request, wire::nonsense};
 use crate::{Caller, Result, caller::Scope, engine::Engine, spelling::excerpt};
 
 const ENTITIES: &str = "/api/v1/entities/";
@@ -19,7 +19,11 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub(super) const KEPT: Duration = Duration::from_secs(10);
 const MOST_REMEMBERED: usize = 200;
 
-pub(super) type Asker = (Uuid, Scope);
+const METHODS: [&str; 4] = ["get", "post", "patch", "delete"];
+/// Parameters that count for one operation, and bytes in the name of one.
+const PARAMETERS: usize = 64;
+
+pub(super) type Asker = (Uuid, Scope, bool);
 pub(super) type Remembered = (Instant, Arc<Catalogue>);
 
 pub struct Catalogue {
@@ -39,7 +43,8 @@ pub struct Found<'a> {
 impl Catalogue {
     fn read(document: &Json) -> Option<Self> {
         let (mut entities, mut routes) = (BTreeMap::new(), BTreeMap::new());
-        for (path, item) in document["paths"].as_object()? {
+        let is_sent_to = |path: &str| path.starts_with(ENTITIES) || path == "/api/v1/audit";
+        for (path, item) in document["paths"].as_object()?.iter().filter(|(path, _)| is_sent_to(path)) {
             let entity =
                 path.strip_prefix(ENTITIES).and_then(|rest| rest.split('/').next()).filter(|name| is_name(name));
             if let Some(name) = entity {
@@ -47,13 +52,14 @@ impl Catalogue {
                 entities.entry(name.to_owned()).or_insert_with(|| about.chars().take(420).collect());
             }
             let pattern: Vec<_> = path.split('/').map(|part| if part.starts_with('{') { "{}" } else { part }).collect();
-            for (method, operation) in item.as_object()?.iter().filter(|(_, operation)| operation.is_object()) {
+            for (method, operation) in METHODS.into_iter().filter_map(|method| Some((method, item.get(method)?))) {
                 let parameters =
                     [item, operation].into_iter().filter_map(|holder| holder["parameters"].as_array()).flatten();
-                let names = parameters.filter_map(|parameter| {
+                let names = parameters.take(PARAMETERS).filter_map(|parameter| {
                     let shared =
                         parameter["$ref"].as_str().and_then(|place| document.pointer(place.strip_prefix('#')?));
-                    Some(shared.unwrap_or(parameter)["name"].as_str()?.to_lowercase())
+                    let name = shared.unwrap_or(parameter)["name"].as_str()?;
+                    (name.len() <= PARAMETERS).then(|| name.to_lowercase())
                 });
                 routes.insert(format!("{} {}", method.to_uppercase(), pattern.join("/")), names.collect());
             }
@@ -89,7 +95,7 @@ impl Found<'_> {
         let paths = paths
             .filter_map(|(path, item)| Some((path.strip_prefix(ENTITIES).filter(is_passed_on)?, item.as_object()?)));
         let operations = paths.flat_map(|(rest, item)| {
-            item.iter().filter(|(_, operation)| operation.is_object()).map(move |(method, operation)| {
+            item.iter().filter(|(method, _)| METHODS.contains(&method.as_str())).map(move |(method, operation)| {
                 let id = operation["operationId"].as_str().map_or_else(|| format!("{method}:{rest}"), str::to_owned);
                 (method, format!("{ENTITIES}{name}.{rest}"), format!("{name}.{id}"), operation)
             })
@@ -98,13 +104,16 @@ impl Found<'_> {
     }
 }
 
+impl Sender<'_> {
+    fn asker(self) -> Asker {
+        (self.caller.id, self.caller.scope, self.for_model)
+    }
+}
+
 impl Service {
-    pub(super) fn remembered(&self, caller: &Caller) -> Option<Arc<Catalogue>> {
+    pub(super) fn remembered(&self, sender: Sender<'_>) -> Option<Arc<Catalogue>> {
         let known = self.known.lock().unwrap_or_else(PoisonError::into_inner);
-        known
-            .get(&(caller.id, caller.scope))
-            .filter(|(at, _)| at.elapsed() < KEPT)
-            .map(|(_, catalogue)| catalogue.clone())
+        known.get(&sender.asker()).filter(|(at, _)| at.elapsed() < KEPT).map(|(_, catalogue)| catalogue.clone())
     }
 }
 
@@ -113,33 +122,32 @@ impl Engine {
     pub(super) async fn discover(
         &self,
         (services, service): (&Services, &Service),
-        caller: &Caller,
+        sender: Sender<'_>,
     ) -> Result<(Arc<Catalogue>, Json)> {
-        let request = Request { scope: caller.scope, ..Request::new("GET", "/api/v1/openapi.json".into(), Map::new()) };
+        let request =
+            Request { scope: sender.caller.scope, ..Request::new("GET", "/api/v1/openapi.json".into(), Map::new()) };
         let document =
-            Json::from(self.send((services, service), caller, &request, PATIENCE.min(services.timeout)).await?);
+            Json::from(self.send((services, service), sender, &request, PATIENCE.min(services.timeout)).await?);
         let catalogue = Arc::new(Catalogue::read(&document).ok_or_else(|| nonsense(service))?);
         let mut known = service.known.lock().unwrap_or_else(PoisonError::into_inner);
         known.retain(|_, (at, _)| at.elapsed() < KEPT);
         if known.len() < MOST_REMEMBERED {
-            known.insert((caller.id, caller.scope), (Instant::now(), catalogue.clone()));
+            known.insert(sender.asker(), (Instant::now(), catalogue.clone()));
         }
         Ok((catalogue, document))
     }
 
     /// Asks all the services that the caller reaches, at once.
-    pub(crate) async fn survey(&self, caller: Option<&Caller>) -> Vec<Found<'_>> {
+    pub(crate) async fn survey(&self, caller: Option<&Caller>, for_model: bool) -> Vec<Found<'_>> {
         let Some((services, caller)) =
             self.site.services.as_ref().zip(caller.filter(|caller| caller.reaches_services()))
         else {
             return Vec::new();
         };
-        join_all(
-            services
-                .all
-                .iter()
-                .map(async |service| Found { service, outcome: self.discover((services, service), caller).await }),
-        )
+        join_all(services.all.iter().map(async |service| Found {
+            service,
+            outcome: self.discover((services, service), Sender { caller, for_model }).await,
+        }))
         .await
     }
 }

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use serde_json::{Map, Value as Json};
 
 use super::{
-    Service, Services,
+    Sender, Service, Services,
     discovery::Catalogue,
+    names,
     request::{Request, cannot_cross},
     wire::nonsense,
 };
 use crate::{
-    Caller, Code, Error, Result,
-    engine::{Engine, Visitor, budget, unconfirmed},
+    Code, Error, Result,
+    engine::{Engine, Visitor, budget, effect_of, unconfirmed},
     query::sign_in,
     registry::Operation,
     spelling,
@@ -24,7 +25,7 @@ type Object = Map<String, Json>;
 struct Call<'a> {
     engine: &'a Engine,
     place: (&'a Services, &'a Service),
-    caller: &'a Caller,
+    sender: Sender<'a>,
     entity: &'a str,
 }
 
@@ -70,12 +71,14 @@ impl Engine {
                 "A credential that is narrowed to one tenant, or comes from a gateway, reaches no other service.",
             ));
         }
-        let call = Call { engine: self, place: (services, service), caller, entity };
+        let sender = Sender { caller, for_model: visitor.surface.is_tool() };
+        let call = Call { engine: self, place: (services, service), sender, entity };
+        let is_dry_run = arguments.get(Operation::DRY_RUN).is_some_and(|flag| flag == true);
         let is_confirmed = arguments.shift_remove(Operation::CONFIRM).is_some_and(|flag| flag == true);
         let offset = arguments.get("text_offset").and_then(Json::as_u64).unwrap_or_default() as usize;
         let request = Request::of(operation, entity, arguments)?;
         let catalogue = call.catalogue_for(&request).await?;
-        if operation.takes_confirm() && !is_confirmed && !request.query.contains_key(Operation::DRY_RUN) {
+        if operation.takes_confirm() && !is_confirmed && !is_dry_run {
             return Err(call.confirmation_request(request, &catalogue).await?);
         }
         let mut result = call.send(&request).await?;
@@ -88,13 +91,14 @@ impl Engine {
             "get_audit" => result = call.page(request, result, "entries", visitor).await?,
             _ => {}
         }
+        names::qualify(&service.name, operation.name, is_dry_run, &mut result);
         Ok(if visitor.surface.is_tool() { budget::fit_result(result) } else { result })
     }
 }
 
 impl Call<'_> {
     async fn send(&self, request: &Request) -> Result<Object> {
-        self.engine.send(self.place, self.caller, request, self.place.0.timeout).await
+        self.engine.send(self.place, self.sender, request, self.place.0.timeout).await
     }
 
     /// What the service offers, if that covers the request. A refusal never rests on a remembered document, so
@@ -104,10 +108,10 @@ impl Call<'_> {
         let covers = |catalogue: &Arc<Catalogue>| {
             catalogue.entities.contains_key(entity) && request.missing_from(catalogue).is_none()
         };
-        if let Some(catalogue) = service.remembered(self.caller).filter(covers) {
+        if let Some(catalogue) = service.remembered(self.sender).filter(covers) {
             return Ok(catalogue);
         }
-        let (catalogue, _) = self.engine.discover(self.place, self.caller).await?;
+        let (catalogue, _) = self.engine.discover(self.place, self.sender).await?;
         if !catalogue.entities.contains_key(entity) {
             let names: Vec<_> = catalogue.entities.keys().map(String::as_str).collect();
             return Err(Error::not_found(spelling::unknown(&format!("{} entity", service.name), entity, &names)));
@@ -130,16 +134,12 @@ impl Call<'_> {
         }
         let preview = Json::from(self.send(&request).await?);
         let changes = preview["changes"].as_array().ok_or_else(|| nonsense(self.place.1))?;
-        let names = changes.iter().map(|change| {
-            ["action", "entity", "id"]
-                .map(|part| spelling::excerpt(change[part].as_str().unwrap_or_default()))
-                .join(" ")
-        });
-        let effect = if changes.is_empty() {
-            "change no record that you can see".into()
-        } else {
-            crate::engine::enumerate(names.collect())
+        let parts = |change: &Json| {
+            ["action", "entity", "id"].map(|part| spelling::excerpt(&crate::value::query_text(&change[part])))
         };
+        let writes: Vec<_> = changes.iter().rev().map(parts).collect();
+        let effect =
+            effect_of(writes.iter().map(|[action, entity, id]| (action.as_str(), entity.as_str(), id.clone())));
         Ok(unconfirmed(&format!("In the service {service} this would {effect}.")))
     }
 

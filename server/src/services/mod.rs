@@ -5,6 +5,7 @@
 
 mod discovery;
 mod forward;
+mod names;
 mod request;
 mod token;
 mod wire;
@@ -16,7 +17,7 @@ pub use token::TOKEN_KIND;
 use tokio::sync::Semaphore;
 use url::Url;
 
-use crate::{Result, limits};
+use crate::{Caller, Result, limits};
 
 /// A service as the operator lists it: `name=url`.
 #[derive(Clone)]
@@ -38,6 +39,14 @@ pub struct Services {
     pub all: Vec<Service>,
     http: reqwest::Client,
     timeout: Duration,
+}
+
+/// On whose behalf a service is asked.
+#[derive(Clone, Copy)]
+struct Sender<'a> {
+    caller: &'a Caller,
+    /// The service then leaves out what it keeps from models.
+    for_model: bool,
 }
 
 /// Such a name is safe in a path.

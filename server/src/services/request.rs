@@ -18,7 +18,7 @@ pub struct Request {
     pub query: Map<String, Json>,
     pub headers: Vec<(&'static str, String)>,
     pub body: Option<Json>,
-    /// All that the token for it needs.
+    /// The most that its token may allow.
     pub scope: Scope,
 }
 
@@ -78,7 +78,11 @@ impl Request {
                     body
                 }),
             ),
-            (other, _) => return Err(cannot_cross(other)),
+            (other, _) => {
+                return Err(Error::invalid(format!(
+                    "{other} cannot cross services. Connect to the service itself for it."
+                )));
+            }
         };
         arguments.extend(dry_run.map(|flag| (Operation::DRY_RUN.into(), flag)));
         let headers = [("if-match", version.map(|version| format!("\"{version}\""))), ("idempotency-key", key)];
@@ -90,8 +94,13 @@ impl Request {
             query: arguments,
             headers,
             body,
-            scope: operation.scope(),
+            // Only the service knows which of its writes need more than `write`.
+            scope: if operation.writes() { Scope::Delete } else { Scope::Read },
         })
+    }
+
+    pub fn writes(&self) -> bool {
+        self.method != "GET" && self.scope > Scope::Read && !self.query.contains_key(Operation::DRY_RUN)
     }
 
     /// What it needs that the service's document does not declare. A service might ignore an unknown `dry_run` or

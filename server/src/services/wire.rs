@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde_json::{Map, Value as Json};
 
-use super::{Service, Services, request::Request};
-use crate::{Caller, Code, Error, Result, engine::Engine, error::Faults, http, limits};
+use super::{Sender, Service, Services, request::Request};
+use crate::{Code, Error, Result, engine::Engine, error::Faults, http, limits};
 
 /// A service's own words, cut to a size that a message can hold.
 fn quoted(text: &Json) -> Option<String> {
@@ -17,7 +17,8 @@ fn refusal(service: &str, status: u16, problem: &Json) -> Error {
     let code = match status {
         401 => {
             return Error::forbidden(format!(
-                "The service {service} does not accept you: it has no user with your email, or does not trust this gateway."
+                "The service {service} does not accept you: it has no user with your email, does not trust this gateway, \
+                 or has another public URL than the gateway lists."
             ));
         }
         400 => Code::Malformed,
@@ -53,7 +54,7 @@ impl Engine {
     pub(super) async fn send(
         &self,
         (services, service): (&Services, &Service),
-        caller: &Caller,
+        sender: Sender<'_>,
         request: &Request,
         timeout: Duration,
     ) -> Result<Map<String, Json>> {
@@ -64,26 +65,35 @@ impl Engine {
             .map_err(|_| Error::new(Code::Unavailable, format!("The service {name} is busy. Try again shortly.")))?;
         let mut outgoing = services.http.request(request.method.parse()?, request.url(&service.url)).timeout(timeout);
         outgoing = outgoing
-            .bearer_auth(self.token_for(service, caller, request.scope).await?)
+            .bearer_auth(self.token_for(service, sender, request.scope).await?)
             .header("accept", "application/json");
         outgoing = request.headers.iter().fold(outgoing, |outgoing, (name, value)| outgoing.header(*name, value));
+        let unsure = |error: Error| match request.writes() {
+            true => {
+                let detail =
+                    format!("{} The write may have been made: look, or retry with an idempotency_key.", error.detail());
+                error.saying(detail)
+            }
+            false => error,
+        };
         let failed = |error: reqwest::Error| {
-            let is_unsure = request.scope > crate::caller::Scope::Read && !error.is_connect();
-            let advice =
-                if is_unsure { " The write may have been made: look, or retry with an idempotency_key." } else { "" };
+            let was_sent = !error.is_connect();
             let (code, what) = if error.is_timeout() {
                 (Code::Timeout, "took too long to answer")
             } else {
                 (Code::Upstream, "cannot be reached")
             };
-            Error::new(code, format!("The service {name} {what}.{advice}")).caused_by(error.without_url())
+            let error = Error::new(code, format!("The service {name} {what}.")).caused_by(error.without_url());
+            if was_sent { unsure(error) } else { error }
         };
         let response =
             request.body.iter().fold(outgoing, reqwest::RequestBuilder::json).send().await.map_err(failed)?;
         let status = response.status().as_u16();
         match (status, http::read_json(response, limits::SERVICE_ANSWER_BYTES).await.map_err(failed)?) {
             (200 | 201, Some(Json::Object(result))) => Ok(result),
-            (200..300, _) => Err(nonsense(service)),
+            (204, _) if request.writes() => Ok(Map::new()),
+            (200..300, _) => Err(unsure(nonsense(service))),
+            (500.., problem) => Err(unsure(refusal(name, status, &problem.unwrap_or_default()))),
             (_, problem) => Err(refusal(name, status, &problem.unwrap_or_default())),
         }
     }

@@ -75,6 +75,22 @@ impl Store {
         }
     }
 
+    /// Whether the database answers. It does not queue behind calls, so a busy replica stays ready.
+    pub async fn probe(&self) -> Result<()> {
+        const SQL: &str = "SELECT 1 FROM onefold_meta LIMIT 1";
+        match &self.backend {
+            Backend::Sqlite(_) => {
+                let statement = sea_orm::Statement::from_string(self.dialect().backend(), SQL);
+                self.reader().read_records(statement, &|_, _| Ok(())).await.map(drop)
+            }
+            Backend::Postgres(pool) => sea_orm::sqlx::query(SQL)
+                .execute(&pool.probe)
+                .await
+                .map(drop)
+                .map_err(|error| errors::classify_driver(&error)),
+        }
+    }
+
     /// The database file, where there is one.
     pub fn file(&self) -> Option<&Path> {
         match &self.backend {
@@ -107,6 +123,7 @@ impl Store {
             Backend::Sqlite(file) => file.close().await,
             Backend::Postgres(pool) => {
                 pool.kept.close();
+                pool.probe.close().await;
                 drop(pool.all.close_by_ref().await);
             }
         }

@@ -18,6 +18,7 @@ const CONNECTIONS: u32 = 16 + Kept::CONNECTIONS;
 pub struct Pool {
     pub all: DatabaseConnection,
     pub kept: Kept,
+    pub probe: sqlx::PgPool,
 }
 /// The high bits of the advisory locks that mark audit entries in flight; the low 48 hold a sequence number.
 const AUDIT_LOCKS: i64 = 0x4F46 << 48;
@@ -44,8 +45,9 @@ pub async fn connect(url: &str, statement_timeout: Duration) -> Result<Pool> {
             sqlx::query(settings).bind(statement_timeout.as_millis().to_string()).execute(connection).await.map(drop)
         })
     });
-    let pool = pool.connect_lazy_with(options);
-    Ok(Pool { kept: Kept::new(pool.clone()), all: pool.into() })
+    let pool = pool.connect_lazy_with(options.clone());
+    let probe = PgPoolOptions::new().max_connections(1).acquire_timeout(Duration::from_secs(2));
+    Ok(Pool { kept: Kept::new(pool.clone()), all: pool.into(), probe: probe.connect_lazy_with(options) })
 }
 
 impl Session {

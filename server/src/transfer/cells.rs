@@ -167,13 +167,14 @@ impl<'a> Reading<'a> {
                 }
                 day.map(|day| self.moment(kind, day.and_time(spelled.time), spelled.zone)).transpose()?
             }
-            Kind::Bool => match plain(text).as_str() {
+            Kind::Bool => match text.to_lowercase().as_str() {
                 "yes" | "y" | "t" | "1" => Some(true.into()),
                 "no" | "n" | "f" | "0" => Some(false.into()),
                 _ => None,
             },
             Kind::Enum(values) if !values.contains(&text) => {
-                values.iter().find(|value| plain(value) == plain(text)).map(|value| (*value).into())
+                let mut alike = values.iter().filter(|value| plain(value) == plain(text));
+                alike.next().filter(|_| alike.next().is_none()).map(|value| (*value).into())
             }
             Kind::List(item) if !text.starts_with('[') => {
                 let items =

@@ -55,7 +55,7 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
         .chain(if has_crlf { b"\r".as_slice() } else { &[] })
         .chain(END.as_bytes());
     let (mut rows, mut row, mut line) = (rows(text, separator), ByteRecord::new(), above as u64 + 1);
-    rows.byte_records().nth(above).transpose().map_err(unreadable)?;
+    rows.byte_records().take(above + 1).try_for_each(|row| row.map(drop)).map_err(unreadable)?;
     while rows.read_byte_record(&mut row).map_err(unreadable)? {
         source.end_of_row(&meter);
         // The reader's own position for a row is before the blank lines above it, so the count goes back from its

@@ -25,7 +25,11 @@ fn measure_sheet(sheet: impl Read) -> Result<u64> {
         let tag = piece.split(|byte| *byte == b'>').next().unwrap_or_default();
         let name = tag.split(u8::is_ascii_whitespace).next().unwrap_or_default();
         // In a comment or in CDATA, text could pass for a tag.
-        if size - row_start > limits::IMPORT_ROW_BYTES || tag.starts_with(b"!") {
+        if tag.starts_with(b"!") {
+            return Err(Error::invalid(
+                "A sheet has an XML comment or CDATA. Open the workbook and save it again, or use CSV.",
+            ));
+        } else if size - row_start > limits::IMPORT_ROW_BYTES {
             return Err(too_large());
         } else if count == 0 {
             return Ok(size);
