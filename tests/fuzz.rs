@@ -121,7 +121,7 @@ async fn cursors() {
         seeds.push(String::from_utf8(URL_SAFE_NO_PAD.decode(page["cursor"].as_str().unwrap()).unwrap()).unwrap());
     }
     let arguments = |text: &str| {
-        let cursor = if serde_json::from_str::<Json>(text).is_ok() || text.len() % 4 > 0 {
+        let cursor = if serde_json::from_str::<Json>(text).is_ok() || !text.len().is_multiple_of(4) {
             URL_SAFE_NO_PAD.encode(text)
         } else {
             text.into()
