@@ -103,18 +103,17 @@ class Replica(Server):
         self.process.kill()
         self.process.wait()
 
+    def peak_bytes(self) -> int:
+        """The most resident memory that it has had."""
+        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[0]) * 1024
+
     @contextmanager
     def memory_within(self, mib: int) -> Iterator[None]:
         """Fails if the peak of resident memory in the block is more than this above its level at the start."""
-        folder = Path(f"/proc/{self.process.pid}")
-
-        def peak() -> int:
-            return int(re.findall(r"VmHWM:\s*(\d+)", (folder / "status").read_text())[0]) // 1024
-
-        (folder / "clear_refs").write_text("5")  # Resets the peak.
-        before = peak()
+        Path(f"/proc/{self.process.pid}/clear_refs").write_text("5")  # Resets the peak.
+        before = self.peak_bytes() // MIB
         yield
-        after = peak()
+        after = self.peak_bytes() // MIB
         report(resident_mib_before=before, peak=after, allowed_growth=mib)
         assert after - before <= mib
 
@@ -124,7 +123,7 @@ class Line:
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        self.connection = HTTPConnection("127.0.0.1", server.port, timeout=120)
+        self.connection = HTTPConnection("127.0.0.1", server.port, timeout=900 if FULL else 120)
 
     def send(self, call: Call) -> Answer:
         try:
@@ -158,6 +157,14 @@ def serving(onefold: Onefold, log: Path, *flags: str, token: str = "", **setting
             lines = Counter(re.sub(r'"(timestamp|request_id)":"[^"]*",', "", log.read_text()).splitlines())
             print("\nThe server's log:", *(f"{times} x {line}" for line, times in lines.most_common(20)), sep="\n")
             raise
+
+
+def attach(server: Replica, content: bytes) -> Call:
+    """Stores a file, and gives the call that downloads it."""
+    ticket = server.get(f"{ENTITIES}/ticket")["records"][0]
+    file = server.send(Call("POST", UPLOAD, content)).json()
+    attachment = server.create("attachment", tenant_id=ticket["tenant_id"], ticket_id=ticket["id"], file=file["id"])
+    return Call("GET", f"{ENTITIES}/attachment/{attachment['id']}/files/file")
 
 
 class Crowd:

@@ -75,7 +75,7 @@ async def test_an_unconfirmed_deletion_asks_with_a_form(client: Client, demo: Se
 async def test_accepting_deletes(client: Client, person: Person, demo: Server) -> None:
     result = await client.call_tool("delete_record", INVOICE)
     assert person.asked == 1
-    assert result.structured_content == {"deleted": 6, "_change_id": ANY}
+    assert result.structured_content == {"deleted": 6, "_change_id": ANY, "_web_url": ANY}
     assert invoice_ids(demo) == [2, 3]
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from faults import ENTITIES, FULL, HEALTH, MIB, UPLOAD, Call, Replica, report, serving, until
+from faults import ENTITIES, FULL, HEALTH, MIB, UPLOAD, Call, Replica, attach, report, serving, until
 from ledger import KINDS, Ledger
 from onefold import Onefold
 
@@ -50,14 +50,6 @@ def response_on(client: socket.socket) -> HTTPResponse:
     response = HTTPResponse(client)
     response.begin()
     return response
-
-
-def attach(server: Replica, content: bytes) -> Call:
-    """Stores a file, and gives the call that downloads it."""
-    ticket = server.get(f"{ENTITIES}/ticket")["records"][0]
-    file = server.send(Call("POST", UPLOAD, content)).json()
-    attachment = server.create("attachment", tenant_id=ticket["tenant_id"], ticket_id=ticket["id"], file=file["id"])
-    return Call("GET", f"{ENTITIES}/attachment/{attachment['id']}/files/file")
 
 
 def test_a_write_whose_client_leaves_is_whole_and_a_retry_finds_it(onefold: Onefold, tmp_path: Path) -> None:

@@ -47,7 +47,7 @@ def test_takes_a_record_through_its_life(session: Session) -> None:
     assert "confirm" in session.refusal("delete_record", **artist)
     assert pick(session.call("get_record", **artist), *state) == (4, "1979", 2, None)
     deleted = session.call("delete_record", **artist, confirm=True)
-    assert deleted == {"deleted": 1, "_change_id": ANY}
+    assert deleted == {"deleted": 1, "_change_id": ANY, "_web_url": ANY}
     assert "not_found" in session.refusal("get_record", **artist)
 
     restored = session.call("restore_record", **artist)

@@ -114,7 +114,9 @@ pub async fn send(request: RequestBuilder) -> Answer {
 
 impl Api {
     pub fn new(url: &str, token: Option<&str>) -> Self {
-        let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap();
+        // Loading the system's certificates would take longer than most tests.
+        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
+        let http = http.redirect(reqwest::redirect::Policy::none()).build().unwrap();
         Self { http, url: url.to_owned(), token: token.map(str::to_owned), id: json!(Uuid::nil()) }
     }
 
