@@ -125,3 +125,31 @@ async fn a_client_that_can_ask_the_person_is_asked_to() {
     let plain = json!({"name": "delete_record", "arguments": {"entity": "invoice", "id": 1}});
     assert_eq!(admin.stateless("tools/call", plain, json!({})).await["isError"], true);
 }
+
+#[tokio::test]
+async fn a_plain_read_gets_the_answer_that_any_other_form_of_it_does() {
+    let world = World::with_demo().await;
+    world.admin.fill("artist", (0..400).map(|_| json!({"name": "\"é\n".repeat(30)}))).await;
+    for (name, arguments) in [
+        ("get_record", json!({"entity": "artist", "id": 9})),
+        ("get_record", json!({"entity": "artist", "id": 999})),
+        ("list_records", json!({"entity": "track", "limit": 2, "count": true})),
+        ("list_records", json!({"entity": "track", "expand": ["album"]})),
+        ("list_records", json!({"entity": "track", "filter": {"name": "none"}})),
+        ("list_records", json!({"entity": "artist", "limit": 170})),
+        ("list_records", json!({"entity": "artist", "limit": 1_000})),
+        ("list_records", json!({"entity": "ledger", "limt": 1})),
+    ] {
+        let ask = async |params| {
+            let answer = send(world.admin.rpc("tools/call", params).header("mcp-protocol-version", "2025-06-18")).await;
+            (answer.status, answer.headers["content-type"].clone(), answer.body.to_string())
+        };
+        let other = json!({"name": name, "arguments": arguments, "_meta": {"progressToken": 1}});
+        assert_eq!(ask(json!({"name": name, "arguments": arguments})).await, ask(other).await, "{arguments}");
+    }
+    let read = world.admin.rpc("tools/call", json!({"name": "list_records", "arguments": {"entity": "track"}}));
+    assert_eq!(
+        send(read.header("mcp-protocol-version", "2025-06-18").header("host", "other.example")).await.status,
+        403
+    );
+}

@@ -25,6 +25,9 @@ pub struct Item {
     pub note: Option<String>,
 }
 
+#[global_allocator]
+static ALLOCATOR: onefold::Allocator = onefold::Allocator;
+
 fn main() -> std::process::ExitCode {
     onefold::app!().run()
 }

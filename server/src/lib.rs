@@ -82,6 +82,8 @@ pub use engine::{Cx, Find, State};
 pub use error::{Code, Error, FieldError, Result};
 pub use identity::{NewUser, User, UserPatch};
 pub use instance::{Client, Instance};
+/// The allocator that the benchmark uses. A binary chooses it with `#[global_allocator]`.
+pub use mimalloc::MiMalloc as Allocator;
 pub use model::{Column, Entity, Filter, Hooks, NewRecord, Patch, Sort, Transition, Write};
 pub use onefold_macros::{entity, enumeration, input, operation, output};
 pub use registry::Action;

@@ -165,7 +165,8 @@ impl Api {
     }
 
     pub async fn tool(&self, name: &str, arguments: Json) -> Result<Json, Refusal> {
-        let answer = send(self.rpc("tools/call", json!({"name": name, "arguments": arguments}))).await.body;
+        let request = self.rpc("tools/call", json!({"name": name, "arguments": arguments}));
+        let answer = send(request.header("mcp-protocol-version", "2025-11-25")).await.body;
         if answer["code"] == "insufficient_scope" {
             return Err(Refusal(answer));
         }

@@ -29,10 +29,7 @@ const FILES: [(&str, &str); 11] = [
     ("guides/.gitkeep", ""),
     ("spec/build.rs", include_str!("../../starter/build.rs.in")),
     ("spec/lib.rs", include_str!("../../starter/lib.rs.in")),
-    (
-        "spec/main.rs",
-        "//! The application's command.\n\nfn main() -> std::process::ExitCode {\n    {crate}::app().run()\n}\n",
-    ),
+    ("spec/main.rs", include_str!("../../starter/main.rs.in")),
     ("spec/notes.rs", include_str!("../../starter/notes.rs")),
     ("tests/notes.rs", include_str!("../../starter/test.rs.in")),
 ];

@@ -5,7 +5,7 @@ use serde_json::{Map, Value as Json, json};
 use crate::{limits::RESULT_CHARS, registry::Entity};
 
 /// What records may fill. The rest is room for cursors and notes, and for clients that add spaces to the JSON.
-const FILL: usize = RESULT_CHARS / 10 * 9;
+pub const FILL: usize = RESULT_CHARS / 10 * 9;
 /// A nested list keeps one item for so many characters of the window.
 const CHARS_PER_ITEM: usize = 200;
 

@@ -40,6 +40,22 @@ pub struct Answer {
     pub records: Vec<u8>,
 }
 
+impl Answer {
+    pub fn to_text(&self) -> Result<String> {
+        let mut text = Vec::with_capacity(self.records.len() + 512);
+        if !self.records.is_empty() {
+            text.extend(b"{\"records\":");
+            text.extend(&self.records);
+        }
+        let start = text.len();
+        serde_json::to_writer(&mut text, &self.members)?;
+        if start > 0 {
+            text[start] = b',';
+        }
+        Ok(String::from_utf8(text)?)
+    }
+}
+
 impl From<Map<String, Json>> for Answer {
     fn from(members: Map<String, Json>) -> Self {
         Self { members, records: Vec::new() }
@@ -127,7 +143,7 @@ impl Engine {
         let page = crate::console::page_for(self.registry, operation, &shown, &answer.members);
         let mut result = budget::fit_result(answer.members);
         result.extend(page.map(|path| ("_web_url".into(), self.site.url_of(&path).into())));
-        Ok(result.into())
+        Ok(Answer { members: result, ..answer })
     }
 
     /// In another task, so that a write runs to its end even if the client leaves.

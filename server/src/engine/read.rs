@@ -182,12 +182,7 @@ impl Cx {
         let found = rows.len();
         let (records, sort_values): (Vec<_>, Vec<_>) =
             rows.into_iter().take(*limit).map(|row| (row.record, row.sort_values)).unzip();
-        if let Some(text) = self.ledger().page_text.as_mut().filter(|_| selection.related.is_empty()) {
-            text.reserve(records.iter().map(|record| 3 * record.weight()).sum());
-            serde_json::to_writer(
-                text,
-                &records.iter().map(|record| record.shown(|field| selection.shows(field))).collect::<Vec<_>>(),
-            )?;
+        if self.write_page(selection, &records)? {
             let last = records.last().zip(sort_values.last()).filter(|_| records.len() < found);
             let mut page = json!({"next_cursor": last.map(|(record, values)| order.cursor(values, &record.key()))});
             total.into_iter().for_each(|total| page["total"] = total.into());
@@ -210,6 +205,23 @@ impl Cx {
             page["_note"] = note.into();
         }
         Ok(page)
+    }
+
+    /// Writes the records straight to text, if the surface takes that and a model needs no note about them.
+    fn write_page(&self, selection: &Selection, records: &[Record]) -> Result<bool> {
+        let (weight, is_tool) = (records.iter().map(Record::weight).sum::<usize>(), self.is_tool_call());
+        if self.ledger().page_text.is_none()
+            || !selection.related.is_empty()
+            || (is_tool && !(1..=budget::FILL).contains(&weight))
+        {
+            return Ok(false);
+        }
+        let shown: Vec<_> = records.iter().map(|record| record.shown(|field| selection.shows(field))).collect();
+        let mut text = Vec::with_capacity(3 * weight);
+        serde_json::to_writer(&mut text, &shown)?;
+        let fits = !is_tool || text.len() <= budget::FILL;
+        self.ledger().page_text = fits.then_some(text);
+        Ok(fits)
     }
 
     async fn start_of_page(&self, entity: &'static Entity, order: &Order, cursor: Option<&str>) -> Result<Vec<Value>> {

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sha2::{Digest, Sha256};
+use aws_lc_rs::digest;
 
 use crate::{Caller, oauth::Resource};
 
@@ -14,9 +14,9 @@ use crate::{Caller, oauth::Resource};
 const KEPT: Duration = Duration::from_secs(1);
 const MOST: usize = 10_000;
 
-/// The token's digest, which also says for which resource it was verified.
+/// The token's digest, and the resource for which it was verified.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Token([u8; 32]);
+pub struct Token([u8; 32], u8);
 
 /// When a lookup began, by the clock and by [`Store::identity_epoch`](crate::store::Store::identity_epoch).
 #[derive(Clone, Copy)]
@@ -27,7 +27,9 @@ pub struct Known(RwLock<HashMap<Token, (Moment, Arc<Caller>)>>);
 
 impl Token {
     pub fn of(token: &str, resource: Resource) -> Self {
-        Self(Sha256::new_with_prefix([resource as u8]).chain_update(token).finalize().into())
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(digest::digest(&digest::SHA256, token.as_bytes()).as_ref());
+        Self(bytes, resource as u8)
     }
 }
 

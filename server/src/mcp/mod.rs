@@ -1,6 +1,7 @@
 //! The MCP surface: stateless, on one URL, for both generations of the protocol.
 
 mod confirmation;
+mod direct;
 mod handler;
 mod tasks;
 
@@ -19,10 +20,9 @@ use rmcp::transport::streamable_http_server::{
 
 use crate::{
     Error, Result,
-    http::{self, Bearer, LOOPBACK, Problem, Shared},
+    http::{self, LOOPBACK, Problem, Shared},
     limits,
     oauth::Resource,
-    query::sign_in,
 };
 
 const HOSTED_CLIENTS: [&str; 2] = ["https://claude.ai", "https://claude.com"];
@@ -49,7 +49,7 @@ pub fn router(server: Shared) -> Result<Router> {
     let router = Router::new()
         .route_service("/mcp", service.clone())
         .route_service("/mcp/", service)
-        .layer(middleware::from_fn(require_caller))
+        .layer(middleware::from_fn_with_state(server.clone(), direct::answer))
         .layer(middleware::from_fn_with_state((server, Resource::Mcp), http::authenticate))
         .layer(cors)
         .layer(middleware::from_fn(move |request, next| check_origin(origins.clone(), request, next)));
@@ -68,9 +68,7 @@ async fn check_origin(origins: Arc<[String]>, request: Request, next: Next) -> R
     }
 }
 
-/// Even where some records are public: a client offers to sign in only after a 401.
-async fn require_caller(mut request: Request, next: Next) -> Response {
-    let Some(Bearer(Some(_))) = request.extensions().get() else { return Problem(sign_in()).into_response() };
+async fn with_step_up(mut request: Request, next: Next) -> Response {
     let step_up = StepUp::default();
     request.extensions_mut().insert(step_up.clone());
     let response = next.run(request).await;

@@ -29,7 +29,7 @@ use crate::{
         openapi,
         routes::{self, Route},
     },
-    engine::{Answer, Surface, Visitor},
+    engine::{Surface, Visitor},
     http::{Bearer, Problem, Shared, json_response},
     registry::Entity,
 };
@@ -70,7 +70,8 @@ async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request:
     let arguments = arguments::read(registry, route, request).await?;
     let entity = arguments.get("entity").and_then(|name| registry.entity(name.as_str()?));
     let answer = server.engine.answer(&Visitor::over_rest(caller), route.operation, arguments, true).await?;
-    let (mut response, result) = (body_of(&answer)?, answer.members);
+    let kind = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+    let (mut response, result) = ((kind, answer.to_text()?).into_response(), answer.members);
     let is_dry_run = result.get("dry_run").is_some_and(|flag| flag == true);
     let is_record = matches!(route.verb, Some("get" | "create" | "update" | "transition" | "restore")) && !is_dry_run;
     if let Some(version) = result.get("version").filter(|_| is_record) {
@@ -82,15 +83,6 @@ async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request:
         response.headers_mut().extend(path.map(|path| (header::LOCATION, path)));
     }
     Ok(response)
-}
-
-fn body_of(Answer { members, records }: &Answer) -> Result<Response> {
-    let mut body = Vec::with_capacity(512);
-    serde_json::to_writer(&mut body, members)?;
-    if !records.is_empty() {
-        body = [b"{\"records\":", records.as_slice(), b",", &body[1..]].concat();
-    }
-    Ok(([(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))], body).into_response())
 }
 
 fn location(entity: &Entity, record: &Map<String, Json>) -> String {
