@@ -50,6 +50,14 @@ async fn writes_that_share_a_commit_succeed_and_fail_each_by_itself() {
     let audited: HashSet<_> =
         audit.iter().map(|entry| (entry["after"]["code"].clone(), entry["change_id"].clone())).collect();
     assert_eq!((audited, audit.len(), admin.count("shelf").await), (answered, 20, json!(20)));
+
+    let customer =
+        |id: Option<i64>, email| json!({"customer_id": id, "first_name": "A", "last_name": "B", "email": email});
+    admin.create("customer", customer(Some(1), "a@example.com")).await;
+    let twin = json!({"entity": "customer", "data": customer(Some(9_000), "a@example.com")});
+    admin.refused("create_record", twin).await.is(409, "email");
+    let next = admin.create("customer", without(&customer(None, "b@example.com"), &["customer_id"])).await;
+    assert_eq!(next["customer_id"], 2, "a refused key is not used up");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -14,7 +14,7 @@ fn size(members: &Map<String, Json>) -> usize {
 }
 
 /// At least the size, and quick to work out: a text with one escape is taken to be all escapes.
-fn bound(members: &Map<String, Json>) -> usize {
+pub fn bound(members: &Map<String, Json>) -> usize {
     fn of(value: &Json) -> usize {
         match value {
             Json::String(text)

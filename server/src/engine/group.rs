@@ -7,6 +7,7 @@
 use std::{
     collections::VecDeque,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use serde_json::{Map, Value as Json};
@@ -14,7 +15,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
 use super::{Cx, Engine, Visitor, journal::store_audit_rows, pipeline::Controls, transaction::guarded};
 use crate::{
-    Error, Result,
+    Code, Error, Result,
     registry::Operation,
     store::{Dialect, Session},
 };
@@ -28,6 +29,7 @@ struct Write {
     operation: &'static Operation,
     arguments: Json,
     answer: oneshot::Sender<Outcome>,
+    came: Instant,
     _turn: OwnedSemaphorePermit,
 }
 
@@ -70,7 +72,7 @@ impl Engine {
         let most_leaders = if self.store.dialect() == Dialect::Sqlite { 1 } else { 3 };
         {
             let mut waiting = self.site.groups.waiting();
-            waiting.writes.push_back(Write { visitor, operation, arguments, answer, _turn });
+            waiting.writes.push_back(Write { visitor, operation, arguments, answer, came: Instant::now(), _turn });
             if waiting.leaders < most_leaders {
                 waiting.leaders += 1;
                 tokio::spawn(self.clone().lead());
@@ -88,7 +90,7 @@ impl Engine {
             };
             let mut group = vec![first];
             // A leader that ended by a panic would stay counted.
-            match guarded(std::time::Duration::MAX, self.commit_group(&mut group)).await {
+            match guarded(Duration::MAX, self.commit_group(&mut group)).await {
                 Ok(Some(outcomes)) => {
                     group.into_iter().zip(outcomes).for_each(|(write, outcome)| drop(write.answer.send(outcome)))
                 }
@@ -105,11 +107,16 @@ impl Engine {
 
     /// Takes in the writes that come meanwhile. `None` where nothing was committed, and each should run alone.
     async fn commit_group(&self, group: &mut Vec<Write>) -> Result<Option<Vec<Outcome>>> {
+        let asked = Instant::now();
         let db = match self.store.writer().await {
             Ok(db) => Arc::new(db),
-            // Those behind have waited as long, and would only wait again.
             Err(error) => {
-                group.extend(self.site.groups.waiting().writes.drain(..));
+                // After a time-out, those that have waited as long would only wait again.
+                if asked.elapsed() > Duration::from_secs(1) {
+                    let mut waiting = self.site.groups.waiting();
+                    let overdue = waiting.writes.partition_point(|write| write.came <= asked);
+                    group.extend(waiting.writes.drain(..overdue));
+                }
                 return Err(error);
             }
         };
@@ -134,7 +141,9 @@ impl Engine {
             let outcome = guarded(operation.timeout, cx.attempt(operation, arguments, &controls)).await;
             match outcome {
                 Err(error)
-                    if cx.mutations() > 0
+                    // SQLite counts a key as used even where a conflict has stopped the insert.
+if cx.mutations() > 0
+|| (error.code() == Code::Conflict && db.dialect() == Dialect::Sqlite)
                         || error.code().status() >= 500
                         || error.cause().is_some()
                         || error.is_lost_race() =>

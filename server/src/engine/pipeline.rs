@@ -154,7 +154,9 @@ impl Engine {
         arguments: Json,
         controls: Controls,
     ) -> Result<Map<String, Json>> {
-        let turn = self.site.writes.clone().try_acquire_owned().map_err(|_| super::overloaded())?;
+        // A large write counts as several, since it keeps its arguments after its client has left.
+        let turns = 1 + (arguments.as_object().map_or(0, budget::bound) >> 17).min(127);
+        let turn = self.site.writes.clone().try_acquire_many_owned(turns as u32).map_err(|_| super::overloaded())?;
         if self.may_group(operation, &arguments, &controls) {
             return self.write_in_group(visitor, operation, arguments, turn).await;
         }

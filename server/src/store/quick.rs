@@ -4,12 +4,10 @@
 //! costs more than a read by key does. Whatever does not go smoothly here is left to the usual way.
 
 use std::{
+    cell::Cell,
     path::PathBuf,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicU32, Ordering},
-    },
-    time::Duration,
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
 };
 
 use futures_util::TryStreamExt;
@@ -69,32 +67,31 @@ fn values(statement: &Statement) -> impl Iterator<Item = &Bound> {
     statement.values.iter().flat_map(|values| &values.0)
 }
 
-/// Reads SQLite on the caller's own thread, for about a millisecond at most.
+/// Reads SQLite on the caller's own thread, for a few milliseconds at most.
 pub struct Inline {
     path: PathBuf,
-    /// Each with the thousands of steps that its present statement has taken.
-    idle: Mutex<Vec<(rusqlite::Connection, Arc<AtomicU32>)>>,
+    idle: Mutex<Vec<rusqlite::Connection>>,
 }
 
+thread_local!(static STARTED: Cell<Instant> = Cell::new(Instant::now()));
+
 impl Inline {
-    const KILOSTEPS: u32 = 30;
+    const PATIENCE: Duration = Duration::from_millis(5);
     const BYTES: usize = 1 << 20;
 
     pub fn new(path: PathBuf) -> Self {
         Self { path, idle: Mutex::default() }
     }
 
-    fn connect(&self) -> Result<(rusqlite::Connection, Arc<AtomicU32>)> {
+    fn connect(&self) -> Result<rusqlite::Connection> {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
-        let (mut connection, steps) =
-            (rusqlite::Connection::open_with_flags(&self.path, flags)?, Arc::new(AtomicU32::new(0)));
+        let mut connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(Duration::ZERO)?;
         connection.set_prepared_statement_cache_capacity(100);
         // Otherwise SQLite plans a statement again whenever its values change.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
-        let counted = steps.clone();
-        connection.progress_handler(1_000, Some(move || counted.fetch_add(1, Ordering::Relaxed) > Self::KILOSTEPS))?;
-        Ok((connection, steps))
+        connection.progress_handler(100, Some(|| STARTED.get().elapsed() > Self::PATIENCE))?;
+        Ok(connection)
     }
 
     /// As sqlx binds it.
@@ -118,8 +115,8 @@ impl Inline {
             return None;
         }
         let idle = locked(&self.idle).pop();
-        let (connection, steps) = idle.or_else(|| self.connect().ok())?;
-        steps.store(0, Ordering::Relaxed);
+        let connection = idle.or_else(|| self.connect().ok())?;
+        STARTED.set(Instant::now());
         let read = || {
             let mut prepared = connection.prepare_cached(&statement.sql).ok()?;
             for (at, value) in values(statement).enumerate() {
@@ -132,7 +129,7 @@ impl Inline {
             Some(converted)
         };
         let rows = read();
-        locked(&self.idle).push((connection, steps));
+        locked(&self.idle).push(connection);
         rows
     }
 
@@ -145,13 +142,16 @@ impl Inline {
 pub struct Kept {
     pool: PgPool,
     turns: Semaphore,
-    idle: Mutex<Vec<PoolConnection<Postgres>>>,
+    /// Each with the time at which it was taken from the pool.
+    idle: Mutex<Vec<(Instant, PoolConnection<Postgres>)>>,
 }
 
 impl Kept {
     pub const CONNECTIONS: u32 = 8;
     /// After this a read goes to the pool, so that slow ones here hold up no others.
     const PATIENCE: Duration = Duration::from_millis(25);
+    /// Then a connection goes back to the pool, which checks it and ends it when it is old.
+    const KEPT: Duration = Duration::from_secs(30);
 
     pub fn new(pool: PgPool) -> Self {
         Self { pool, turns: Semaphore::new(Self::CONNECTIONS as usize), idle: Mutex::default() }
@@ -173,32 +173,35 @@ impl Kept {
             };
         }
         let _turn = tokio::time::timeout(Self::PATIENCE, self.turns.acquire()).await.ok()?;
-        let idle = locked(&self.idle).pop();
+        let idle = locked(&self.idle).pop().filter(|(taken, _)| taken.elapsed() < Self::KEPT);
         let was_idle = idle.is_some();
         let read = async {
-            let mut connection = match idle {
-                Some(connection) => connection,
-                None => self.pool.acquire().await.map_err(|error| classify_driver(&error))?,
+            let (taken, mut connection) = match idle {
+                Some(kept) => kept,
+                None => (Instant::now(), self.pool.acquire().await.map_err(|error| classify_driver(&error))?),
             };
             let (mut rows, mut converted, mut weight) = (query.fetch(&mut *connection), Vec::new(), 0);
             while let Some(row) = rows.try_next().await.map_err(|error| classify_driver(&error))? {
                 converted.push(convert(&QueryResult::from(row), &mut weight)?);
             }
             drop(rows);
-            locked(&self.idle).push(connection);
+            let mut idle = locked(&self.idle);
+            idle.extend((!self.turns.is_closed()).then_some((taken, connection)));
             Ok::<_, Error>(converted)
         };
         match read.await {
             // The database has restarted, and the others are dead too.
             Err(error) if error.code() == Code::Unavailable && was_idle => {
-                self.close();
+                locked(&self.idle).clear();
                 None
             }
             outcome => Some(outcome),
         }
     }
 
+    /// Keeps none from now on, since the pool cannot close without them.
     pub fn close(&self) {
+        self.turns.close();
         locked(&self.idle).clear();
     }
 }
