@@ -40,7 +40,7 @@ need_python() {
   [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
   PATH=$tools/venv/bin:$PATH
   when_changed .ci/requirements.txt "$tools/venv/installed" \
-    pip install --quiet --disable-pip-version-check --requirement .ci/requirements.txt
+    pip install --quiet --no-compile --disable-pip-version-check --requirement .ci/requirements.txt
 }
 
 # The conformance suite needs Node 22, and running TypeScript directly needs 22.18.

@@ -180,3 +180,20 @@ async fn the_seaorm_model_reads_every_type() {
     );
     assert_eq!(model.tags.unwrap().0, ["a"]);
 }
+
+#[tokio::test]
+async fn the_futures_that_a_handler_awaits_are_small_enough_for_its_stack() {
+    let world = World::new().await;
+    let sizes = async |cx: &onefold::Cx| {
+        use onefold_app::store::{Artist, ArtistPatch, NewArtist};
+        Ok([
+            size_of_val(&cx.get::<Artist>(1)),
+            size_of_val(&cx.create(NewArtist::new("A"))),
+            size_of_val(&cx.update(1, ArtistPatch::default())),
+            size_of_val(&cx.delete::<Artist>(1)),
+            size_of_val(&cx.restore::<Artist>(1)),
+        ])
+    };
+    let sizes = world.app.admin().transact(sizes).await.unwrap();
+    assert!(sizes.iter().all(|size| *size < 2_000), "{sizes:?}");
+}

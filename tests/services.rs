@@ -134,7 +134,7 @@ async fn a_service_that_misbehaves_harms_nothing_and_its_token_opens_nothing_els
             "openapi.json" => (StatusCode::OK, document.to_string()),
             "slow" => std::future::pending().await,
             "html" => (StatusCode::OK, "<html>".to_owned()),
-            "huge" => (StatusCode::OK, json!({"text": "x".repeat(17 << 20)}).to_string()),
+            "huge" => (StatusCode::OK, format!(r#"{{"text": "{}"}}"#, "x".repeat(17 << 20))),
             _ => (StatusCode::INTERNAL_SERVER_ERROR, json!({"detail": "a private trace"}).to_string()),
         }
     }))

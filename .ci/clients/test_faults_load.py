@@ -112,7 +112,7 @@ def test_ten_times_the_sustainable_load_is_shed(stocked: Onefold, tmp_path: Path
     settings = {} if FULL else {"ONEFOLD_MAX_REQUESTS": "32"}
     with serving(stocked, tmp_path / "log", token="", **settings) as server, ThreadPoolExecutor(1) as thread:
         # So costly that Python can offer ten times what the server can answer.
-        call = first_costing(0.008 * CORES, server, [scan(125 << n, 8) for n in range(10)])
+        call = first_costing(0.025 * CORES, server, [scan(125 << n, 8) for n in range(10)])
         expected, sustainable = server.send(call).json(), sustainable_rate(server, call)
         with server.memory_within(128 if FULL else 48):
             flood = thread.submit(asyncio.run, Flood(server).offer(call, 11 * sustainable, seconds))

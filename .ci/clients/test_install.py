@@ -95,11 +95,11 @@ def from_git(sources: Path) -> list[str | Path]:
     return ["--git", sources.as_uri(), "onefold-app"]
 
 
-@pytest.mark.parametrize("origin", ["packages", "git"])
+@pytest.mark.parametrize("origin", ["from_packages", "from_git"])
 def test_an_installed_binary_serves_the_demo(origin: str, tmp_path: Path) -> None:
     sources = tmp_path / "sources"
     sources.mkdir()
-    source = from_packages(sources) if origin == "packages" else from_git(sources)
+    source = from_packages(sources) if origin == "from_packages" else from_git(sources)
     run(tmp_path, "cargo", "install", "--debug", "--locked", "--root", tmp_path, *source)
     shutil.rmtree(sources)
 

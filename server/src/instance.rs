@@ -155,12 +155,14 @@ impl Client {
             return Err(Error::not_found(spelling::unknown("operation", operation, &names)));
         };
         let Json::Object(arguments) = arguments else { return Err(Error::invalid("The arguments must be an object.")) };
-        self.engine.call(&self.visitor().await?, found, arguments).await.map(Json::Object)
+        let visitor = Box::pin(self.visitor()).await?;
+        Box::pin(self.engine.call(&visitor, found, arguments)).await.map(Json::Object)
     }
 
     /// Runs typed code as a handler would run: under this user's rules, in one transaction, as one audited change.
     pub async fn transact<T>(&self, job: impl AsyncFnOnce(&Cx) -> Result<T>) -> Result<T> {
-        self.engine.transact(&self.visitor().await?, "transact", job).await
+        let visitor = Box::pin(self.visitor()).await?;
+        Box::pin(self.engine.transact(&visitor, "transact", job)).await
     }
 
     /// Makes a personal token for this user, with the scope `read`, `write` or `delete`. The audit gives its `name`

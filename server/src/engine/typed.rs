@@ -1,6 +1,9 @@
 //! The typed reads and writes that handlers make. They take the same path as the generic tools.
+//!
+//! The engine's futures are tens of kilobytes each, and a debug build puts every one that a handler awaits on its
+//! stack. So they are boxed here.
 
-use std::{future::IntoFuture, marker::PhantomData};
+use std::{future::IntoFuture, marker::PhantomData, pin::Pin};
 
 use futures_util::future::BoxFuture;
 use sea_orm::sea_query::LockType;
@@ -21,7 +24,7 @@ impl Cx {
     }
 
     /// Runs a write. If it fails after it has changed something, the call can no longer commit.
-    async fn atomically<T>(&self, write: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn atomically<T>(&self, write: Pin<Box<impl Future<Output = Result<T>>>>) -> Result<T> {
         let mutations = self.ledger().mutations;
         write.await.inspect_err(|error| {
             let mut ledger = self.ledger();
@@ -32,7 +35,7 @@ impl Cx {
     }
 
     async fn typed<E: Entity>(&self, record: Record) -> Result<E> {
-        from_record(self.masked(&self.view(), &record).await?)
+        from_record(Box::pin(self.masked(&self.view(), &record)).await?)
     }
 
     /// The record with this key, or the error "not found" where there is none that the caller may see.
@@ -43,7 +46,7 @@ impl Cx {
         let (entity, key) = (self.entity_of::<E>()?, E::__key(key));
         let select = Select::visible(&self.view(), entity, |_| true, Cond::key(entity, &key).and(Cond::live(entity)));
         let select = if self.call.writes { select.locked(LockType::NoKeyUpdate) } else { select };
-        from_record(self.fetch(&select).await?.pop().ok_or_else(|| not_found(entity, &key))?)
+        from_record(Box::pin(self.fetch(&select)).await?.pop().ok_or_else(|| not_found(entity, &key))?)
     }
 
     /// The records that pass a filter. Await it for all of them, in key order and without a lock.
@@ -54,7 +57,7 @@ impl Cx {
     /// Creates a record.
     pub async fn create<N: NewRecord>(&self, new: N) -> Result<N::Entity> {
         let (entity, data) = (self.entity_of::<N::Entity>()?, new.__data().0);
-        self.typed(self.atomically(self.create_record(entity, &data, Creation::Fresh)).await?).await
+        self.typed(self.atomically(Box::pin(self.create_record(entity, &data, Creation::Fresh))).await?).await
     }
 
     /// Changes the fields that the patch gives.
@@ -67,23 +70,24 @@ impl Cx {
         self.edit::<E>(key, Edit { data: &Map::new(), transition: Some(transition.name) }).await
     }
 
+    async fn locked<E: Entity>(&self, key: E::Key, lock: LockType) -> Result<Record> {
+        Box::pin(self.lock_one(self.entity_of::<E>()?, &E::__key(key), Deleted::Exclude, lock, None)).await
+    }
+
     async fn edit<E: Entity>(&self, key: E::Key, edit: Edit<'_>) -> Result<E> {
-        let old = self
-            .lock_one(self.entity_of::<E>()?, &E::__key(key), Deleted::Exclude, LockType::NoKeyUpdate, None)
-            .await?;
-        self.typed(self.atomically(self.update_record(old, edit)).await?).await
+        let old = self.locked::<E>(key, LockType::NoKeyUpdate).await?;
+        self.typed(self.atomically(Box::pin(self.update_record(old, edit))).await?).await
     }
 
     /// Deletes a record, and what cascades from it.
     pub async fn delete<E: Entity>(&self, key: E::Key) -> Result<()> {
-        let old =
-            self.lock_one(self.entity_of::<E>()?, &E::__key(key), Deleted::Exclude, LockType::Update, None).await?;
-        self.atomically(self.delete_records(vec![old], false)).await.map(drop)
+        let old = self.locked::<E>(key, LockType::Update).await?;
+        self.atomically(Box::pin(self.delete_records(vec![old], false))).await.map(drop)
     }
 
     /// Brings a record back from the bin, with what was deleted along with it.
     pub async fn restore<E: Entity>(&self, key: E::Key) -> Result<E> {
-        self.typed(self.atomically(self.restore_record(self.entity_of::<E>()?, &E::__key(key))).await?).await
+        self.typed(self.atomically(Box::pin(self.restore_record(self.entity_of::<E>()?, &E::__key(key)))).await?).await
     }
 }
 
@@ -116,7 +120,7 @@ impl<E: Entity> Find<'_, E> {
 
     /// The number of records that pass the filter.
     pub async fn count(self) -> Result<i64> {
-        self.cx.count(&self.select()?).await
+        Box::pin(self.cx.count(&self.select()?)).await
     }
 
     fn select(&self) -> Result<Select> {
