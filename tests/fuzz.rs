@@ -92,6 +92,14 @@ async fn filters() {
 }
 
 #[tokio::test]
+async fn a_long_chain_of_signs_does_not_overflow_the_stack() {
+    let world = world().await;
+    let sum = |signs| json!({"entity": "specimen", "measures": {"m": format!("sum({}price)", "-".repeat(signs))}});
+    assert_eq!(world.admin.ok("aggregate_records", sum(24)).await, world.admin.ok("aggregate_records", sum(0)).await);
+    world.admin.refused("aggregate_records", sum(290)).await.is(422, "at most 24 operators");
+}
+
+#[tokio::test]
 async fn measures() {
     let seeds = [
         "sum(price * count + 0.5)",

@@ -10,8 +10,9 @@ use crate::{
 };
 
 const FUNCTIONS: [&str; 6] = ["count", "count_distinct", "sum", "avg", "min", "max"];
-/// Characters in a measure. It also bounds how deep the parser recurses.
 const LENGTH: usize = 300;
+/// Operators and pairs of parentheses. They bound how deep the parser and the SQL builder recurse.
+const SIGNS: usize = 24;
 const FIELDS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,6 +61,9 @@ impl View<'_> {
         };
         if function == Function::Count && matches!(inside.trim(), "" | "*") {
             return Ok(Measure { function, term: None });
+        }
+        if inside.matches(['+', '-', '*', '(']).count() > SIGNS {
+            return Err(format!("Must have at most {SIGNS} operators and pairs of parentheses."));
         }
         let mut parser = Parser { view: *self, entity, rest: inside, fields: 0 };
         let term = parser.sum()?;
