@@ -16,6 +16,9 @@ pub enum Case {
     McpGet,
     McpPage,
     McpList,
+    /// In protocol 2026-07-28, where the other MCP cases speak 2025-06-18.
+    McpGetStateless,
+    McpPageStateless,
     /// Nine reads by id to one create.
     Mix,
     Create,
@@ -32,11 +35,40 @@ type Request = (u8, &'static str, String, String);
 
 impl Case {
     /// The reads come first, while every table has its seeded size.
-    pub const ALL: [Case; 7] =
-        [Case::Get, Case::Page, Case::McpGet, Case::McpPage, Case::McpList, Case::Mix, Case::Create];
+    pub const ALL: [Case; 9] = [
+        Case::Get,
+        Case::Page,
+        Case::McpGet,
+        Case::McpPage,
+        Case::McpList,
+        Case::McpGetStateless,
+        Case::McpPageStateless,
+        Case::Mix,
+        Case::Create,
+    ];
 
     pub fn is_mcp(self) -> bool {
-        matches!(self, Case::McpGet | Case::McpPage | Case::McpList)
+        !matches!(self, Case::Get | Case::Page | Case::Mix | Case::Create)
+    }
+
+    fn is_stateless(self) -> bool {
+        matches!(self, Case::McpGetStateless | Case::McpPageStateless)
+    }
+
+    fn tool(self, product: Product) -> &'static str {
+        match (self, product) {
+            (Case::McpGet | Case::McpGetStateless, Product::Toolbox) => "get_item",
+            (Case::McpGet | Case::McpGetStateless, _) => "get_record",
+            (_, Product::Toolbox) => "list_items",
+            _ => "list_records",
+        }
+    }
+
+    fn headers(self, product: Product) -> String {
+        match self.is_stateless() {
+            true => format!("MCP-Protocol-Version=2026-07-28 Mcp-Method=tools/call Mcp-Name={}", self.tool(product)),
+            false => "MCP-Protocol-Version=2025-06-18".into(),
+        }
     }
 
     fn requests(self, product: Product) -> Vec<Request> {
@@ -55,20 +87,29 @@ impl Case {
             let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
             vec![(10, "POST", "/mcp".to_owned(), body.replace("\"@ID\"", "@ID"))]
         };
-        let call = |name: &str, arguments| rpc("tools/call", json!({"name": name, "arguments": arguments}));
+        let call = |arguments| {
+            let mut params = json!({"name": self.tool(product), "arguments": arguments});
+            if self.is_stateless() {
+                params["_meta"] = json!({
+                    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+                    "io.modelcontextprotocol/clientInfo": {"name": "wrk", "version": "4"},
+                    "io.modelcontextprotocol/clientCapabilities": {},
+                });
+            }
+            rpc("tools/call", params)
+        };
         match (self, product) {
             (Case::Get, _) => vec![get(10)],
             (Case::Page, _) => vec![(10, "GET", format!("{root}?{query}"), String::new())],
             (Case::Create, _) => vec![create(10)],
             (Case::Mix, _) => vec![get(9), create(1)],
             (Case::McpList, _) => rpc("tools/list", json!({})),
-            (Case::McpGet, Product::Toolbox) => call("get_item", json!({"id": "@ID"})),
-            (Case::McpGet, _) => call("get_record", json!({"entity": "item", "id": "@ID"})),
-            (Case::McpPage, Product::Toolbox) => call("list_items", json!({"category": "@CATEGORY"})),
-            (Case::McpPage, _) => call(
-                "list_records",
-                json!({"entity": "item", "filter": {"category": "@CATEGORY"}, "sort": ["name"], "limit": 50}),
-            ),
+            (Case::McpGet | Case::McpGetStateless, Product::Toolbox) => call(json!({"id": "@ID"})),
+            (Case::McpGet | Case::McpGetStateless, _) => call(json!({"entity": "item", "id": "@ID"})),
+            (Case::McpPage | Case::McpPageStateless, Product::Toolbox) => call(json!({"category": "@CATEGORY"})),
+            (Case::McpPage | Case::McpPageStateless, _) => {
+                call(json!({"entity": "item", "filter": {"category": "@CATEGORY"}, "sort": ["name"], "limit": 50}))
+            }
         }
     }
 
@@ -78,14 +119,15 @@ impl Case {
         fs::write(&script, include_str!("drive.lua"))?;
         let (wanted, times) = match self {
             Case::McpList => ("inputSchema", "2"),
-            Case::Page | Case::McpPage => ("@example.com", "50"),
+            Case::Page | Case::McpPage | Case::McpPageStateless => ("@example.com", "50"),
             _ => ("@example.com", "1"),
         };
         let mut wrk = Command::new("wrk");
         wrk.args(["-t1", "-c32", "--timeout=10s", &format!("-d{seconds}s"), "-s"])
             .arg(script)
             .arg(format!("http://127.0.0.1:{}", contender.port));
-        wrk.args(["--", &contender.tokens[usize::from(self.is_mcp())], &entry.rows.to_string(), wanted, times]);
+        wrk.args(["--", &contender.tokens[usize::from(self.is_mcp())], &self.headers(entry.product)]);
+        wrk.args([&entry.rows.to_string(), wanted, times]);
         for (share, method, path, body) in self.requests(entry.product) {
             wrk.args([&share.to_string(), method, &path, &body]);
         }

@@ -1,6 +1,6 @@
 -- Sends wrk's requests, and checks each answer. @ID and @CATEGORY stand for a random one.
--- Arguments: the token, the rows, the text that each answer must have and how often, and then for each kind of
--- request its share in tenths, its method, its path and its body.
+-- Arguments: the token, further headers as NAME=VALUE with spaces between, the rows, the text that each answer must
+-- have and how often, and then for each kind of request its share in tenths, its method, its path and its body.
 
 local threads = {}
 local kinds, headers, rows, wanted, times = {}, {}, 0, "", 0
@@ -14,9 +14,11 @@ function init(args)
   headers["Authorization"] = args[1] ~= "" and "Bearer " .. args[1] or nil
   headers["Content-Type"] = "application/json"
   headers["Accept"] = "application/json, text/event-stream"
-  headers["MCP-Protocol-Version"] = "2025-06-18"
-  rows, wanted, times = tonumber(args[2]), args[3], tonumber(args[4])
-  for at = 5, #args, 4 do
+  for name, value in args[2]:gmatch("(%S+)=(%S+)") do
+    headers[name] = value
+  end
+  rows, wanted, times = tonumber(args[3]), args[4], tonumber(args[5])
+  for at = 6, #args, 4 do
     for _ = 1, tonumber(args[at]) do
       table.insert(kinds, { args[at + 1], args[at + 2], args[at + 3] })
     end

@@ -56,7 +56,7 @@ async fn run(options: Options) -> Result<()> {
         // Round 0 warms up. The contenders take turns, so that a slow minute of the machine hits them alike.
         for round in 0..=options.rounds {
             for (contender, runs) in &mut series {
-                let run = case.run(contender, if round == 0 { 1 } else { options.seconds })?;
+                let run = case.run(contender, options.seconds)?;
                 runs.extend((round > 0).then_some(run));
             }
         }
