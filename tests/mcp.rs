@@ -130,7 +130,7 @@ async fn a_client_that_can_ask_the_person_is_asked_to() {
 async fn a_plain_read_gets_the_answer_that_any_other_form_of_it_does() {
     let world = World::with_demo().await;
     world.admin.fill("artist", (0..400).map(|_| json!({"name": "\"é\n".repeat(30)}))).await;
-    for (name, arguments) in [
+    let reads = [
         ("get_record", json!({"entity": "artist", "id": 9})),
         ("get_record", json!({"entity": "artist", "id": 999})),
         ("list_records", json!({"entity": "track", "limit": 2, "count": true})),
@@ -139,13 +139,46 @@ async fn a_plain_read_gets_the_answer_that_any_other_form_of_it_does() {
         ("list_records", json!({"entity": "artist", "limit": 170})),
         ("list_records", json!({"entity": "artist", "limit": 1_000})),
         ("list_records", json!({"entity": "ledger", "limt": 1})),
+    ];
+    // The other order of the media types leaves a request to rmcp.
+    let compare = async |(method, params): &(&str, Json), meta: &Json, headers: &[(&str, &str)]| {
+        let mut message = json!({"jsonrpc": "2.0", "id": "a\"", "method": method, "params": params});
+        if !meta.is_null() {
+            message["params"]["_meta"] = meta.clone();
+        }
+        let mut answers = Vec::new();
+        for accept in ["application/json, text/event-stream", "text/event-stream, application/json"] {
+            let request = world.admin.request("POST /mcp").header("accept", accept).json(&message);
+            let answer =
+                send(headers.iter().fold(request, |request, (name, value)| request.header(*name, *value))).await;
+            answers.push((answer.status, answer.headers["content-type"].clone(), answer.body.to_string()));
+        }
+        assert_eq!(answers[0], answers[1], "{message} {headers:?}");
+        answers[0].0
+    };
+    let (version, capabilities) =
+        ("io.modelcontextprotocol/protocolVersion", "io.modelcontextprotocol/clientCapabilities");
+    let (new, new_header) = (json!({version: "2026-07-28", capabilities: {}}), ("mcp-protocol-version", "2026-07-28"));
+    let calls = reads.map(|(name, arguments)| ("tools/call", json!({"name": name, "arguments": arguments})));
+    for call @ (method, params) in calls.iter().chain([&("tools/list", json!({}))]) {
+        let mut headers = vec![new_header, ("mcp-method", method)];
+        headers.extend(params["name"].as_str().map(|name| ("mcp-name", name)));
+        assert_eq!(compare(call, &new, &headers).await, 200);
+        assert_eq!(compare(call, &Json::Null, &[("mcp-protocol-version", "2025-06-18")]).await, 200);
+    }
+    let (get, old_header) = (&calls[0], ("mcp-protocol-version", "2025-11-25"));
+    assert_eq!(compare(get, &json!({"progressToken": 1}), &[old_header]).await, 200);
+    let (method, name) = (("mcp-method", "tools/call"), ("mcp-name", "get_record"));
+    for (meta, headers) in [
+        (&new, [new_header, method, ("mcp-name", "list_records")].as_slice()),
+        (&new, &[new_header, ("mcp-method", "tools/list"), name]),
+        (&new, &[new_header, method]),
+        (&new, &[old_header, method, name]),
+        (&new, &[new_header, new_header, method, name]),
+        (&json!({version: "2026-07-28", capabilities: 1}), &[new_header, method, name]),
+        (&json!({capabilities: {}}), &[new_header, method, name]),
     ] {
-        let ask = async |params| {
-            let answer = send(world.admin.rpc("tools/call", params).header("mcp-protocol-version", "2025-06-18")).await;
-            (answer.status, answer.headers["content-type"].clone(), answer.body.to_string())
-        };
-        let other = json!({"name": name, "arguments": arguments, "_meta": {"progressToken": 1}});
-        assert_eq!(ask(json!({"name": name, "arguments": arguments})).await, ask(other).await, "{arguments}");
+        assert_eq!(compare(get, meta, headers).await, 400, "{meta} {headers:?}");
     }
     let read = world.admin.rpc("tools/call", json!({"name": "list_records", "arguments": {"entity": "track"}}));
     assert_eq!(

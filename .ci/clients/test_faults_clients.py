@@ -185,9 +185,8 @@ def test_requests_beyond_the_bound_are_refused_at_once(tmp_path: Path) -> None:
             assert [server.send(Call("GET", path)).status for path in HEALTH] == [200] * len(HEALTH)
             for _ in range(excess):
                 client = stack.enter_context(connect(server, CREATE.head(server, length)))
-                with suppress(ConnectionError):
-                    client.sendall(padding)
-                    assert client.recv(12) in (b"", b"HTTP/1.1 503")
+                client.sendall(padding)
+                assert client.recv(12) == b"HTTP/1.1 503"
         report(in_hand=bound, turned_away=excess, mib_each=len(padding) // MIB)
 
         # A place comes free when its request ends, and when its client leaves.
@@ -203,3 +202,28 @@ def test_requests_beyond_the_bound_are_refused_at_once(tmp_path: Path) -> None:
 
         until("every place to be free", every_place_is_free, CLOSED_WITHIN)
         until("a read", lambda: server.send(READ).status == 200, CLOSED_WITHIN)
+
+
+def test_idle_connections_make_way_and_busy_ones_are_answered(tmp_path: Path) -> None:
+    bound, count = 32, 3000 if FULL else 300
+    beginnings = [b"", b"GET /healthz HTTP/1.1\r\nX-Slow: ", b"GET /healthz HTTP/1.1\r\nHost: a\r\n\r\n"]
+    with (
+        serving(Onefold(tmp_path), tmp_path / "log", "--demo", ONEFOLD_MAX_CONNECTIONS=str(bound)) as server,
+        ExitStack() as stack,
+    ):
+        busy = stack.enter_context(connect(server, CREATE.head(server, {"Expect": "100-continue"})))
+        assert busy.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        regular = stack.enter_context(connect(server))
+        for number in range(count):
+            stack.enter_context(connect(server, beginnings[number % len(beginnings)]))
+            if number % 8 == 0:
+                # A new caller gets in, and one who keeps calling keeps the connection.
+                assert server.send(READ).status == 200
+                regular.sendall(READ.head(server))
+                with closing(response_on(regular)) as response:
+                    assert json.load(response)["artist_id"] == 1
+        assert server.send(READ).status == 200
+        report(opened=count, still_open=len(held_open(server)), bound=bound)
+        assert len(held_open(server)) <= bound
+        busy.sendall(CREATE.payload())
+        assert busy.recv(12) == b"HTTP/1.1 201"

@@ -15,7 +15,7 @@ from threading import Event
 import pytest
 
 from cluster import OWNER, own_cluster
-from faults import BROKEN, ENTITIES, FULL, MIB, UPLOAD, Call, Crowd, Line, report, serving
+from faults import ENTITIES, FULL, MIB, UPLOAD, Call, Crowd, Line, report, serving
 from ledger import KINDS, Kind, Ledger
 from onefold import Onefold
 
@@ -97,14 +97,8 @@ def test_an_upload_that_does_not_fit_leaves_nothing(disk: Path, tmp_path: Path, 
     upload = Call("POST", UPLOAD, random.randbytes(mib * MIB))
     with serving(Onefold(disk), tmp_path / "log") as server:
         with server.memory_within(96), filled(disk, leaving=2 * MIB):
-            outcomes = []
             for _ in range(20 if FULL else 3):
-                try:
-                    server.send(upload).assert_clear_refusal()
-                    outcomes.append("refused")
-                except BROKEN:  # The server need not take the rest of the body.
-                    outcomes.append("closed")
-            report(refused=outcomes.count("refused"), closed=outcomes.count("closed"))
+                server.send(upload).assert_clear_refusal()
             assert list((disk / "data/files").iterdir()) == []
             assert server.create("artist", name="Still room")["name"] == "Still room"
 

@@ -4,8 +4,9 @@ import asyncio
 import os
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from onefold import Onefold
 pytestmark = pytest.mark.faults
 
 TRACKS = 50_000 if FULL else 4_000
-# More would be idle, since a server has 16 connections to its database.
+# More would be idle, since a server runs fewer slow reads than this at once.
 CORES = min(len(os.sched_getaffinity(0)), 16)
 READ = Call("GET", f"{ENTITIES}/track/1")
 
@@ -80,8 +81,7 @@ class Flood:
         request, started, calls = call.head(self.server) + call.payload(), time.monotonic(), []
         async with asyncio.timeout(seconds + 90):
             for number in range(int(rate * seconds)):
-                if (early := started + number / rate - time.monotonic()) > 0:
-                    await asyncio.sleep(early)
+                await asyncio.sleep(started + number / rate - time.monotonic())  # Even if late, to take in the answers.
                 calls.append(asyncio.create_task(self.send(request)))
             await asyncio.sleep(0)
             reached = len(calls) / (time.monotonic() - started)
@@ -161,6 +161,25 @@ def test_heavy_aggregates_do_not_stall_reads(stocked: Onefold, tmp_path: Path) -
         assert [answer.json() for answer in answers] == [
             {"groups": [{"count": call.body["filter"]["track_id"]["lte"]}]}
         ] * 3
+
+
+@pytest.mark.parametrize("kind", ["aggregate", "query"])
+def test_reads_by_id_and_writes_pass_a_queue_of_slow_reads(stocked: Onefold, tmp_path: Path, kind: str) -> None:
+    """The slow reads outnumber the database connections. In turn, the others would come after nearly all of them."""
+    with serving(stocked, tmp_path / "log", ONEFOLD_STATEMENT_TIMEOUT_MS="25000") as server:
+        body = first_costing(0.04, server, [scan(125 << n, 8) for n in range(10)]).body
+        slow = Call("POST", f"{ENTITIES}/track/-/{kind}", body | ({"sort": ["-name"]} if kind == "query" else {}))
+        # The server has yet to look this token up.
+        newcomer = replace(server, token=stocked.run("token", "create", "admin@localhost").strip())
+        with ThreadPoolExecutor(100) as threads:
+            calls = [threads.submit(server.send, slow) for _ in range(100)]
+            wait(calls, return_when=FIRST_COMPLETED)
+            assert newcomer.send(READ).json()["track_id"] == 1
+            assert newcomer.create("artist", name="Prompt")["name"] == "Prompt"
+            passed = sum(not call.done() for call in calls)
+        report(slow_reads=len(calls), passed=passed)
+        assert passed > len(calls) / 3
+        assert {call.result().status for call in calls} == {200}
 
 
 def test_a_large_import_does_not_stall_reads(stocked: Onefold, tmp_path: Path) -> None:

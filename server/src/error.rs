@@ -287,7 +287,10 @@ impl Error {
         let title = axum::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
         let mut problem = json!({"title": title, "status": status, "code": code, "detail": detail, "errors": errors});
         if status >= 500 {
-            tracing::error!(request_id, cause = cause.as_deref().unwrap_or(detail), "call failed");
+            // Shedding load is no fault, and a line for each refusal would add to the load.
+            if *code != Code::Unavailable || cause.is_some() {
+                tracing::error!(request_id, cause = cause.as_deref().unwrap_or(detail), "call failed");
+            }
             problem["request_id"] = request_id.into();
         }
         problem

@@ -1,6 +1,6 @@
 //! An application on its database, and clients that call it from inside the process.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use serde_json::Value as Json;
@@ -48,8 +48,8 @@ async fn recorded(store: &Store, name: &str) -> Result<Option<String>> {
     store.reader().one("SELECT value FROM onefold_meta WHERE name = $1", vec![name.into()]).await
 }
 
-pub(crate) async fn open_store(url: &str, statement_timeout: Duration) -> Result<Store> {
-    Store::open(url, statement_timeout).await.map_err(|error| {
+pub(crate) async fn open_store(url: &str, allowance: crate::store::Allowance) -> Result<Store> {
+    Store::open(url, allowance).await.map_err(|error| {
         Error::invalid(format!(
             "The database of ONEFOLD_DATABASE_URL cannot be opened. {}",
             error.cause().unwrap_or(error.detail())

@@ -2,7 +2,7 @@
 //!
 //! The [crate's front page](crate) has an example.
 
-use std::{ops::Deref, time::Duration};
+use std::ops::Deref;
 
 use sea_orm::sqlx::{self, AssertSqlSafe, Connection, PgConnection};
 use tempfile::TempDir;
@@ -100,18 +100,18 @@ impl TestApp {
             registry = app.registry(&migrations)?;
         }
         let database = TestDatabase::create().await?;
-        let store = open_store(database.url(), Duration::from_secs(10)).await?;
+        let store = open_store(database.url(), Default::default()).await?;
         let site = Site::in_folder(database.folder.path())?;
         let instance = Instance::open(&app, registry, &migrations, (store, site), "admin@localhost").await?;
 
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);
         let serving = http::Serving::at(url.parse()?);
-        let (mut server, patience) = (JoinSet::new(), serving.client_timeout);
+        let (mut server, bounds) = (JoinSet::new(), serving.bounds());
         server.spawn(http::serve(
             listener,
             http::routes(&instance, app.routes, serving, true)?,
-            patience,
+            bounds,
             Default::default(),
         ));
         server.spawn(runs::work(instance.engine.clone()));

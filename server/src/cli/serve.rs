@@ -28,7 +28,11 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
     let listener = listener
         .map_err(|error| Error::invalid(format!("ONEFOLD_LISTEN: cannot listen on {}: {error}.", settings.listen)))?;
     let serving = settings.serving(settings.public_url(listener.local_addr()?)?, demo)?;
-    let (url, patience) = (serving.issuer(), serving.client_timeout);
+    let (url, bounds) = (serving.issuer(), serving.bounds());
+    // The usual soft limit is 1,024, and clients would leave nothing for the database and the files.
+    if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!(%error, "cannot raise the limit of open files");
+    }
     if demo {
         fill_demo(&app, instance).await?;
     }
@@ -57,7 +61,7 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
 
     let overdue = signal.map(|()| stop.cancel()).then(|()| tokio::time::sleep(GRACE));
     let work = futures_util::future::join(
-        http::serve(listener, router, patience, stop.clone()),
+        http::serve(listener, router, bounds, stop.clone()),
         tokio::spawn(runs::work(engine.clone())),
     );
     tokio::select! {

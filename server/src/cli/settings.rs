@@ -11,7 +11,7 @@ use crate::{
     http::{Serving, origin},
     instance::open_store,
     oauth::keys::Keys,
-    store::Store,
+    store::{Allowance, Store},
 };
 
 #[derive(clap::Args)]
@@ -67,10 +67,18 @@ pub struct Settings {
     /// The time limit for one statement, in milliseconds
     #[arg(long, global = true, env = "ONEFOLD_STATEMENT_TIMEOUT_MS", value_name = "ONEFOLD_STATEMENT_TIMEOUT_MS", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=3_600_000))]
     statement_timeout_ms: u32,
+    /// The most connections that this process opens to PostgreSQL
+    #[arg(long, global = true, env = "ONEFOLD_DATABASE_CONNECTIONS", value_name = "ONEFOLD_DATABASE_CONNECTIONS")]
+    #[arg(default_value_t = Allowance::default().connections, value_parser = clap::value_parser!(u32).range(8..=1_000))]
+    database_connections: u32,
     /// The requests that may be in hand at once; more get 503
     #[arg(long, global = true, env = "ONEFOLD_MAX_REQUESTS", value_name = "ONEFOLD_MAX_REQUESTS")]
     #[arg(default_value_t = Serving::MAX_REQUESTS, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     max_requests: u32,
+    /// The connections that may be open at once; for one more, the quietest are closed
+    #[arg(long, global = true, env = "ONEFOLD_MAX_CONNECTIONS", value_name = "ONEFOLD_MAX_CONNECTIONS")]
+    #[arg(default_value_t = Serving::MAX_CONNECTIONS, value_parser = clap::value_parser!(u32).range(16..=1_000_000))]
+    max_connections: u32,
     /// The milliseconds that a client has to send a request, and may pause in reading an answer
     #[arg(long, global = true, env = "ONEFOLD_CLIENT_TIMEOUT_MS", value_name = "ONEFOLD_CLIENT_TIMEOUT_MS")]
     #[arg(default_value_t = Serving::CLIENT_TIMEOUT_MS, value_parser = clap::value_parser!(u32).range(1..))]
@@ -127,7 +135,8 @@ impl Settings {
                 format!("sqlite://{}", self.data_dir.join("onefold.db").display())
             }
         };
-        open_store(&url, Duration::from_millis(self.statement_timeout_ms.into())).await
+        let statement_timeout = Duration::from_millis(self.statement_timeout_ms.into());
+        open_store(&url, Allowance { statement_timeout, connections: self.database_connections }).await
     }
 
     pub fn site(&self) -> Result<Site> {
@@ -161,6 +170,7 @@ impl Settings {
             allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             public_docs: self.public_docs || demo,
             max_requests: self.max_requests as usize,
+            max_connections: self.max_connections as usize,
             client_timeout: Duration::from_millis(self.client_timeout_ms.into()),
             rate_limit: self.sign_in.rate_limit,
             trusted_proxies: self.sign_in.trusted_proxies,

@@ -19,7 +19,6 @@ use sha2::{Digest, Sha256};
 use crate::{
     Error,
     http::{Problem, Shared, authenticate},
-    oauth::Resource,
     pages::{self, Browser},
 };
 
@@ -31,7 +30,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'";
 
 pub fn router(server: &Shared) -> Router<Shared> {
-    let api = api::router().layer(middleware::from_fn_with_state((server.clone(), Resource::Api), authenticate));
+    let api = api::router().layer(middleware::from_fn_with_state(server.clone(), authenticate));
     Router::new()
         .route("/console", get(shell))
         .route("/console/", get(async || Redirect::to("/console")))

@@ -9,6 +9,7 @@ use crate::{
     query::{Cond, Order, Position, Row, Select, Selection, Sql, View},
     registry::{Entity, Key, Record},
     spelling::excerpt,
+    store::Cost,
     value::Value,
 };
 
@@ -66,7 +67,7 @@ impl Cx {
             *weight += row.record.weight();
             if *weight <= limits::READ_BYTES { Ok(row) } else { Err(too_heavy()) }
         };
-        db.read_records(select.built(db), &decode).await
+        db.read_records(select.built(db), select.cost, &decode).await
     }
 
     pub(crate) async fn fetch(&self, select: &Select) -> Result<Vec<Record>> {
@@ -160,7 +161,9 @@ impl Cx {
     ) -> Result<Map<String, Json>> {
         let entity = selection.entity;
         let cond = Cond::key(entity, key).and(deleted.cond(entity));
-        let records = self.fetch(&Select::visible(&self.view(), entity, |field| selection.needs(field), cond)).await?;
+        let mut select = Select::visible(&self.view(), entity, |field| selection.needs(field), cond);
+        select.cost = Cost::Slight;
+        let records = self.fetch(&select).await?;
         self.expand(selection, &records).await?.pop().ok_or_else(|| not_found(entity, key))
     }
 

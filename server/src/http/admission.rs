@@ -1,8 +1,10 @@
 //! Bounds the requests in hand and the memory of their bodies. The excess is refused at once, rather than queued.
 
+use std::sync::atomic::Ordering;
+
 use axum::{
     body::{Body, Bytes, HttpBody},
-    extract::{MatchedPath, Request, State},
+    extract::{MatchedPath, Request},
     http::{HeaderValue, header},
     middleware::Next,
     response::{IntoResponse, Response},
@@ -11,7 +13,7 @@ use futures_util::stream;
 use tokio::sync::Semaphore;
 use tower_http::timeout::DeadlineBody;
 
-use super::{Problem, Shared};
+use super::{Problem, Server, linger};
 use crate::{engine::overloaded, limits};
 
 /// Bodies below this size are bounded well enough by their number.
@@ -39,18 +41,17 @@ fn takes_files(route: &str) -> bool {
         || ["/api/v1/files", "/-/import", "/files/{field}"].iter().any(|end| route.ends_with(end))
 }
 
-pub async fn admit(State(server): State<Shared>, mut request: Request, next: Next) -> Response {
+pub async fn admit(server: &Server, mut request: Request, next: Next) -> Response {
     let size = request.body().size_hint().exact().unwrap_or(u64::MAX).min(limits::BODY_BYTES as u64);
     let is_held =
         size > 0 && !request.extensions().get::<MatchedPath>().is_some_and(|route| takes_files(route.as_str()));
+    let is_read = (size > 0).then(|| linger::watch(&mut request, server.serving.client_timeout));
     if is_held {
         request = request.map(|body| Body::new(DeadlineBody::new(server.serving.client_timeout, body)));
     }
     // A small body is read first, so that a slow client takes no place, and a refusal leaves the connection usable.
-    let mut is_read = size == 0;
     if is_held && size <= SMALL_BYTES {
         let read = axum::body::to_bytes(std::mem::take(request.body_mut()), usize::MAX).await;
-        is_read = read.is_ok();
         *request.body_mut() =
             read.map_or_else(|error| Body::from_stream(stream::iter([Err::<Bytes, _>(error)])), Body::from);
     }
@@ -59,8 +60,8 @@ pub async fn admit(State(server): State<Shared>, mut request: Request, next: Nex
         (Ok(_place), Ok(_memory)) => next.run(request).await,
         _ => Problem(overloaded()).into_response(),
     };
-    // hyper closes a connection with an unread body, and does not say so.
-    if !is_read && response.status().as_u16() >= 400 {
+    // The rest of the body may never come, and then the connection is of no further use.
+    if response.status().as_u16() >= 400 && is_read.is_some_and(|is_read| !is_read.load(Ordering::Relaxed)) {
         response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     response

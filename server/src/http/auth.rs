@@ -31,36 +31,43 @@ fn token(headers: &HeaderMap) -> Option<&str> {
     Some(given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim()))
 }
 
-/// A token that is wrong is refused, even where none was needed.
-pub async fn authenticate(
-    State((server, resource)): State<(Shared, Resource)>,
-    mut request: Request,
-    next: Next,
-) -> Response {
-    let (address, has_token) =
-        (Address::of(&request, server.serving.trusted_proxies), token(request.headers()).is_some());
-    let mut response = match server.admit(request.headers(), resource, address).await {
-        Ok(caller) => {
-            request.extensions_mut().insert(Bearer(caller));
-            next.run(request).await
-        }
-        Err(error) => Problem(error).into_response(),
-    };
-    let challenge = response.extensions().get().and_then(|Problem(error)| match error.code() {
-        Code::Unauthenticated => {
-            Some(resource.challenge(&server.serving, has_token.then_some("invalid_token"), Scope::Delete))
-        }
-        _ => error.needed_scope().map(|scope| resource.challenge(&server.serving, Some("insufficient_scope"), scope)),
-    });
-    response.headers_mut().extend(
-        challenge
-            .and_then(|challenge| HeaderValue::from_str(&challenge).ok())
-            .map(|value| (header::WWW_AUTHENTICATE, value)),
-    );
-    response
+pub async fn authenticate(State(server): State<Shared>, request: Request, next: Next) -> Response {
+    server.with_caller(Resource::Api, request, |request| next.run(request)).await
 }
 
 impl Server {
+    /// Hands the request on with its [`Bearer`]. A token that is wrong is refused, even where none was needed.
+    pub async fn with_caller<F: Future<Output = Response>>(
+        &self,
+        resource: Resource,
+        mut request: Request,
+        next: impl FnOnce(Request) -> F,
+    ) -> Response {
+        let (address, has_token) = (
+            Address::of(&request, self.serving.trusted_proxies),
+            request.headers().contains_key(header::AUTHORIZATION),
+        );
+        let mut response = match self.admit(request.headers(), resource, address).await {
+            Ok(caller) => {
+                request.extensions_mut().insert(Bearer(caller));
+                next(request).await
+            }
+            Err(error) => Problem(error).into_response(),
+        };
+        let challenge = response.extensions().get().and_then(|Problem(error)| match error.code() {
+            Code::Unauthenticated => {
+                Some(resource.challenge(&self.serving, has_token.then_some("invalid_token"), Scope::Delete))
+            }
+            _ => error.needed_scope().map(|scope| resource.challenge(&self.serving, Some("insufficient_scope"), scope)),
+        });
+        response.headers_mut().extend(
+            challenge
+                .and_then(|challenge| HeaderValue::from_str(&challenge).ok())
+                .map(|value| (header::WWW_AUTHENTICATE, value)),
+        );
+        response
+    }
+
     /// Who a request's token or session stands for.
     pub async fn identify(&self, headers: &HeaderMap, resource: Resource) -> Result<Option<Arc<Caller>>> {
         let token = match token(headers) {
@@ -72,7 +79,7 @@ impl Server {
         };
         let (digest, now) =
             (Token::of(token, resource), Moment(std::time::Instant::now(), self.engine.store.identity_epoch()));
-        if let Some(known) = self.known.get(digest, now) {
+        if let Some(known) = self.known.get(&digest, now) {
             return Ok(Some(known));
         }
         let caller = Box::pin(self.caller(token, resource)).await?.map(Arc::new);

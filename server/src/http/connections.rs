@@ -1,11 +1,20 @@
-//! Accepts connections, and closes those whose clients stall.
+//! Accepts connections, bounds their number, and closes those whose clients stall.
 
-use std::time::Duration;
+use std::{
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+    time::{Duration, Instant},
+};
 
 use axum::{Router, extract::ConnectInfo};
 use hyper::{Request, body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use tokio::{
+    net::TcpListener,
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
 use tokio_io_timeout::TimeoutStream;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use tower_service::Service;
@@ -13,30 +22,87 @@ use tower_service::Service;
 /// Bytes in a request's head, which is also the most that a connection buffers.
 const BUFFER_BYTES: usize = 128 << 10;
 
+#[derive(Clone, Copy)]
+pub struct Bounds {
+    pub connections: usize,
+    pub patience: Duration,
+}
+
+/// An open connection's place.
+struct Seat {
+    /// When it was opened or last brought a request, in microseconds of the server's time.
+    last_heard: AtomicU64,
+    has_asked: AtomicBool,
+    leave: CancellationToken,
+    _taken: OwnedSemaphorePermit,
+}
+
+struct Seats {
+    most: usize,
+    free: Arc<Semaphore>,
+    taken: Vec<Weak<Seat>>,
+}
+
+impl Seats {
+    /// Where none is free, the connections that have been quiet the longest are asked to leave. Otherwise idle clients
+    /// could keep everyone else out.
+    async fn take(&mut self, now: u64, leave: CancellationToken) -> Arc<Seat> {
+        let mut free = self.free.clone().try_acquire_owned().ok();
+        let _taken = loop {
+            if let Some(free) = free {
+                break free;
+            }
+            self.dismiss_quietest();
+            let waited = tokio::time::timeout(Duration::from_millis(20), self.free.clone().acquire_owned()).await;
+            free = waited.ok().and_then(Result::ok);
+        };
+        if self.taken.len() >= 2 * self.most {
+            self.taken.retain(|seat| seat.strong_count() > 0);
+        }
+        let seat = Arc::new(Seat { last_heard: now.into(), has_asked: false.into(), leave, _taken });
+        self.taken.push(Arc::downgrade(&seat));
+        seat
+    }
+
+    /// Several at a time, so that the sorting is rare.
+    fn dismiss_quietest(&self) {
+        let mut staying: Vec<_> =
+            self.taken.iter().filter_map(Weak::upgrade).filter(|seat| !seat.leave.is_cancelled()).collect();
+        staying.sort_by_cached_key(|seat| seat.last_heard.load(Relaxed));
+        staying.iter().take(self.most.div_ceil(32)).for_each(|seat| seat.leave.cancel());
+    }
+}
+
 /// Serves until `stop`, and then until the requests in hand are answered.
-pub async fn serve(mut listener: TcpListener, router: Router, patience: Duration, stop: CancellationToken) {
-    let (open, mut builder) = (TaskTracker::new(), http1::Builder::new());
-    builder.timer(TokioTimer::new()).header_read_timeout(patience).max_buf_size(BUFFER_BYTES);
+pub async fn serve(mut listener: TcpListener, router: Router, bounds: Bounds, stop: CancellationToken) {
+    let (open, mut builder, started) = (TaskTracker::new(), http1::Builder::new(), Instant::now());
+    builder.timer(TokioTimer::new()).header_read_timeout(bounds.patience).max_buf_size(BUFFER_BYTES);
+    let now = move || started.elapsed().as_micros() as u64;
+    let mut seats =
+        Seats { most: bounds.connections, free: Semaphore::new(bounds.connections).into(), taken: Vec::new() };
     // This prepares each route once, instead of for each request.
     let router = router.with_state(());
     loop {
-        // axum's `accept` waits and tries again where the process is out of file descriptors.
-        let (stream, peer) = tokio::select! {
-            accepted = axum::serve::Listener::accept(&mut listener) => accepted,
-            () = stop.cancelled() => break,
+        let accept = async {
+            // axum's `accept` waits and tries again where the process is out of file descriptors.
+            let accepted = axum::serve::Listener::accept(&mut listener).await;
+            (accepted, seats.take(now(), stop.child_token()).await)
         };
+        let Some(((stream, peer), seat)) = stop.run_until_cancelled(accept).await else { break };
         drop(stream.set_nodelay(true));
-        let (mut stream, router) = (TimeoutStream::new(stream), router.clone());
-        stream.set_write_timeout(Some(patience));
+        let (mut stream, router, heard) = (TimeoutStream::new(stream), router.clone(), seat.clone());
+        stream.set_write_timeout(Some(bounds.patience));
         let service = service_fn(move |mut request: Request<Incoming>| {
+            heard.last_heard.store(now(), Relaxed);
+            heard.has_asked.store(true, Relaxed);
             request.extensions_mut().insert(ConnectInfo(peer));
             router.clone().call(request)
         });
         let connection = builder.serve_connection(TokioIo::new(Box::pin(stream)), service).with_upgrades();
-        let stop = stop.child_token();
         open.spawn(async move {
             let mut connection = std::pin::pin!(connection);
-            if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+            // hyper would wait for the rest of a first request's head.
+            if seat.leave.run_until_cancelled(connection.as_mut()).await.is_none() && seat.has_asked.load(Relaxed) {
                 connection.as_mut().graceful_shutdown();
                 drop(connection.await);
             }

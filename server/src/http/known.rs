@@ -6,17 +6,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use aws_lc_rs::digest;
-
-use crate::{Caller, oauth::Resource};
+use crate::{Caller, identity::secrets, oauth::Resource};
 
 /// A change by another process takes effect within this time. One by this process does at once: it moves the epoch on.
 const KEPT: Duration = Duration::from_secs(1);
 const MOST: usize = 10_000;
 
 /// The token's digest, and the resource for which it was verified.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Token([u8; 32], u8);
+#[derive(PartialEq, Eq, Hash)]
+pub struct Token(Vec<u8>, u8);
 
 /// When a lookup began, by the clock and by [`Store::identity_epoch`](crate::store::Store::identity_epoch).
 #[derive(Clone, Copy)]
@@ -27,9 +25,7 @@ pub struct Known(RwLock<HashMap<Token, (Moment, Arc<Caller>)>>);
 
 impl Token {
     pub fn of(token: &str, resource: Resource) -> Self {
-        let mut bytes = [0; 32];
-        bytes.copy_from_slice(digest::digest(&digest::SHA256, token.as_bytes()).as_ref());
-        Self(bytes, resource as u8)
+        Self(secrets::hash(token), resource as u8)
     }
 }
 
@@ -40,9 +36,9 @@ impl Moment {
 }
 
 impl Known {
-    pub fn get(&self, token: Token, now: Moment) -> Option<Arc<Caller>> {
+    pub fn get(&self, token: &Token, now: Moment) -> Option<Arc<Caller>> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        known.get(&token).filter(|(then, _)| then.holds_at(now)).map(|(_, caller)| caller.clone())
+        known.get(token).filter(|(then, _)| then.holds_at(now)).map(|(_, caller)| caller.clone())
     }
 
     pub fn keep(&self, token: Token, then: Moment, caller: Arc<Caller>) {

@@ -7,6 +7,7 @@ mod docs;
 mod form;
 mod health;
 mod known;
+mod linger;
 mod observe;
 mod outgoing;
 mod rate;
@@ -17,11 +18,13 @@ use std::{sync::Arc, time::Duration};
 pub use auth::{Bearer, authenticate};
 use axum::{
     Extension, Router,
+    extract::{Request, State},
     http::{HeaderValue, Method, header},
-    middleware,
+    middleware::{self, Next},
 };
 pub use connections::serve;
 pub use form::{FORM_BYTES, Form};
+use observe::observe;
 pub use observe::{Problem, RequestId, json_response};
 pub use outgoing::{client, read_json};
 pub use rate::Address;
@@ -33,8 +36,7 @@ use url::Url;
 use crate::{
     Code, Error, Instance, Result,
     engine::Engine,
-    mcp,
-    oauth::{self, Resource},
+    mcp, oauth,
     pages::{self, provider::Provider},
     rest,
 };
@@ -47,6 +49,7 @@ pub struct Serving {
     pub allowed_origins: Vec<String>,
     pub public_docs: bool,
     pub max_requests: usize,
+    pub max_connections: usize,
     pub client_timeout: Duration,
     pub rate_limit: u32,
     pub trusted_proxies: u8,
@@ -84,6 +87,7 @@ pub type Shared = Arc<Server>;
 
 impl Serving {
     pub const MAX_REQUESTS: u32 = 512;
+    pub const MAX_CONNECTIONS: u32 = 4_096;
     pub const CLIENT_TIMEOUT_MS: u32 = 30_000;
     /// With nothing else set, and no rate limit.
     pub fn at(public_url: Url) -> Self {
@@ -92,6 +96,7 @@ impl Serving {
         Self {
             public_url,
             max_requests: Self::MAX_REQUESTS as usize,
+            max_connections: Self::MAX_CONNECTIONS as usize,
             client_timeout: Duration::from_millis(Self::CLIENT_TIMEOUT_MS.into()),
             allowed_origins,
             public_docs,
@@ -102,6 +107,10 @@ impl Serving {
             provider,
             inference,
         }
+    }
+
+    pub fn bounds(&self) -> connections::Bounds {
+        connections::Bounds { connections: self.max_connections, patience: self.client_timeout }
     }
 
     /// The public URL without a final slash: one string, everywhere.
@@ -146,13 +155,26 @@ pub fn routes(instance: &Instance, own_routes: Router, serving: Serving, stands_
         .merge(pages::router())
         .layer(middleware::from_fn_with_state(server.clone(), rate::limit_strangers));
     let api = rest::router(&server)
-        .layer(middleware::from_fn_with_state((server.clone(), Resource::Api), authenticate))
+        .layer(middleware::from_fn_with_state(server.clone(), authenticate))
         .layer(cors(&server.serving.origins()));
     let unknown = async || Problem(Error::not_found("There is no such route. /docs lists them."));
     let wrong_method = async || {
         Problem(Error::new(Code::MethodNotAllowed, "This route does not take this method. See the Allow header."))
     };
-    let router = Router::new()
+    // Each is one layer, since axum clones all that is under a layer for each request.
+    let observed = middleware::from_fn_with_state(
+        server.clone(),
+        async |State(server): State<Shared>, request: Request, next: Next| {
+            observe(&server, request, |request| next.run(request)).await
+        },
+    );
+    let admitted = middleware::from_fn_with_state(
+        server.clone(),
+        async |State(server): State<Shared>, request: Request, next: Next| {
+            observe(&server, request, |request| admission::admit(&server, request, next)).await
+        },
+    );
+    let bounded = Router::new()
         .merge(docs::router())
         .merge(api)
         .merge(sign_in)
@@ -160,12 +182,11 @@ pub fn routes(instance: &Instance, own_routes: Router, serving: Serving, stands_
         .merge(crate::links::router())
         .with_state(server.clone())
         .merge(mcp::router(server.clone())?)
-        .layer(middleware::from_fn_with_state(server.clone(), admission::admit))
-        .merge(health::router().with_state(server.clone()))
-        .method_not_allowed_fallback(wrong_method)
-        .merge(own_routes.layer(Extension(instance.clone())));
-    let router = if stands_alone { router.fallback(unknown) } else { router };
-    Ok(router.layer(middleware::from_fn_with_state(server, observe::observe)))
+        .method_not_allowed_fallback(wrong_method);
+    let exempt = health::router().with_state(server).method_not_allowed_fallback(wrong_method);
+    let exempt = exempt.merge(own_routes.layer(Extension(instance.clone())));
+    let exempt = if stands_alone { exempt.fallback(unknown) } else { exempt };
+    Ok(bounded.layer(admitted).merge(exempt.layer(observed)))
 }
 
 /// Runs a job in a task of its own, so that it reaches its end, and cleans up, even if the client leaves.

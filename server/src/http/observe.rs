@@ -6,12 +6,12 @@ use axum::{
     body::Body,
     extract::{MatchedPath, Request},
     http::{HeaderName, HeaderValue, StatusCode, header},
-    middleware::Next,
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
 use tracing::Instrument;
 
+use super::Server;
 use crate::{Code, Error};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
@@ -43,17 +43,17 @@ pub fn json_response(body: &impl Serialize) -> Response {
     axum::Json(body).into_response()
 }
 
-pub async fn observe(
-    axum::extract::State(server): axum::extract::State<super::Shared>,
+pub async fn observe<F: Future<Output = Response>>(
+    server: &Server,
     mut request: Request,
-    next: Next,
+    next: impl FnOnce(Request) -> F,
 ) -> Response {
     let (id, started) = (format!("{:016x}", rand::random::<u64>()), Instant::now());
     // The route's pattern, never the URL: ids, filters and link secrets stay out of the log.
     let route = request.extensions().get::<MatchedPath>().cloned();
     let method = request.method().clone();
     request.extensions_mut().insert(RequestId(id.clone()));
-    let mut response = next.run(request).instrument(tracing::info_span!("request", request_id = id)).await;
+    let mut response = next(request).instrument(tracing::info_span!("request", request_id = id)).await;
 
     if let Some(Problem(error)) = response.extensions_mut().remove() {
         *response.body_mut() = Body::from(error.publish(&id).to_string());

@@ -1,8 +1,8 @@
 //! Random secrets that stand for something for a while. Only their hashes are stored.
 
+use aws_lc_rs::digest::SHA256;
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use chrono::{TimeDelta, Utc};
-use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use crate::{Result, Timestamp, store::Session};
@@ -13,7 +13,7 @@ pub fn random() -> String {
 
 /// A secret has 256 random bits, so a fast hash is enough.
 pub fn hash(secret: &str) -> Vec<u8> {
-    Sha256::digest(secret).to_vec()
+    aws_lc_rs::digest::digest(&SHA256, secret.as_bytes()).as_ref().to_vec()
 }
 
 /// The hash as text, which is also PKCE's S256.

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// How long a client may keep a listing, which changes with the caller's roles.
-const LISTING_TTL_MS: u64 = 60_000;
+pub const LISTING_TTL_MS: u64 = 60_000;
 
 #[derive(Clone)]
 pub struct Handler {
@@ -37,6 +37,10 @@ impl Handler {
         let tools = tools::all(registry)
             .map(|operation| Ok((operation.name, serde_json::from_value(tools::definition(registry, operation))?)));
         Ok(Self { tools: Arc::new(tools.collect::<Result<_>>()?), server })
+    }
+
+    pub fn tools(&self) -> &HashMap<&'static str, Tool> {
+        &self.tools
     }
 }
 

@@ -5,22 +5,30 @@ mod direct;
 mod handler;
 mod tasks;
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, OnceLock},
+};
 
 use axum::{
     Router,
-    extract::Request,
+    extract::{Request, State},
+    handler::Handler as _,
     http::header,
-    middleware::{self, Next},
     response::{IntoResponse, Response},
+    routing::any,
 };
+use direct::Direct;
+use futures_util::FutureExt;
+use handler::Handler;
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
+use tower_http::cors::CorsLayer;
 
 use crate::{
     Error, Result,
-    http::{self, LOOPBACK, Problem, Shared},
+    http::{self, Bearer, LOOPBACK, Problem, Shared},
     limits,
     oauth::Resource,
 };
@@ -30,47 +38,57 @@ const HOSTED_CLIENTS: [&str; 2] = ["https://claude.ai", "https://claude.com"];
 #[derive(Clone, Default)]
 struct StepUp(Arc<OnceLock<Error>>);
 
+/// It is one handler rather than layers, since axum clones all that is under a layer for each request.
+struct Endpoint {
+    server: Shared,
+    origins: Vec<String>,
+    cors: CorsLayer,
+    direct: Direct,
+    rmcp: StreamableHttpService<Handler, NeverSessionManager>,
+}
+
 pub fn router(server: Shared) -> Result<Router> {
     let host = server.serving.public_url.host_str().unwrap_or_default().to_owned();
     let hosts = if LOOPBACK.contains(&host.as_str()) { LOOPBACK.map(str::to_owned).into() } else { vec![host] };
-    let origins: Arc<[String]> =
-        server.serving.origins().into_iter().chain(HOSTED_CLIENTS.map(str::to_owned)).collect();
+    let origins: Vec<_> = server.serving.origins().into_iter().chain(HOSTED_CLIENTS.map(str::to_owned)).collect();
     let config = StreamableHttpServerConfig::default()
         .with_legacy_session_mode(false)
         .with_json_response(true)
         .with_allowed_hosts(hosts)
         .with_max_request_body_bytes(limits::BODY_BYTES);
-    let handler = handler::Handler::new(server.clone())?;
-    let service =
-        StreamableHttpService::new(move || Ok(handler.clone()), Arc::new(NeverSessionManager::default()), config);
-
-    // rmcp's handlers cannot answer 401 or 403, so both checks come before it. The last layer runs first.
-    let cors = http::cors(&origins);
-    let router = Router::new()
-        .route_service("/mcp", service.clone())
-        .route_service("/mcp/", service)
-        .layer(middleware::from_fn_with_state(server.clone(), direct::answer))
-        .layer(middleware::from_fn_with_state((server, Resource::Mcp), http::authenticate))
-        .layer(cors)
-        .layer(middleware::from_fn(move |request, next| check_origin(origins.clone(), request, next)));
-    Ok(router)
+    let handler = Handler::new(server.clone())?;
+    let direct = Direct::new(server.clone(), handler.tools())?;
+    let rmcp = StreamableHttpService::new(move || Ok(handler.clone()), Arc::default(), config);
+    let endpoint = Endpoint { server, cors: http::cors(&origins), origins, direct, rmcp };
+    Ok(Router::new().route("/mcp", any(check_origin)).route("/mcp/", any(check_origin)).with_state(Arc::new(endpoint)))
 }
 
-async fn check_origin(origins: Arc<[String]>, request: Request, next: Next) -> Response {
-    match request.headers().get(header::ORIGIN) {
-        Some(origin) if !origins.iter().any(|allowed| origin.as_bytes().eq_ignore_ascii_case(allowed.as_bytes())) => {
-            Problem(Error::forbidden(
-                "Pages of this origin may not call here. The operator can add it to ONEFOLD_ALLOWED_ORIGINS.",
-            ))
-            .into_response()
-        }
-        _ => next.run(request).await,
+async fn check_origin(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Response {
+    let Some(origin) = request.headers().get(header::ORIGIN) else { return sign_in(State(endpoint), request).await };
+    if !endpoint.origins.iter().any(|allowed| origin.as_bytes().eq_ignore_ascii_case(allowed.as_bytes())) {
+        let detail = "Pages of this origin may not call here. The operator can add it to ONEFOLD_ALLOWED_ORIGINS.";
+        return Problem(Error::forbidden(detail)).into_response();
     }
+    sign_in.layer(endpoint.cors.clone()).call(request, endpoint).await
 }
 
-async fn with_step_up(mut request: Request, next: Next) -> Response {
-    let step_up = StepUp::default();
-    request.extensions_mut().insert(step_up.clone());
-    let response = next.run(request).await;
-    step_up.0.get().map_or(response, |error| Problem(error.clone()).into_response())
+async fn sign_in(State(endpoint): State<Arc<Endpoint>>, request: Request) -> Response {
+    let answer = |request| endpoint.answer(request).map(IntoResponse::into_response);
+    endpoint.server.with_caller(Resource::Mcp, request, answer).await
+}
+
+impl Endpoint {
+    /// rmcp's handlers cannot answer 401 or 403, so both checks are here.
+    async fn answer(&self, request: Request) -> Result<Response, Problem> {
+        // Even where some records are public: a client offers to sign in only after a 401.
+        let Some(Bearer(Some(_))) = request.extensions().get() else { return Err(crate::query::sign_in().into()) };
+        let mut request = match self.direct.answer(request).await? {
+            ControlFlow::Break(response) => return Ok(response),
+            ControlFlow::Continue(request) => request,
+        };
+        let step_up = StepUp::default();
+        request.extensions_mut().insert(step_up.clone());
+        let response = Box::pin(self.rmcp.handle(request)).await;
+        step_up.0.get().map_or(Ok(response.into_response()), |error| Err(error.clone().into()))
+    }
 }

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result,
     registry::{Entity, Field, Op, Record},
-    store::{self, Dialect},
+    store::{self, Cost, Dialect},
     value::Value,
 };
 
@@ -30,6 +30,7 @@ pub struct Select {
     pub lock: Option<LockType>,
     /// Keeps only so many records, in key order, for each value of a field.
     pub per_parent: Option<(&'static Field, usize)>,
+    pub cost: Cost,
 }
 
 pub struct Row {
@@ -54,7 +55,18 @@ fn name_twice(cond: &mut Cond, field: &'static Field) -> bool {
 impl Select {
     fn new(entity: &'static Entity, columns: Vec<(&'static Field, Cond)>, cond: Cond) -> Self {
         let (bands, after) = Default::default();
-        Self { entity, columns, cond, order: None, bands, after, limit: None, lock: None, per_parent: None }
+        Self {
+            entity,
+            columns,
+            cond,
+            order: None,
+            bands,
+            after,
+            limit: None,
+            lock: None,
+            per_parent: None,
+            cost: Cost::Unknown,
+        }
     }
 
     /// Whole records, as only the engine sees them.
@@ -139,7 +151,12 @@ impl Select {
         }
         let From { mut select, alias, .. } = from;
         for (at, column) in columns.into_iter().enumerate() {
-            select.expr_as(column, format!("c{at}"));
+            // Only the columns of a subquery need names, which must differ.
+            if self.per_parent.is_some() {
+                select.expr_as(column, format!("c{at}"))
+            } else {
+                select.expr(column)
+            };
         }
         if let Some(lock) = self.lock {
             select.lock_with_tables(lock, [alias.clone()]);

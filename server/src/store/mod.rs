@@ -21,7 +21,7 @@ pub use codec::{bind, read};
 pub use dialect::{Dialect, Match};
 pub use errors::{classify, too_large};
 
-pub use quick::Columns;
+pub use quick::{Columns, Cost};
 pub use session::Session;
 
 use crate::{Error, Result};
@@ -32,6 +32,20 @@ pub fn private_folder(path: &Path) -> std::io::Result<()> {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
     folder.recursive(true).create(path)
+}
+
+/// What a process may ask of its database.
+#[derive(Clone, Copy)]
+pub struct Allowance {
+    pub statement_timeout: Duration,
+    /// To PostgreSQL; at least 8.
+    pub connections: u32,
+}
+
+impl Default for Allowance {
+    fn default() -> Self {
+        Self { statement_timeout: Duration::from_secs(10), connections: 29 }
+    }
 }
 
 /// A handle on the database, cheap to clone.
@@ -45,22 +59,20 @@ pub struct Store {
 #[derive(Clone)]
 enum Backend {
     Sqlite(Arc<sqlite::File>),
-    Postgres(Arc<postgres::Pool>),
+    Postgres(Arc<postgres::Pools>),
 }
 
 impl Store {
     /// Opens a `postgres://` or `sqlite://` URL, creating a SQLite file that is not there.
-    pub async fn open(url: &str, statement_timeout: Duration) -> Result<Self> {
+    pub async fn open(url: &str, allowance: Allowance) -> Result<Self> {
         let backend = match url.split_once(':') {
-            Some(("postgres" | "postgresql", _)) => {
-                Backend::Postgres(postgres::connect(url, statement_timeout).await?.into())
-            }
+            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, allowance).await?.into()),
             Some(("sqlite", path)) => {
                 Backend::Sqlite(Arc::new(sqlite::File::open(Path::new(path.strip_prefix("//").unwrap_or(path))).await?))
             }
             _ => return Err(Error::invalid("It must start with postgres:// or sqlite://.")),
         };
-        Ok(Self { backend, statement_timeout, identity_epoch: Arc::default() })
+        Ok(Self { backend, statement_timeout: allowance.statement_timeout, identity_epoch: Arc::default() })
     }
 
     /// Grows whenever this process commits a change to users, memberships or credentials.
@@ -79,10 +91,7 @@ impl Store {
     pub async fn probe(&self) -> Result<()> {
         const SQL: &str = "SELECT 1 FROM onefold_meta LIMIT 1";
         match &self.backend {
-            Backend::Sqlite(_) => {
-                let statement = sea_orm::Statement::from_string(self.dialect().backend(), SQL);
-                self.reader().read_records(statement, &|_, _| Ok(())).await.map(drop)
-            }
+            Backend::Sqlite(_) => self.reader().fetch(SQL, Vec::new()).await.map(drop),
             Backend::Postgres(pool) => sea_orm::sqlx::query(SQL)
                 .execute(&pool.probe)
                 .await
@@ -121,11 +130,7 @@ impl Store {
     pub async fn close(&self) {
         match &self.backend {
             Backend::Sqlite(file) => file.close().await,
-            Backend::Postgres(pool) => {
-                pool.kept.close();
-                pool.probe.close().await;
-                drop(pool.all.close_by_ref().await);
-            }
+            Backend::Postgres(pools) => pools.close().await,
         }
     }
 }

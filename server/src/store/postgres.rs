@@ -1,4 +1,4 @@
-//! What only PostgreSQL needs: its pool, its sequences, and an order for the audit.
+//! What only PostgreSQL needs: its pools, its sequences, and an order for the audit.
 
 use std::time::{Duration, Instant};
 
@@ -10,22 +10,34 @@ use sea_orm::{
     },
 };
 
-use super::{Dialect, Session, errors::classify_driver, quick::Kept};
+use super::{Allowance, Dialect, Session, errors::classify_driver, quick::Kept};
 use crate::{Error, Result};
 
-const CONNECTIONS: u32 = 16 + Kept::CONNECTIONS;
+/// How long a call waits for a connection.
+pub const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Pool {
-    pub all: DatabaseConnection,
+/// Each kind of work has connections of its own, so that a flood of one leaves the others be.
+pub struct Pools {
+    pub writers: DatabaseConnection,
+    pub readers: DatabaseConnection,
     pub kept: Kept,
     pub probe: sqlx::PgPool,
 }
+
+impl Pools {
+    pub async fn close(&self) {
+        self.kept.close().await;
+        self.probe.close().await;
+        drop((self.readers.close_by_ref().await, self.writers.close_by_ref().await));
+    }
+}
+
 /// The high bits of the advisory locks that mark audit entries in flight; the low 48 hold a sequence number.
 const AUDIT_LOCKS: i64 = 0x4F46 << 48;
 const LAST_AUDIT_NUMBER: &str =
     "COALESCE(pg_sequence_last_value(pg_get_serial_sequence('onefold_audit', 'seq')::regclass), 0)";
 
-pub async fn connect(url: &str, statement_timeout: Duration) -> Result<Pool> {
+pub async fn connect(url: &str, Allowance { statement_timeout, connections }: Allowance) -> Result<Pools> {
     let options: PgConnectOptions =
         url.parse().map_err(|error| Error::invalid(format!("It is not a valid URL: {error}.")))?;
     let options = options.disable_statement_logging();
@@ -37,17 +49,23 @@ pub async fn connect(url: &str, statement_timeout: Duration) -> Result<Pool> {
         return Err(Error::invalid(format!("The database's encoding is {encoding}; create it with ENCODING 'UTF8'.")));
     }
 
-    let pool = PgPoolOptions::new().max_connections(CONNECTIONS).test_before_acquire(false);
-    let pool = pool.acquire_timeout(Duration::from_secs(10)).after_connect(move |connection, _| {
+    let pool = PgPoolOptions::new().test_before_acquire(false);
+    let pool = pool.acquire_timeout(PATIENCE).after_connect(move |connection, _| {
         Box::pin(async move {
             // Rules make plans look costly enough to compile, which takes longer than running them.
             let settings = "SELECT set_config('statement_timeout', $1, false), set_config('jit', 'off', false)";
             sqlx::query(settings).bind(statement_timeout.as_millis().to_string()).execute(connection).await.map(drop)
         })
     });
-    let pool = pool.connect_lazy_with(options.clone());
+    let pool_of = |count| pool.clone().max_connections(count).connect_lazy_with(options.clone());
     let probe = PgPoolOptions::new().max_connections(1).acquire_timeout(Duration::from_secs(2));
-    Ok(Pool { kept: Kept::new(pool.clone()), all: pool.into(), probe: probe.connect_lazy_with(options) })
+    let share = (connections - 1) * 2 / 7;
+    Ok(Pools {
+        writers: pool_of(connections - 1 - 2 * share).into(),
+        readers: pool_of(share).into(),
+        kept: Kept::new(pool_of(share)),
+        probe: probe.connect_lazy_with(options.clone()),
+    })
 }
 
 impl Session {

@@ -1,4 +1,4 @@
-//! The short way for reads of records outside a transaction. The statement is the same as on the usual way.
+//! The short way for reads outside a transaction. The statement is the same as on the usual way.
 //!
 //! sqlx runs SQLite on a thread of its own, and pings PostgreSQL whenever a connection goes back to its pool. Either
 //! costs more than a read by key does. Whatever does not go smoothly here is left to the usual way.
@@ -6,7 +6,7 @@
 use std::{
     cell::Cell,
     path::PathBuf,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -18,9 +18,13 @@ use rusqlite::{
 };
 use sea_orm::{
     QueryResult, Statement, Value as Bound,
-    sqlx::{self, AssertSqlSafe, PgPool, Postgres, pool::PoolConnection},
+    sqlx::{self, AssertSqlSafe, Connection as _, PgPool, Postgres, pool::PoolConnection},
 };
-use tokio::sync::Semaphore;
+use tokio::{
+    runtime::Handle,
+    sync::{OwnedSemaphorePermit, Semaphore},
+    time::timeout,
+};
 
 use super::errors::classify_driver;
 use crate::{
@@ -138,26 +142,53 @@ impl Inline {
     }
 }
 
-/// Some of PostgreSQL's connections, kept out of their pool.
+/// What a read is likely to cost.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cost {
+    /// A lookup by key, or one of the runtime's own. No other kind of read can hold it up.
+    Slight,
+    Unknown,
+}
+
+/// PostgreSQL connections that stay out of their pool between reads.
 pub struct Kept {
     pool: PgPool,
-    turns: Semaphore,
+    turns: Arc<Semaphore>,
+    /// Fewer than `turns`, so that slow reads never take them all.
+    turns_of_unknown_cost: Arc<Semaphore>,
     /// Each with the time at which it was taken from the pool.
     idle: Mutex<Vec<(Instant, PoolConnection<Postgres>)>>,
 }
 
+/// A connection in use, with its turns. If the caller leaves, the statement runs on, so they stay taken until it ends.
+struct InUse(Option<(PoolConnection<Postgres>, [Option<OwnedSemaphorePermit>; 2])>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        if let (Some((mut connection, turns)), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
+            runtime.spawn(async move { drop((connection.ping().await, connection, turns)) });
+        }
+    }
+}
+
 impl Kept {
-    pub const CONNECTIONS: u32 = 8;
-    /// After this a read goes to the pool, so that slow ones here hold up no others.
+    /// After this a read of unknown cost goes the usual way, since those before it may be slow.
     const PATIENCE: Duration = Duration::from_millis(25);
     /// Then a connection goes back to the pool, which checks it and ends it when it is old.
     const KEPT: Duration = Duration::from_secs(30);
 
     pub fn new(pool: PgPool) -> Self {
-        Self { pool, turns: Semaphore::new(Self::CONNECTIONS as usize), idle: Mutex::default() }
+        let count = pool.options().get_max_connections() as usize;
+        let (turns, turns_of_unknown_cost) = (Semaphore::new(count).into(), Semaphore::new(count * 3 / 4).into());
+        Self { pool, turns, turns_of_unknown_cost, idle: Mutex::default() }
     }
 
-    pub async fn read<T>(&self, statement: &Statement, convert: Convert<'_, T>) -> Option<Result<Vec<T>>> {
+    pub async fn read<T>(
+        &self,
+        statement: &Statement,
+        cost: Cost,
+        mut convert: impl FnMut(QueryResult) -> Result<T>,
+    ) -> Option<Result<Vec<T>>> {
         let mut query = sqlx::query(AssertSqlSafe(statement.sql.as_str()));
         for value in values(statement) {
             query = match value {
@@ -166,27 +197,40 @@ impl Kept {
                 Bound::BigInt(number) => query.bind(number),
                 Bound::Double(number) => query.bind(number),
                 Bound::String(text) => query.bind(text.as_deref()),
+                Bound::Bytes(bytes) => query.bind(bytes.as_deref()),
                 Bound::Uuid(id) => query.bind(id),
                 Bound::ChronoDate(day) => query.bind(day),
                 Bound::ChronoDateTimeUtc(time) => query.bind(time),
                 _ => return None,
             };
         }
-        let _turn = tokio::time::timeout(Self::PATIENCE, self.turns.acquire()).await.ok()?;
+        let share = match cost {
+            Cost::Slight => None,
+            Cost::Unknown => {
+                timeout(Self::PATIENCE, self.turns_of_unknown_cost.clone().acquire_owned()).await.ok()?.ok()
+            }
+        };
+        let Ok(turn) = timeout(super::postgres::PATIENCE, self.turns.clone().acquire_owned()).await else {
+            return Some(Err(classify_driver(&sqlx::Error::PoolTimedOut)));
+        };
         let idle = locked(&self.idle).pop().filter(|(taken, _)| taken.elapsed() < Self::KEPT);
         let was_idle = idle.is_some();
         let read = async {
-            let (taken, mut connection) = match idle {
+            let (taken, connection) = match idle {
                 Some(kept) => kept,
-                None => (Instant::now(), self.pool.acquire().await.map_err(|error| classify_driver(&error))?),
+                None => (Instant::now(), Box::pin(self.pool.acquire()).await.map_err(|error| classify_driver(&error))?),
             };
-            let (mut rows, mut converted, mut weight) = (query.fetch(&mut *connection), Vec::new(), 0);
+            let mut in_use = InUse(None);
+            let (connection, _) = in_use.0.insert((connection, [share, turn.ok()]));
+            let (mut rows, mut converted) = (query.fetch(&mut **connection), Vec::new());
             while let Some(row) = rows.try_next().await.map_err(|error| classify_driver(&error))? {
-                converted.push(convert(&QueryResult::from(row), &mut weight)?);
+                converted.push(convert(row.into())?);
             }
             drop(rows);
-            let mut idle = locked(&self.idle);
-            idle.extend((!self.turns.is_closed()).then_some((taken, connection)));
+            if let Some((connection, _turns)) = in_use.0.take() {
+                let mut idle = locked(&self.idle);
+                idle.extend((!self.turns.is_closed()).then_some((taken, connection)));
+            }
             Ok::<_, Error>(converted)
         };
         match read.await {
@@ -199,9 +243,10 @@ impl Kept {
         }
     }
 
-    /// Keeps none from now on, since the pool cannot close without them.
-    pub fn close(&self) {
+    pub async fn close(&self) {
+        // None is kept from now on, since the pool cannot close without them.
         self.turns.close();
         locked(&self.idle).clear();
+        self.pool.close().await;
     }
 }

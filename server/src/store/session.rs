@@ -11,7 +11,7 @@ use sea_orm::{
     Statement, StatementBuilder, StreamTrait, TransactionOptions, TransactionTrait, Value,
 };
 
-use super::{Backend, Dialect, Store, quick::Convert, sqlite::Lease};
+use super::{Backend, Cost, Dialect, Store, quick::Convert, sqlite::Lease};
 use crate::{Error, Result, limits};
 
 /// The advisory lock under which replicas take turns to migrate.
@@ -82,7 +82,11 @@ impl Store {
         options: TransactionOptions,
     ) -> Result<Session> {
         let (transaction, lease) = match &self.backend {
-            Backend::Postgres(pool) => (pool.all.begin_with_options(options).await?, None),
+            Backend::Postgres(pools) => {
+                let pool =
+                    if options.access_mode == Some(AccessMode::ReadOnly) { &pools.readers } else { &pools.writers };
+                (pool.begin_with_options(options).await?, None)
+            }
             Backend::Sqlite(file) => {
                 let lease = lanes(file).lease().await?;
                 (lease.connection().begin_with_options(options).await?, Some(lease))
@@ -123,6 +127,15 @@ impl Session {
         statement: Statement,
         convert: impl FnMut(QueryResult) -> Result<T> + Send,
     ) -> Result<Vec<T>> {
+        self.query_at(Cost::Unknown, statement, convert).await
+    }
+
+    async fn query_at<T: Send>(
+        &self,
+        cost: Cost,
+        statement: Statement,
+        convert: impl FnMut(QueryResult) -> Result<T> + Send,
+    ) -> Result<Vec<T>> {
         tracing::trace!(sql = statement.sql);
         if statement.values.as_ref().is_some_and(|values| values.0.len() > limits::BOUND_VALUES) {
             return Err(Error::invalid(
@@ -135,9 +148,9 @@ impl Session {
                 lease.within(limit, rows(transaction.stream_raw(statement), convert)).await
             }
             (Some(transaction), None, _) => rows(transaction.stream_raw(statement), convert).await,
-            (None, _, Backend::Postgres(pool)) => rows(pool.all.stream_raw(statement), convert).await,
+            (None, _, Backend::Postgres(pools)) => rows(pools.readers.stream_raw(statement), convert).await,
             (None, _, Backend::Sqlite(file)) => {
-                let lease = file.readers.lease().await?;
+                let lease = if cost == Cost::Slight { &file.brief_readers } else { &file.readers }.lease().await?;
                 let rows = lease.within(limit, rows(lease.connection().stream_raw(statement), convert)).await?;
                 lease.settle();
                 Ok(rows)
@@ -146,11 +159,19 @@ impl Session {
     }
 
     /// As [`Session::query_map`], for records. It takes the short way where it can.
-    pub async fn read_records<T: Send>(&self, statement: Statement, convert: Convert<'_, T>) -> Result<Vec<T>> {
+    pub async fn read_records<T: Send>(
+        &self,
+        statement: Statement,
+        cost: Cost,
+        convert: Convert<'_, T>,
+    ) -> Result<Vec<T>> {
         let is_small = statement.values.as_ref().is_none_or(|values| values.0.len() <= limits::PAGE);
         let quickly = match (&self.store.backend, self.transaction.is_none() && is_small) {
             (Backend::Sqlite(file), true) => file.inline.read(&statement, convert).map(Ok),
-            (Backend::Postgres(pool), true) => pool.kept.read(&statement, convert).await,
+            (Backend::Postgres(pools), true) => {
+                let mut weight = 0;
+                pools.kept.read(&statement, cost, |row| convert(&row, &mut weight)).await
+            }
             _ => None,
         };
         if let Some(outcome) = quickly {
@@ -158,7 +179,7 @@ impl Session {
             return outcome;
         }
         let mut weight = 0;
-        Box::pin(self.query_map(statement, |row| convert(&row, &mut weight))).await
+        Box::pin(self.query_at(cost, statement, |row| convert(&row, &mut weight))).await
     }
 
     fn note_write(&self, statement: &Statement) {
@@ -182,7 +203,14 @@ impl Session {
 
     /// As [`Session::query`], for the runtime's own fixed SQL. Both databases take `$1` for a value.
     pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
-        self.query(Statement::from_sql_and_values(self.dialect().backend(), sql, values)).await
+        let statement = Statement::from_sql_and_values(self.dialect().backend(), sql, values);
+        if let (None, Backend::Postgres(pools)) = (&self.transaction, &self.store.backend)
+            && let Some(outcome) = Box::pin(pools.kept.read(&statement, Cost::Slight, Ok)).await
+        {
+            tracing::trace!(sql);
+            return outcome;
+        }
+        self.query_at(Cost::Slight, statement, Ok).await
     }
 
     /// The first row of [`Session::fetch`], as a value or a tuple.

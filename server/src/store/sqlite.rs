@@ -22,6 +22,7 @@ use super::errors;
 use crate::{Error, Result};
 
 const READERS: usize = 8;
+const BRIEF_READERS: usize = 2;
 /// How long a call waits for a connection, and a connection for another process's write.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -35,6 +36,8 @@ pub struct File {
     pub path: PathBuf,
     pub writer: Arc<Lanes>,
     pub readers: Arc<Lanes>,
+    /// For reads of slight cost, so that slow ones do not hold them up.
+    pub brief_readers: Arc<Lanes>,
     pub inline: super::quick::Inline,
     /// A writer that does not enforce foreign keys, so that a table can be rebuilt without touching its children.
     pub migrator: Arc<Lanes>,
@@ -49,12 +52,14 @@ impl File {
             .synchronous(SqliteSynchronous::Full)
             .disable_statement_logging();
         let writing = options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+        let reading = options.pragma("query_only", "ON");
         let file = Self {
             path: path.to_owned(),
             inline: super::quick::Inline::new(path.to_owned()),
             // Erased values are overwritten, so that a purge leaves nothing in the file.
             writer: Lanes::new(writing.clone().pragma("secure_delete", "ON"), 1),
-            readers: Lanes::new(options.pragma("query_only", "ON"), READERS),
+            readers: Lanes::new(reading.clone(), READERS),
+            brief_readers: Lanes::new(reading, BRIEF_READERS),
             migrator: Lanes::new(writing.foreign_keys(false), 1),
         };
         // Switching a new file to WAL does not wait for other processes that are doing the same.
@@ -89,7 +94,7 @@ impl File {
 
     pub async fn close(&self) {
         self.inline.close();
-        for lanes in [&self.readers, &self.migrator, &self.writer] {
+        for lanes in [&self.readers, &self.brief_readers, &self.migrator, &self.writer] {
             let idle = std::mem::take(&mut *lanes.idle.lock().unwrap_or_else(PoisonError::into_inner));
             for lane in idle {
                 drop(lane.connection.close().await);

@@ -100,9 +100,8 @@ async fn a_sqlite_file_is_backed_up_first() {
     match project.store.file() {
         None => assert!(project.store.copy_to("copy".as_ref()).await.unwrap_err().detail().contains("pg_dump")),
         Some(file) => {
-            let backup = Store::open(&format!("sqlite://{}.before-0002", file.display()), Duration::from_secs(10))
-                .await
-                .unwrap();
+            let backup =
+                Store::open(&format!("sqlite://{}.before-0002", file.display()), Default::default()).await.unwrap();
             assert_eq!(
                 backup.reader().fetch("SELECT 1 FROM book WHERE title = 'Emma'", Vec::new()).await.unwrap().len(),
                 1
@@ -129,7 +128,7 @@ async fn a_process_killed_in_the_middle_of_a_migration_changes_nothing() {
         // Each ends in a step that the other process can see running.
         migrations[1].postgres += "SELECT pg_sleep(2);";
         migrations[1].sqlite += "CREATE TABLE ballast AS WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1e8) SELECT i FROM n;";
-        let store = Store::open(&url, Duration::from_secs(10)).await.unwrap();
+        let store = Store::open(&url, Default::default()).await.unwrap();
         panic!("it was not killed: {:?}", Migrator::new(&store, &migrations).apply().await);
     }
 

@@ -53,7 +53,7 @@ struct Project {
 impl Project {
     async fn new(entities: &[Entity]) -> Self {
         let database = TestDatabase::create().await.unwrap();
-        let store = Store::open(database.url(), Duration::from_secs(10)).await.unwrap();
+        let store = Store::open(database.url(), Default::default()).await.unwrap();
         let mut project = Self { migrations: Vec::new(), store, instance: None, database };
         project.evolve(entities).await.unwrap();
         project
@@ -76,7 +76,7 @@ impl Project {
     async fn start(&mut self, entities: &[Entity], next: Migration) -> Result<()> {
         let (app, migrations) = (app_of(entities), [self.migrations.as_slice(), &[next]].concat());
         // A new build has new connections, with no statements prepared against the old tables.
-        let store = Store::open(self.database.url(), Duration::from_secs(10)).await?;
+        let store = Store::open(self.database.url(), Default::default()).await?;
         self.instance = Some(
             Instance::open(
                 &app,
