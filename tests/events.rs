@@ -114,3 +114,16 @@ async fn a_reader_that_stalls_is_dropped_and_no_stream_holds_up_a_stop() {
     assert_eq!(readers[0].next().await, None);
     assert!(served.ends_well() && !served.log().contains("unanswered"));
 }
+
+#[tokio::test]
+async fn streams_leave_half_of_the_connections_for_other_requests() {
+    let installation = Installation::new().await;
+    let served = installation.start(installation.command(&["serve"]).env("ONEFOLD_MAX_CONNECTIONS", "16"));
+    let mut readers = Vec::new();
+    for _ in 0..8 {
+        readers.push(Reader::open(served.admin().request("GET events")).await);
+    }
+    assert_eq!(served.admin().get("events").await.status, 429);
+    served.admin().create("genre", json!({"name": "Fado"})).await;
+    assert_eq!(readers[0].next().await.unwrap().1["after"]["name"], "Fado");
+}

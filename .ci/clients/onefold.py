@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
 
@@ -103,3 +104,10 @@ def wait_until_listening(process: subprocess.Popen[bytes], port: int) -> None:
         except ConnectionRefusedError:
             time.sleep(0.05)
     raise RuntimeError("The server did not start.")
+
+
+def new_postgres_database() -> str:
+    """A database on the server that the tests share."""
+    superuser, name = os.environ["ONEFOLD_TEST_DATABASE_URL"], f"clients_{secrets.token_hex(6)}"
+    subprocess.run(["createdb", "--maintenance-db", superuser, name], check=True, timeout=60)
+    return urlsplit(superuser)._replace(path=f"/{name}").geturl()

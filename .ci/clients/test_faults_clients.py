@@ -227,3 +227,20 @@ def test_idle_connections_make_way_and_busy_ones_are_answered(tmp_path: Path) ->
         assert len(held_open(server)) <= bound
         busy.sendall(CREATE.payload())
         assert busy.recv(12) == b"HTTP/1.1 201"
+
+
+def test_connections_that_wait_for_a_place_are_all_answered(tmp_path: Path) -> None:
+    bound = 16
+    with (
+        serving(Onefold(tmp_path), tmp_path / "log", "--demo", ONEFOLD_MAX_CONNECTIONS=str(bound)) as server,
+        ExitStack() as stack,
+    ):
+        busy = []
+        for _ in range(bound):
+            busy.append(stack.enter_context(connect(server, CREATE.head(server, {"Expect": "100-continue"}))))
+            assert busy[-1].recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        waiting = [stack.enter_context(connect(server, READ.head(server))) for _ in range(10)]
+        for client in busy:
+            client.sendall(CREATE.payload())
+            assert client.recv(12) == b"HTTP/1.1 201"
+        assert [client.recv(12) for client in waiting] == [b"HTTP/1.1 200"] * len(waiting)

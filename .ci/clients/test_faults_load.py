@@ -174,7 +174,7 @@ def test_reads_by_id_and_writes_pass_a_queue_of_slow_reads(stocked: Onefold, tmp
         with ThreadPoolExecutor(100) as threads:
             calls = [threads.submit(server.send, slow) for _ in range(100)]
             wait(calls, return_when=FIRST_COMPLETED)
-            assert newcomer.send(READ).json()["track_id"] == 1
+            assert newcomer.get(f"{READ.path}?expand=media_type")["media_type"]["name"] == "Tape"
             assert newcomer.create("artist", name="Prompt")["name"] == "Prompt"
             passed = sum(not call.done() for call in calls)
         report(slow_reads=len(calls), passed=passed)

@@ -1,20 +1,22 @@
-"""Three replicas on one PostgreSQL, called in turn, while the database restarts and a replica dies."""
+"""Replicas on one PostgreSQL go on while the database restarts, one of them dies, or writes are held up."""
 
 import itertools
 import random
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 from threading import Event
 
 import pytest
 
 from cluster import own_cluster
-from faults import BROKEN, FULL, Answer, Call, Crowd, Line, Replica, report, serving
+from faults import BROKEN, ENTITIES, FULL, Answer, Call, Crowd, Line, Replica, report, serving, until
 from ledger import KINDS, Kind, Ledger
-from onefold import Onefold
+from onefold import Onefold, new_postgres_database, running
 
 pytestmark = pytest.mark.faults
 
@@ -97,3 +99,26 @@ def test_callers_get_success_or_503_and_retries_make_no_duplicate(tmp_path: Path
         for replica in replicas[1:]:
             assert replica.get("/readyz") == {"status": "ready"}
         callers.ledger.check(replicas[1], exact=True)
+
+
+def test_a_run_keeps_its_lease_while_every_writer_waits(tmp_path: Path) -> None:
+    url, rename = new_postgres_database(), Call("PATCH", f"{ENTITIES}/artist/1", {"name": "Renamed"})
+    with (
+        serving(Onefold(tmp_path, url), tmp_path / "log", "--demo", ONEFOLD_DATABASE_CONNECTIONS="10") as server,
+        ThreadPoolExecutor(8) as threads,
+    ):
+        run = server.send(Call("POST", "/api/v1/operations/sales_report", {"year": 2021, "pause_ms": 500})).json()
+
+        def months_done() -> int:
+            return int((server.get(f"/api/v1/runs/{run['run_id']}").get("progress") or {"done": 0})["done"])
+
+        until("the run to start", months_done)
+        with running(["psql", "-qAt", url], stdin=PIPE, stdout=PIPE, text=True, bufsize=1) as psql:
+            print("BEGIN; SELECT artist_id FROM artist WHERE artist_id = 1 FOR UPDATE;", file=psql.stdin)
+            assert psql.stdout
+            assert psql.stdout.readline() == "1\n"
+            writes, before = [threads.submit(server.send, rename) for _ in range(8)], months_done()
+            # A renewal of the lease is what stores the progress.
+            until("renewals", lambda: months_done() >= before + 3, 8)
+            assert not any(write.done() for write in writes)
+        assert {write.result().status for write in writes} == {200}

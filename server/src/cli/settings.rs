@@ -69,7 +69,7 @@ pub struct Settings {
     statement_timeout_ms: u32,
     /// The most connections that this process opens to PostgreSQL
     #[arg(long, global = true, env = "ONEFOLD_DATABASE_CONNECTIONS", value_name = "ONEFOLD_DATABASE_CONNECTIONS")]
-    #[arg(default_value_t = Allowance::default().connections, value_parser = clap::value_parser!(u32).range(8..=1_000))]
+    #[arg(default_value_t = Allowance::default().connections, value_parser = clap::value_parser!(u32).range(10..=1_000))]
     database_connections: u32,
     /// The requests that may be in hand at once; more get 503
     #[arg(long, global = true, env = "ONEFOLD_MAX_REQUESTS", value_name = "ONEFOLD_MAX_REQUESTS")]

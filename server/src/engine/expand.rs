@@ -10,6 +10,7 @@ use crate::{
     Error, Result, limits,
     query::{Cond, Select, Selection, Step},
     registry::Record,
+    store::Cost,
 };
 
 /// A record as it is shown. A related record is copied to each place where it shows, so the copies are counted
@@ -101,6 +102,9 @@ impl Cx {
         let mut select =
             Select::visible(&view, hop.target, |field| beyond.needs(field) || field.index == hop.there.index, cond);
         select.per_parent = hop.many.then_some((hop.there, limits::EXPANDED_PER_RECORD + 1));
+        if !hop.many && records.len() == 1 {
+            select.cost = Cost::Slight;
+        }
         let found = self.fetch(&select.limit(limits::EXPANDED_RECORDS + 1)).await?;
         if found.len() > limits::EXPANDED_RECORDS {
             return Err(too_many());

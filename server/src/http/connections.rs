@@ -21,6 +21,8 @@ use tower_service::Service;
 
 /// Bytes in a request's head, which is also the most that a connection buffers.
 const BUFFER_BYTES: usize = 128 << 10;
+/// How long a new connection is safe from being dismissed before its first request.
+const GRACE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy)]
 pub struct Bounds {
@@ -30,14 +32,19 @@ pub struct Bounds {
 
 /// An open connection's place.
 struct Seat {
-    /// When it was opened or last brought a request, in microseconds of the server's time.
+    /// When it was seated or last brought a request, in microseconds since `Seats::started`.
     last_heard: AtomicU64,
     has_asked: AtomicBool,
     leave: CancellationToken,
     _taken: OwnedSemaphorePermit,
 }
 
+fn micros_since(started: Instant) -> u64 {
+    started.elapsed().as_micros() as u64
+}
+
 struct Seats {
+    started: Instant,
     most: usize,
     free: Arc<Semaphore>,
     taken: Vec<Weak<Seat>>,
@@ -46,7 +53,7 @@ struct Seats {
 impl Seats {
     /// Where none is free, the connections that have been quiet the longest are asked to leave. Otherwise idle clients
     /// could keep everyone else out.
-    async fn take(&mut self, now: u64, leave: CancellationToken) -> Arc<Seat> {
+    async fn take(&mut self, leave: CancellationToken) -> Arc<Seat> {
         let mut free = self.free.clone().try_acquire_owned().ok();
         let _taken = loop {
             if let Some(free) = free {
@@ -59,7 +66,8 @@ impl Seats {
         if self.taken.len() >= 2 * self.most {
             self.taken.retain(|seat| seat.strong_count() > 0);
         }
-        let seat = Arc::new(Seat { last_heard: now.into(), has_asked: false.into(), leave, _taken });
+        let last_heard = micros_since(self.started).into();
+        let seat = Arc::new(Seat { last_heard, has_asked: false.into(), leave, _taken });
         self.taken.push(Arc::downgrade(&seat));
         seat
     }
@@ -69,7 +77,11 @@ impl Seats {
         let mut staying: Vec<_> =
             self.taken.iter().filter_map(Weak::upgrade).filter(|seat| !seat.leave.is_cancelled()).collect();
         staying.sort_by_cached_key(|seat| seat.last_heard.load(Relaxed));
-        staying.iter().take(self.most.div_ceil(32)).for_each(|seat| seat.leave.cancel());
+        let now = micros_since(self.started);
+        let has_had_its_turn = |seat: &&Arc<Seat>| {
+            seat.has_asked.load(Relaxed) || seat.last_heard.load(Relaxed) + GRACE.as_micros() as u64 <= now
+        };
+        staying.iter().take(self.most.div_ceil(32)).take_while(has_had_its_turn).for_each(|seat| seat.leave.cancel());
     }
 }
 
@@ -77,23 +89,22 @@ impl Seats {
 pub async fn serve(mut listener: TcpListener, router: Router, bounds: Bounds, stop: CancellationToken) {
     let (open, mut builder, started) = (TaskTracker::new(), http1::Builder::new(), Instant::now());
     builder.timer(TokioTimer::new()).header_read_timeout(bounds.patience).max_buf_size(BUFFER_BYTES);
-    let now = move || started.elapsed().as_micros() as u64;
     let mut seats =
-        Seats { most: bounds.connections, free: Semaphore::new(bounds.connections).into(), taken: Vec::new() };
+        Seats { started, most: bounds.connections, free: Semaphore::new(bounds.connections).into(), taken: Vec::new() };
     // This prepares each route once, instead of for each request.
     let router = router.with_state(());
     loop {
         let accept = async {
             // axum's `accept` waits and tries again where the process is out of file descriptors.
             let accepted = axum::serve::Listener::accept(&mut listener).await;
-            (accepted, seats.take(now(), stop.child_token()).await)
+            (accepted, seats.take(stop.child_token()).await)
         };
         let Some(((stream, peer), seat)) = stop.run_until_cancelled(accept).await else { break };
         drop(stream.set_nodelay(true));
         let (mut stream, router, heard) = (TimeoutStream::new(stream), router.clone(), seat.clone());
         stream.set_write_timeout(Some(bounds.patience));
         let service = service_fn(move |mut request: Request<Incoming>| {
-            heard.last_heard.store(now(), Relaxed);
+            heard.last_heard.store(micros_since(started), Relaxed);
             heard.has_asked.store(true, Relaxed);
             request.extensions_mut().insert(ConnectInfo(peer));
             router.clone().call(request)

@@ -75,7 +75,9 @@ struct Seat(Shared, Uuid);
 impl Seat {
     fn take(server: &Shared, user_id: Uuid) -> Result<Self> {
         let mut open = server.streams.open.lock().unwrap_or_else(PoisonError::into_inner);
-        if open.get(&user_id) >= Some(&limits::STREAMS_PER_USER) || open.values().sum::<usize>() >= limits::STREAMS {
+        // A stream never gives up its connection, so some must be left for other requests.
+        let most = limits::STREAMS.min(server.serving.max_connections / 2);
+        if open.get(&user_id) >= Some(&limits::STREAMS_PER_USER) || open.values().sum::<usize>() >= most {
             return Err(Error::new(Code::RateLimited, "Too many event streams are open. Close one."));
         }
         *open.entry(user_id).or_default() += 1;

@@ -128,7 +128,7 @@ async fn keep_lease(run: &Run) {
             continue;
         }
         let renewal = async {
-            let db = run.engine.store.writer().await?;
+            let db = run.engine.store.urgent_writer().await?;
             let is_held = renew(run, &db, revision != stored).await?;
             db.commit().await.map(|()| is_held)
         };

@@ -59,10 +59,10 @@ impl Engine {
         timeout: Duration,
     ) -> Result<Map<String, Json>> {
         let name = &service.name;
-        let _turn = service
-            .turns
-            .try_acquire()
-            .map_err(|_| Error::new(Code::Unavailable, format!("The service {name} is busy. Try again shortly.")))?;
+        let _turn = service.turns.try_acquire().map_err(|_| {
+            Error::new(Code::Unavailable, format!("The service {name} is busy. Try again shortly."))
+                .caused_by(format!("{} calls to the service {name} are in flight", limits::SERVICE_CALLS))
+        })?;
         let mut outgoing = services.http.request(request.method.parse()?, request.url(&service.url)).timeout(timeout);
         outgoing = outgoing
             .bearer_auth(self.token_for(service, sender, request.scope).await?)
@@ -93,7 +93,10 @@ impl Engine {
             (200 | 201, Some(Json::Object(result))) => Ok(result),
             (204, _) if request.writes() => Ok(Map::new()),
             (200..300, _) => Err(unsure(nonsense(service))),
-            (500.., problem) => Err(unsure(refusal(name, status, &problem.unwrap_or_default()))),
+            (500.., problem) => {
+                let error = refusal(name, status, &problem.unwrap_or_default());
+                Err(unsure(error.caused_by(format!("the service {name} answered with status {status}"))))
+            }
             (_, problem) => Err(refusal(name, status, &problem.unwrap_or_default())),
         }
     }

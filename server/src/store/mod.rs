@@ -38,13 +38,13 @@ pub fn private_folder(path: &Path) -> std::io::Result<()> {
 #[derive(Clone, Copy)]
 pub struct Allowance {
     pub statement_timeout: Duration,
-    /// To PostgreSQL; at least 8.
+    /// To PostgreSQL; at least 10.
     pub connections: u32,
 }
 
 impl Default for Allowance {
     fn default() -> Self {
-        Self { statement_timeout: Duration::from_secs(10), connections: 29 }
+        Self { statement_timeout: Duration::from_secs(10), connections: 30 }
     }
 }
 

@@ -19,6 +19,7 @@ pub const PATIENCE: Duration = Duration::from_secs(10);
 /// Each kind of work has connections of its own, so that a flood of one leaves the others be.
 pub struct Pools {
     pub writers: DatabaseConnection,
+    pub urgent_writer: DatabaseConnection,
     pub readers: DatabaseConnection,
     pub kept: Kept,
     pub probe: sqlx::PgPool,
@@ -28,7 +29,9 @@ impl Pools {
     pub async fn close(&self) {
         self.kept.close().await;
         self.probe.close().await;
-        drop((self.readers.close_by_ref().await, self.writers.close_by_ref().await));
+        for pool in [&self.readers, &self.urgent_writer, &self.writers] {
+            drop(pool.close_by_ref().await);
+        }
     }
 }
 
@@ -59,9 +62,10 @@ pub async fn connect(url: &str, Allowance { statement_timeout, connections }: Al
     });
     let pool_of = |count| pool.clone().max_connections(count).connect_lazy_with(options.clone());
     let probe = PgPoolOptions::new().max_connections(1).acquire_timeout(Duration::from_secs(2));
-    let share = (connections - 1) * 2 / 7;
+    let share = (connections - 2) * 2 / 7;
     Ok(Pools {
-        writers: pool_of(connections - 1 - 2 * share).into(),
+        writers: pool_of(connections - 2 - 2 * share).into(),
+        urgent_writer: pool_of(1).into(),
         readers: pool_of(share).into(),
         kept: Kept::new(pool_of(share)),
         probe: probe.connect_lazy_with(options.clone()),

@@ -1,17 +1,25 @@
 //! Runs statements, each by itself or all in one transaction.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use sea_orm::{
-    AccessMode, ConnectionTrait, DatabaseTransaction, DbErr, IsolationLevel, QueryResult, SqliteTransactionMode,
-    Statement, StatementBuilder, StreamTrait, TransactionOptions, TransactionTrait, Value,
+    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbErr, IsolationLevel, QueryResult,
+    SqliteTransactionMode, Statement, StatementBuilder, StreamTrait, TransactionOptions, TransactionTrait, Value,
 };
 
-use super::{Backend, Cost, Dialect, Store, quick::Convert, sqlite::Lease};
+use super::{
+    Backend, Cost, Dialect, Store,
+    postgres::Pools,
+    quick::Convert,
+    sqlite::{File, Lanes, Lease},
+};
 use crate::{Error, Result, limits};
 
 /// The advisory lock under which replicas take turns to migrate.
@@ -44,19 +52,24 @@ impl Store {
                 sqlite_transaction_mode: None,
             },
         };
-        self.begin(|file| &file.readers, options).await
+        self.begin(|file| &file.readers, |pools| &pools.readers, options).await
     }
 
     /// A transaction that writes. On SQLite it holds the write lock from its start, since a deferred transaction
     /// fails instead of waiting when it has to upgrade.
     pub async fn writer(&self) -> Result<Session> {
-        self.begin(|file| &file.writer, Self::immediate()).await
+        self.begin(|file| &file.writer, |pools| &pools.writers, Self::immediate()).await
+    }
+
+    /// For a short write with a deadline. On PostgreSQL it does not queue behind the others.
+    pub async fn urgent_writer(&self) -> Result<Session> {
+        self.begin(|file| &file.writer, |pools| &pools.urgent_writer, Self::immediate()).await
     }
 
     /// A transaction that changes the schema, while no other process does, and without a time limit.
     pub async fn migrator(&self) -> Result<Session> {
         let unhurried = Store { statement_timeout: Duration::MAX, ..self.clone() };
-        let session = unhurried.begin(|file| &file.migrator, Self::immediate()).await?;
+        let session = unhurried.begin(|file| &file.migrator, |pools| &pools.writers, Self::immediate()).await?;
         if self.dialect() == Dialect::Postgres {
             session
                 .script(&format!("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
@@ -78,15 +91,12 @@ impl Store {
 
     async fn begin(
         &self,
-        lanes: fn(&super::sqlite::File) -> &std::sync::Arc<super::sqlite::Lanes>,
+        lanes: fn(&File) -> &Arc<Lanes>,
+        pool: fn(&Pools) -> &DatabaseConnection,
         options: TransactionOptions,
     ) -> Result<Session> {
         let (transaction, lease) = match &self.backend {
-            Backend::Postgres(pools) => {
-                let pool =
-                    if options.access_mode == Some(AccessMode::ReadOnly) { &pools.readers } else { &pools.writers };
-                (pool.begin_with_options(options).await?, None)
-            }
+            Backend::Postgres(pools) => (pool(pools).begin_with_options(options).await?, None),
             Backend::Sqlite(file) => {
                 let lease = lanes(file).lease().await?;
                 (lease.connection().begin_with_options(options).await?, Some(lease))
