@@ -167,8 +167,9 @@ def test_heavy_aggregates_do_not_stall_reads(stocked: Onefold, tmp_path: Path) -
 def test_reads_by_id_and_writes_pass_a_queue_of_slow_reads(stocked: Onefold, tmp_path: Path, kind: str) -> None:
     """The slow reads outnumber the database connections. In turn, the others would come after nearly all of them."""
     with serving(stocked, tmp_path / "log", ONEFOLD_STATEMENT_TIMEOUT_MS="25000") as server:
-        body = first_costing(0.04, server, [scan(125 << n, 8) for n in range(10)]).body
-        slow = Call("POST", f"{ENTITIES}/track/-/{kind}", body | ({"sort": ["-name"]} if kind == "query" else {}))
+        # The field has no index, so that no plan can make the query quick.
+        path, order = f"{ENTITIES}/track/-/{kind}", {"sort": ["-milliseconds"]} if kind == "query" else {}
+        slow = first_costing(0.04, server, [Call("POST", path, scan(125 << n, 8).body | order) for n in range(10)])
         # The server has yet to look this token up.
         newcomer = replace(server, token=stocked.run("token", "create", "admin@localhost").strip())
         with ThreadPoolExecutor(100) as threads:
