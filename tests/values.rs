@@ -165,6 +165,22 @@ async fn relative_updates_work_on_the_present_value() {
 }
 
 #[tokio::test]
+async fn keys_count_up_from_one_to_the_end_of_their_type() {
+    let World { app: _app, admin } = World::new().await;
+    assert_eq!(admin.rest("POST entities/ledger", json!({"id": -5})).await.status, 201);
+    assert_eq!(admin.rest("POST entities/ledger", json!({})).await.body["id"], 1);
+    assert_eq!(admin.rest("POST entities/ledger", json!({"id": i32::MAX})).await.status, 201);
+    admin.create("genre", json!({"genre_id": (1_i64 << 53) - 1, "name": "Last"})).await;
+    for (entity, data) in [("ledger", json!({})), ("genre", json!({"name": "One too many"}))] {
+        let count = async || admin.get(&format!("entities/{entity}?count=true")).await.body["total"].as_u64().unwrap();
+        let (before, refusal) = (count().await, admin.rest(&format!("POST entities/{entity}"), data).await);
+        assert_eq!(refusal.status, 409);
+        assert!(refusal.body["detail"].as_str().unwrap().contains("highest that their type holds"));
+        assert_eq!(count().await, before);
+    }
+}
+
+#[tokio::test]
 async fn text_and_composite_keys_work_in_tools_and_in_urls() {
     let World { app: _app, admin } = World::new().await;
     let shelf = admin.rest("POST entities/shelf", json!({"code": "a,b/ü%"})).await;

@@ -48,6 +48,15 @@ impl Groups {
     }
 }
 
+/// Whether the transaction may be unfit for the other writes after this error.
+fn spoils_group(error: &Error, dialect: Dialect) -> bool {
+    // SQLite counts a key as used even where a conflict has stopped the insert.
+    (error.code() == Code::Conflict && dialect == Dialect::Sqlite)
+        || error.code().status() >= 500
+        || error.cause().is_some()
+        || error.is_lost_race()
+}
+
 impl Engine {
     /// Whether the write runs no hook, whose effects would repeat. On PostgreSQL updates stay out: they lock rows,
     /// and run side by side there anyway.
@@ -139,17 +148,8 @@ impl Engine {
         while let Some(Write { visitor, operation, arguments, .. }) = group.get(outcomes.len()) {
             let cx = Cx::root(self.call_on(db.clone(), visitor, operation.name, true));
             let outcome = guarded(operation.timeout, cx.attempt(operation, arguments, &controls)).await;
-            match outcome {
-                Err(error)
-                    // SQLite counts a key as used even where a conflict has stopped the insert.
-if cx.mutations() > 0
-|| (error.code() == Code::Conflict && db.dialect() == Dialect::Sqlite)
-                        || error.code().status() >= 500
-                        || error.cause().is_some()
-                        || error.is_lost_race() =>
-                {
-                    return Err(error);
-                }
+            match &outcome {
+                Err(error) if cx.mutations() > 0 || spoils_group(error, db.dialect()) => return Err(error.clone()),
                 Err(_) => {}
                 Ok(_) => audit.extend(cx.audit_rows().await?),
             }

@@ -75,17 +75,22 @@ impl Cx {
         let (columns, values): (Vec<_>, Vec<_>) = given.flat_map(|field| assignments(record, field)).unzip();
         let mut insert = Query::insert();
         insert.into_table(entity.table).columns(columns).values(values)?;
-        insert
-            .on_conflict(OnConflict::new().do_nothing().to_owned())
-            .returning_col(generated.unwrap_or(entity.version()).name);
+        insert.on_conflict(OnConflict::new().do_nothing().to_owned());
         // No time limit: interrupting a write would end SQLite's whole transaction.
-        let rows = db.execute_returning(db.build(&insert)).await?;
-        match (rows.first(), generated) {
-            (Some(row), Some(key)) => record.set(key, store::read(row, 0, &key.kind)?),
-            (None, _) => self.ledger().mutations -= 1,
-            _ => {}
+        let is_stored = match generated {
+            Some(key) => match db.insert_counted(insert, key.name).await? {
+                Some(made) => {
+                    record.set(key, key.kind.parse(&made.into()).map_err(|_| store::out_of_keys())?);
+                    true
+                }
+                None => false,
+            },
+            None => db.execute(db.build(&insert)).await? > 0,
+        };
+        if !is_stored {
+            self.ledger().mutations -= 1;
         }
-        self.hold_files(None, Some(&*record).filter(|_| !rows.is_empty())).await.map(|()| !rows.is_empty())
+        self.hold_files(None, Some(&*record).filter(|_| is_stored)).await.map(|()| is_stored)
     }
 
     /// Gives a rehearsal the key that the real call would get, without using it up.

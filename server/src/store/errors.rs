@@ -12,6 +12,10 @@ pub fn too_large() -> Error {
     Error::invalid("A result has more than eighteen digits. Narrow the filter, or use smaller factors.")
 }
 
+pub fn out_of_keys() -> Error {
+    Error::conflict("The entity's keys have counted up to the highest that their type holds.")
+}
+
 pub fn classify(error: &DbErr) -> Error {
     match error {
         DbErr::Conn(RuntimeErr::SqlxError(driver))
@@ -45,6 +49,7 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
             Code::Timeout,
             "A statement ran past its time limit. Narrow the filter, or sort and filter by indexed fields.",
         ),
+        ("2200H", _) => out_of_keys(),
         ("22003", _) => too_large(),
         (_, Some(1)) if database.message() == "integer overflow" => too_large(),
         ("54000", _) => Error::invalid("The values of an indexed set of fields are too long together; shorten them."),

@@ -19,7 +19,7 @@ use std::{
 
 pub use codec::{bind, read};
 pub use dialect::{Dialect, Match};
-pub use errors::{classify, too_large};
+pub use errors::{classify, out_of_keys, too_large};
 
 pub use quick::{Columns, Cost};
 pub use session::Session;

@@ -12,6 +12,7 @@ use futures_util::{Stream, StreamExt, TryStreamExt};
 use sea_orm::{
     AccessMode, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbErr, IsolationLevel, QueryResult,
     SqliteTransactionMode, Statement, StatementBuilder, StreamTrait, TransactionOptions, TransactionTrait, Value,
+    sea_query::{Expr, ExprTrait, InsertStatement, Query},
 };
 
 use super::{
@@ -205,10 +206,23 @@ impl Session {
         Ok(self.transaction()?.execute_raw(statement).await?.rows_affected())
     }
 
-    /// Runs a write that gives rows.
-    pub async fn execute_returning(&self, statement: Statement) -> Result<Vec<QueryResult>> {
+    /// Inserts one row whose integer key the database makes. Gives the key, or `None` where nothing was inserted.
+    pub async fn insert_counted(&self, mut insert: InsertStatement, key: &'static str) -> Result<Option<i64>> {
+        // On SQLite the key is the rowid, and `RETURNING` would cost a temporary table and a wake-up more.
+        if self.dialect() == Dialect::Postgres {
+            insert.returning(Query::returning().expr(Expr::col(key).cast_as("bigint")));
+        }
+        let (statement, transaction) = (self.build(&insert), self.transaction()?);
         self.note_write(&statement);
-        Ok(self.transaction()?.query_all_raw(statement).await?)
+        Ok(match self.dialect() {
+            Dialect::Postgres => {
+                transaction.query_all_raw(statement).await?.first().map(|row| row.try_get_by_index(0)).transpose()?
+            }
+            Dialect::Sqlite => {
+                let done = transaction.execute_raw(statement).await?;
+                (done.rows_affected() > 0).then(|| done.last_insert_id() as i64)
+            }
+        })
     }
 
     /// As [`Session::query`], for the runtime's own fixed SQL. Both databases take `$1` for a value.
