@@ -165,7 +165,7 @@ def test_a_slow_but_steady_transfer_may_outlast_the_time_out(impatient: Replica)
 
 
 def test_requests_beyond_the_bound_are_refused_at_once(tmp_path: Path) -> None:
-    bound, excess, padding = 8, 400 if FULL else 60, b" " * (3 * MIB)
+    bound, excess, padding = 8, 1000 if FULL else 400, b" " * (3 * MIB)
     length = {"Content-Length": str(len(padding) + len(CREATE.payload()))}
     with (
         serving(Onefold(tmp_path), tmp_path / "log", "--demo", ONEFOLD_MAX_REQUESTS=str(bound)) as server,

@@ -23,11 +23,17 @@ pub struct Room {
     most: usize,
     requests: Semaphore,
     bytes: Semaphore,
+    discards: linger::Discards,
 }
 
 impl Room {
     pub fn for_requests(most: usize) -> Self {
-        Self { most, requests: Semaphore::new(most), bytes: Semaphore::new(limits::BODIES_BYTES) }
+        Self {
+            most,
+            requests: Semaphore::new(most),
+            bytes: Semaphore::new(limits::BODIES_BYTES),
+            discards: Default::default(),
+        }
     }
 
     pub fn in_hand(&self) -> usize {
@@ -45,7 +51,8 @@ pub async fn admit(server: &Server, mut request: Request, next: Next) -> Respons
     let size = request.body().size_hint().exact().unwrap_or(u64::MAX).min(limits::BODY_BYTES as u64);
     let is_held =
         size > 0 && !request.extensions().get::<MatchedPath>().is_some_and(|route| takes_files(route.as_str()));
-    let is_read = (size > 0).then(|| linger::watch(&mut request, server.serving.client_timeout));
+    let is_read =
+        (size > 0).then(|| linger::watch(&mut request, server.serving.client_timeout, server.room.discards.clone()));
     if is_held {
         request = request.map(|body| Body::new(DeadlineBody::new(server.serving.client_timeout, body)));
     }

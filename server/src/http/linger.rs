@@ -2,9 +2,10 @@
 //! sends everything before it reads would get the reset in place of the refusal.
 
 use std::{
+    collections::VecDeque,
     pin::Pin,
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
     },
     task::{Context, Poll, ready},
@@ -18,10 +19,28 @@ use axum::{
 };
 use futures_util::StreamExt;
 use hyper::body::{Frame, SizeHint};
-use tokio::{runtime::Handle, time::timeout};
+use tokio::{runtime::Handle, task::AbortHandle, time::timeout};
 
 /// A client that is silent for so long has stopped sending.
 const SILENCE: Duration = Duration::from_secs(2);
+/// The bodies that are discarded at once. Each keeps its connection's buffers, about 256 KiB.
+const MOST: usize = 128;
+
+/// The tasks that discard a body, oldest first.
+#[derive(Clone, Default)]
+pub struct Discards(Arc<Mutex<VecDeque<AbortHandle>>>);
+
+impl Discards {
+    /// The oldest makes way, since its client has had the most time to read the refusal.
+    fn add(&self, task: AbortHandle) {
+        let mut tasks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        tasks.retain(|task| !task.is_finished());
+        if tasks.len() >= MOST {
+            tasks.pop_front().inspect(AbortHandle::abort);
+        }
+        tasks.push_back(task);
+    }
+}
 
 struct Lingering {
     body: Body,
@@ -29,13 +48,14 @@ struct Lingering {
     /// Otherwise the client waits to be asked for the body, and reading would ask.
     is_coming: bool,
     patience: Duration,
+    discards: Discards,
 }
 
 /// Gives a flag that says whether the body was read to its end. If not, the rest is discarded, for `patience` at most.
-pub fn watch(request: &mut Request, patience: Duration) -> Arc<AtomicBool> {
+pub fn watch(request: &mut Request, patience: Duration, discards: Discards) -> Arc<AtomicBool> {
     let (is_read, is_coming) = (Arc::<AtomicBool>::default(), !request.headers().contains_key(header::EXPECT));
     let body = std::mem::take(request.body_mut());
-    *request.body_mut() = Body::new(Lingering { body, is_read: is_read.clone(), is_coming, patience });
+    *request.body_mut() = Body::new(Lingering { body, is_read: is_read.clone(), is_coming, patience, discards });
     is_read
 }
 
@@ -63,7 +83,7 @@ impl Drop for Lingering {
         {
             let mut rest = std::mem::take(&mut self.body).into_data_stream();
             let discard = async move { while let Ok(Some(Ok(_))) = timeout(SILENCE, rest.next()).await {} };
-            runtime.spawn(timeout(self.patience, discard));
+            self.discards.add(runtime.spawn(timeout(self.patience, discard)).abort_handle());
         }
     }
 }
