@@ -4,6 +4,8 @@
 pub const BODY_BYTES: usize = 4 * 1024 * 1024;
 /// Bytes in all the large JSON bodies that one process has in hand.
 pub const BODIES_BYTES: usize = 128 << 20;
+/// Refused bodies that one process discards at once. Each keeps its connection's buffers, about 256 KiB.
+pub const DISCARDED_BODIES: usize = 128;
 /// Writes that wait or run in one process, those whose clients have left included.
 pub const WRITES: usize = 1_024;
 /// Records in a page when the caller names no limit.

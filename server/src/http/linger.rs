@@ -21,10 +21,10 @@ use futures_util::StreamExt;
 use hyper::body::{Frame, SizeHint};
 use tokio::{runtime::Handle, task::AbortHandle, time::timeout};
 
+use crate::limits;
+
 /// A client that is silent for so long has stopped sending.
 const SILENCE: Duration = Duration::from_secs(2);
-/// The bodies that are discarded at once. Each keeps its connection's buffers, about 256 KiB.
-const MOST: usize = 128;
 
 /// The tasks that discard a body, oldest first.
 #[derive(Clone, Default)]
@@ -35,7 +35,7 @@ impl Discards {
     fn add(&self, task: AbortHandle) {
         let mut tasks = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         tasks.retain(|task| !task.is_finished());
-        if tasks.len() >= MOST {
+        if tasks.len() >= limits::DISCARDED_BODIES {
             tasks.pop_front().inspect(AbortHandle::abort);
         }
         tasks.push_back(task);
