@@ -37,6 +37,7 @@ mod surfaces;
 mod tenants;
 mod transitions;
 mod undo;
+mod upgrade;
 mod values;
 
 // The example application's roles, and one more.

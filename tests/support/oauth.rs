@@ -30,6 +30,10 @@ fn with(usual: Pairs<'_>, changes: Pairs<'_>) -> Vec<(String, String)> {
     pairs.into_iter().collect()
 }
 
+pub fn in_seconds(seconds: i64) -> String {
+    (Utc::now() + TimeDelta::seconds(seconds)).to_rfc3339()
+}
+
 impl Installation {
     pub fn add_user(&self, email: &str, role: &str) {
         self.write("password", format!("{PASSWORD}\n"));
@@ -48,9 +52,15 @@ impl Installation {
         rows.first()?.try_get_by_index(0).ok()
     }
 
+    pub async fn script(&self, sql: &str) {
+        let db = Database::connect(self.database.url()).await.unwrap();
+        db.execute_unprepared(sql).await.unwrap();
+        db.close().await.unwrap();
+    }
+
     /// Moves the times in a column that are set to so many seconds from now.
     pub async fn set_time(&self, table: &str, column: &str, seconds: i64) {
-        let time = (Utc::now() + TimeDelta::seconds(seconds)).to_rfc3339();
+        let time = in_seconds(seconds);
         self.sql(&format!("UPDATE onefold_{table} SET {column} = '{time}' WHERE {column} IS NOT NULL")).await;
     }
 }
@@ -63,7 +73,11 @@ pub struct Browser {
 
 impl Browser {
     pub fn at(served: &Served) -> Self {
-        Self { api: Api::new(&served.url, None), cookie: String::new(), page: String::new() }
+        Self::on(&served.url)
+    }
+
+    pub fn on(url: &str) -> Self {
+        Self { api: Api::new(url, None), cookie: String::new(), page: String::new() }
     }
 
     pub async fn send(&mut self, request: RequestBuilder) -> Answer {
