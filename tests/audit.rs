@@ -93,3 +93,67 @@ async fn a_purge_erases_the_record_its_history_and_kept_answers() {
         .await;
     assert_eq!(again["id"], 3, "the key is free again, and no id is used twice");
 }
+
+#[tokio::test]
+async fn values_show_only_to_those_who_could_read_them_while_they_were_current() {
+    let world = World::new().await;
+    let tenant = world.tenant("Acme").await;
+    let (agent, customer) =
+        (world.member(&tenant, "agent", "agent").await, world.member(&tenant, "customer", "customer").await);
+    let ticket = customer.create("ticket", json!({"subject": "Help"})).await["id"].clone();
+    let id =
+        agent.create("comment", json!({"ticket_id": ticket, "body": "rude", "internal": true})).await["id"].clone();
+    for data in [json!({"body": "polite"}), json!({"internal": false}), json!({"body": "kind"})] {
+        agent.update("comment", id.clone(), data).await.unwrap();
+    }
+    // Text that was public only in the middle of one change was there for nobody to read.
+    let steps =
+        [json!({"internal": true}), json!({"internal": false, "body": "rude again"}), json!({"internal": true})];
+    agent.ok("apply_changes", json!({"steps": steps.map(|data| json!({"action": "update", "entity": "comment", "id": id, "data": data}))})).await;
+    agent.update("comment", id.clone(), json!({"body": "final", "internal": false})).await.unwrap();
+
+    let entries = customer.audit(json!({"entity": "comment"})).await;
+    assert!(!json!(entries).to_string().contains("rude"), "{}", json!(entries));
+    assert_eq!(pluck(&entries[..4], "masked"), json!([true, true, true, null]));
+    assert_has(&entries[3], json!({"before": {"body": "polite"}, "after": {"body": "kind"}}));
+    assert_eq!(
+        [&entries[7]["before"], &entries[7]["after"]],
+        [&json!({}), &json!({"body": "final", "internal": false})]
+    );
+    let entries = agent.audit(json!({"entity": "comment"})).await;
+    assert!(entries[0]["after"]["body"] == "rude" && entries.iter().all(|entry| entry.get("masked").is_none()));
+}
+
+#[tokio::test]
+async fn that_holds_through_relations_and_for_an_undo() {
+    let world = World::with_demo().await;
+    let (admin, heir) = (&world.admin, world.user("heir", &["sales"]).await);
+    let employee =
+        admin.create("employee", json!({"first_name": "H", "last_name": "H", "email": "heir@example.com"})).await;
+    for city in ["Earlier", "Later"] {
+        admin.update("invoice", 1, json!({"billing_city": city})).await.unwrap();
+    }
+    admin.update("customer", 1, json!({"support_rep_id": employee["employee_id"]})).await.unwrap();
+    admin.update("invoice", 1, json!({"billing_city": "Now"})).await.unwrap();
+
+    let seen = json!(heir.audit(json!({})).await);
+    assert!(!seen.to_string().contains("Earlier"), "{seen}");
+    assert_has(
+        items(&seen).last().unwrap(),
+        json!({"before": {"billing_city": "Later"}, "after": {"billing_city": "Now"}}),
+    );
+
+    let tenant = world.tenant("Acme").await;
+    let (owner, joiner) =
+        (world.member(&tenant, "founder", "owner").await, world.member(&tenant, "joiner", "agent").await);
+    let project = owner.create("project", json!({"name": "P"})).await["id"].clone();
+    owner.create("task", json!({"project_id": project, "title": "Earlier", "reviewer_id": owner.id})).await;
+    let reworded = admin.update("task", 1, json!({"title": "Later"})).await.unwrap();
+    owner.create("project_member", json!({"project_id": project, "user_id": joiner.id})).await;
+    joiner.undo(&[&reworded]).await.unwrap_err().is(403, "values that you could not read");
+    let own = joiner.update("task", 1, json!({"title": "Mine"})).await.unwrap();
+    joiner.undo(&[&own]).await.unwrap();
+    let entries = joiner.audit(json!({"entity": "task"})).await;
+    assert!(!json!(entries).to_string().contains("Earlier"));
+    assert_eq!(pluck(&entries, "masked"), json!([true, true, null, null]));
+}

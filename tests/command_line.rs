@@ -79,18 +79,22 @@ async fn users_and_tokens_are_managed_while_the_server_runs() {
     for (command, expected) in [
         (["set-role", "jo@example.com"], 404),
         (["disable", "jo@example.com"], 401),
-        (["enable", "jo@example.com"], 404),
+        (["enable", "jo@example.com"], 401),
     ] {
         installation.run(&[&["user"], &command[..]].concat()).unwrap();
         let_access_settle().await;
         assert_eq!(status().await, expected);
     }
     assert_eq!(installation.run(&["user", "list"]).unwrap().lines().count(), 2);
+    let token =
+        installation.run(&["token", "create", "jo@example.com", "--scope", "read", "--name", "laptop"]).unwrap();
+    let jo = Api::new(&served.url, token.strip_suffix('\n'));
+    assert_eq!(jo.get("entities").await.status, 200);
     let listed = installation.run(&["token", "list"]).unwrap();
     assert!(listed.contains("jo@example.com  read  laptop") && !listed.contains("ofp_"));
     installation.run(&["token", "revoke", listed.split(' ').next().unwrap()]).unwrap();
     let_access_settle().await;
-    assert_eq!(status().await, 401);
+    assert_eq!(jo.get("entities").await.status, 401);
 }
 
 #[tokio::test]

@@ -3,6 +3,8 @@
 mod fixtures;
 mod support;
 
+mod access;
+mod approvals;
 mod audit;
 mod bad_input;
 mod batches;
@@ -26,10 +28,13 @@ mod non_interference;
 mod oauth_flow;
 mod oauth_tokens;
 mod previews;
+mod privileges;
+mod purge;
 mod queries;
 mod query_model;
 mod rules;
 mod runs;
+mod secrets;
 mod services;
 mod sign_in;
 mod soft_delete;

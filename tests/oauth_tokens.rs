@@ -7,7 +7,9 @@ use crate::support::{oauth::*, process::outcome, *};
 
 #[tokio::test]
 async fn an_access_token_is_checked_for_algorithm_issuer_audience_expiry_and_kind() {
-    let mut scene = Scene::new().await;
+    let (pem, file) = (rsa_key(), tempfile::NamedTempFile::new().unwrap());
+    std::fs::write(&file, &pem).unwrap();
+    let mut scene = Scene::with(&[("ONEFOLD_SIGNING_KEY", file.path().to_str().unwrap())]).await;
     let url = scene.served.url.clone();
     let (for_mcp, for_api) =
         (scene.tokens(&[], &[]).await, scene.tokens(&[("resource", &format!("{url}/api/v1"))], &[]).await);
@@ -29,7 +31,6 @@ async fn an_access_token_is_checked_for_algorithm_issuer_audience_expiry_and_kin
     assert_eq!(genuine.claims["exp"].as_i64().unwrap() - genuine.claims["iat"].as_i64().unwrap(), 3600);
 
     // Each is signed with the server's own key, and wrong in one way.
-    let pem = scene.installation.sql("SELECT pem FROM onefold_keys").await.unwrap();
     let key = EncodingKey::from_rsa_pem(pem.as_bytes()).unwrap();
     let signed = |header: Header, claim: &str, value: Json, key: &EncodingKey| {
         let mut claims = genuine.claims.clone();
@@ -217,8 +218,7 @@ async fn a_grant_for_one_tenant_binds_an_admin_too() {
 async fn a_key_is_rotated_gracefully_or_at_once_or_supplied() {
     let mut scene = Scene::new().await;
     let published = async |api: &Api| pluck(&items(&api.get("/oauth/jwks").await.body["keys"]), "kid");
-    let (old, first_key) =
-        (scene.tokens(&[], &[]).await, scene.installation.sql("SELECT pem FROM onefold_keys").await.unwrap());
+    let old = scene.tokens(&[], &[]).await;
     let first_id = published(&scene.browser.api).await;
     scene.installation.run(&["key", "rotate"]).unwrap();
     let new = scene.refresh(&old, &[]).await.body;
@@ -234,9 +234,16 @@ async fn a_key_is_rotated_gracefully_or_at_once_or_supplied() {
     );
 
     let installation = &scene.installation;
-    installation.write("key.pem", first_key);
+    installation.write("key.pem", rsa_key());
     let supplied = installation.start(installation.command(&["serve"]).env("ONEFOLD_SIGNING_KEY", "key.pem"));
-    assert_eq!(published(&supplied.admin()).await, first_id);
+    let own = jsonwebtoken::jwk::Jwk::from_encoding_key(
+        &EncodingKey::from_rsa_pem(&installation.read("key.pem")).unwrap(),
+        Algorithm::RS256,
+    );
+    assert_eq!(
+        pluck(&items(&supplied.admin().get("/oauth/jwks").await.body["keys"]), "n"),
+        json!([json!(own.unwrap())["n"]])
+    );
     for (command, file) in [(&["key", "rotate"][..], "key.pem"), (&["serve"], "password")] {
         assert!(
             outcome(installation.command(command).env("ONEFOLD_SIGNING_KEY", file))
@@ -272,4 +279,10 @@ async fn a_credential_for_one_tenant_starts_no_cascade_in_another() {
     process::let_access_settle().await;
     assert_eq!(world.admin.column("tenant", "id", json!({})).await, json!([own]));
     world.admin.delete("shelf", "a").await.unwrap_err().is(403, "outside the one tenant");
+}
+
+fn rsa_key() -> String {
+    use aws_lc_rs::{encoding::AsDer, rsa};
+    let key = rsa::KeyPair::generate(rsa::KeySize::Rsa2048).unwrap();
+    pem::encode(&pem::Pem::new("PRIVATE KEY", key.as_der().unwrap().as_ref()))
 }

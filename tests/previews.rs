@@ -95,12 +95,16 @@ async fn a_replay_is_refused_outside_the_tenant_even_once_the_row_is_gone() {
     let (left, kept) = (world.tenant("Left").await, world.tenant("Kept").await);
     world.member(&kept, "owner", "owner").await;
     let owner = world.member(&left, "owner", "owner").await;
+    world.member(&left, "heir", "owner").await;
     let create = json!({"entity": "integration", "data": {"name": "n", "url": "https://example.com/", "tenant_id": left}, "idempotency_key": "k"});
     world.admin.delete("integration", owner.ok("create_record", create.clone()).await["id"].clone()).await.unwrap();
     owner.ok("create_record", create.clone()).await;
     world
         .admin
-        .delete("membership", world.admin.column("membership", "id", json!({"tenant_id": left})).await[0].clone())
+        .delete(
+            "membership",
+            world.admin.column("membership", "id", json!({"tenant_id": left, "user_id": owner.id})).await[0].clone(),
+        )
         .await
         .unwrap();
     owner.refused("create_record", create).await.is(403, "no longer see");

@@ -8,7 +8,7 @@ use onefold::{
 };
 
 use crate::support::{
-    process::{ADMIN_TOKEN, Installation, Served},
+    process::{ADMIN_TOKEN, Installation, SECRET_KEY, Served},
     *,
 };
 
@@ -30,6 +30,11 @@ fn gateway(installation: &Installation, address: &str, services: &str) -> Served
     installation.start(installation.command(&["serve"]).envs(settings))
 }
 
+fn service(installation: &Installation, gateway: &str, admins: &str) -> Served {
+    let settings = [("ONEFOLD_GATEWAYS", &*format!("http://{gateway}")), ("ONEFOLD_GATEWAY_ADMINS", admins)];
+    installation.start(installation.command(&["serve", "--demo"]).envs(settings))
+}
+
 fn user(installation: &Installation, served: &Served, email: &str, scope: &str) -> Api {
     drop(installation.run(&["user", "add", email]));
     Api::new(
@@ -41,7 +46,7 @@ fn user(installation: &Installation, served: &Served, email: &str, scope: &str) 
 #[tokio::test]
 async fn the_generic_tools_reach_a_service_under_its_own_rules() {
     let (front, back, address) = (Installation::new().await, Installation::new().await, free_address());
-    let shop = back.start(back.command(&["serve", "--demo"]).env("ONEFOLD_GATEWAYS", format!("http://{address}")));
+    let shop = service(&back, &address, "admin@localhost");
     let served = gateway(&front, &address, &format!("shop={}", shop.url));
     let (admin, sales) = (served.admin(), user(&front, &served, "sales@example.com", "delete"));
 
@@ -140,7 +145,7 @@ async fn a_service_that_misbehaves_harms_nothing_and_its_token_opens_nothing_els
     }))
     .await;
     let (front, back, address) = (Installation::new().await, Installation::new().await, free_address());
-    let shop = back.start(back.command(&["serve"]).env("ONEFOLD_GATEWAYS", format!("http://{address}")));
+    let shop = service(&back, &address, "Admin@localhost");
     let served = gateway(&front, &address, &format!("odd={odd},broken={odd}/broken,shop={}", shop.url));
     let admin = served.admin();
 
@@ -159,7 +164,7 @@ async fn a_service_that_misbehaves_harms_nothing_and_its_token_opens_nothing_els
     );
     assert!(admin.ok("list_entities", json!({})).await["_note"].as_str().unwrap().contains("broken"));
     admin.ok("describe_api", json!({"operation_id": "odd.get:thing/{key}"})).await;
-    assert_eq!(admin.count("shop.genre").await, 0);
+    assert_eq!(admin.count("shop.genre").await, 3);
 
     admin.refused("delete_record", json!({"entity": "odd.thing", "id": 1})).await.is(422, "gives no preview");
     admin
@@ -179,10 +184,99 @@ async fn a_service_that_misbehaves_harms_nothing_and_its_token_opens_nothing_els
 }
 
 #[tokio::test]
+async fn a_gateway_makes_nobody_an_admin_whom_the_service_has_not_named() {
+    let (front, back, address) = (Installation::new().await, Installation::new().await, free_address());
+    for email in ["jo@example.com", "named@example.com"] {
+        back.add_user(email, "admin");
+    }
+    let shop = service(&back, &address, "named@example.com");
+    let served = gateway(&front, &address, &format!("shop={}", shop.url));
+    let create = json!({"entity": "shop.genre", "data": {"name": "Skiffle"}});
+    served
+        .admin()
+        .refused("list_records", json!({"entity": "shop.genre"}))
+        .await
+        .is(403, "keeps that user from gateways");
+    user(&front, &served, "jo@example.com", "delete")
+        .refused("create_record", create.clone())
+        .await
+        .is(422, "does not offer you POST");
+    let named = user(&front, &served, "named@example.com", "delete");
+    named.ok("create_record", create).await;
+
+    let doomed = json!({"entity": "shop.genre", "filter": {"name": {"starts_with": "Skiffle"}}});
+    let asked = named.elicit("bulk_delete_records", &doomed, None).await;
+    shop.admin().create("genre", json!({"name": "Skiffle rock"})).await;
+    let again = named.elicit("bulk_delete_records", &doomed, Some(&asked)).await;
+    assert!(question(&again).contains("delete 2 genre records"), "{again}");
+    assert_eq!(named.elicit("bulk_delete_records", &doomed, Some(&again)).await["structuredContent"]["deleted"], 2);
+    named.ok("delete_record", json!({"entity": "shop.genre", "id": 4, "purge": true, "confirm": true})).await;
+}
+
+#[tokio::test]
+async fn a_forwarded_token_is_good_for_its_one_request() {
+    let (front, back, address) = (Installation::new().await, Installation::new().await, free_address());
+    // It stands at the service's public URL, and keeps the requests that are meant for the service.
+    let (sender, mut caught) = tokio::sync::mpsc::unbounded_channel();
+    let document = onefold::serde_json::to_string(
+        &json!({"paths": {"/api/v1/entities/genre": {"get": {"parameters": [{"name": "limit"}]}, "post": {}}}}),
+    )
+    .unwrap();
+    let front_door = serve(Router::new().route("/api/v1/openapi.json", get(async move || document)).fallback(
+        async move |request: Request| {
+            sender.send(request.headers()["authorization"].to_str().unwrap()[7..].to_owned()).unwrap();
+            "{\"records\": []}"
+        },
+    ))
+    .await;
+    let listen = free_address();
+    let settings = [
+        ("ONEFOLD_GATEWAYS", &*format!("http://{address}")),
+        ("ONEFOLD_GATEWAY_ADMINS", "admin@localhost"),
+        ("ONEFOLD_PUBLIC_URL", &front_door),
+        ("ONEFOLD_LISTEN", &listen),
+    ];
+    let _shop = back.start(back.command(&["serve"]).envs(settings));
+    let served = gateway(&front, &address, &format!("shop={front_door}"));
+    let mut token_of = async |tool, arguments| {
+        served.admin().ok(tool, arguments).await;
+        Api::new(&format!("http://{listen}"), Some(&caught.recv().await.unwrap()))
+    };
+
+    let read = token_of("list_records", json!({"entity": "shop.genre", "limit": 2})).await;
+    for (path, status) in [
+        ("entities/user?limit=2", 401),
+        ("entities/genre", 401),
+        ("entities/genre?limit=2", 200),
+        ("entities/genre?limit=2", 401),
+    ] {
+        assert_eq!(read.get(path).await.status, status, "{path}");
+    }
+    let write = token_of("create_record", json!({"entity": "shop.genre", "data": {"name": "Folk"}})).await;
+    for (line, name, status) in [
+        ("POST entities/artist", "Folk", 401),
+        ("POST entities/genre", "Other", 401),
+        ("POST entities/genre", "Folk", 201),
+        ("POST entities/genre", "Folk", 401),
+    ] {
+        assert_eq!(write.rest(line, json!({"name": name})).await.status, status, "{line} {name}");
+    }
+}
+
+#[tokio::test]
 async fn the_runtime_mounts_in_another_service() {
     let (installation, address) = (Installation::new().await, free_address());
     let (url, folder) = (format!("http://{address}"), installation.folder.path().to_str().unwrap());
-    let flags = ["--public-url", &url, "--database-url", installation.database.url(), "--data-dir", folder];
+    let flags = [
+        "--public-url",
+        &url,
+        "--database-url",
+        installation.database.url(),
+        "--data-dir",
+        folder,
+        "--secret-key",
+        SECRET_KEY,
+    ];
     let (onefold, instance) = onefold_app::app().mount(flags).await.unwrap();
     let service =
         Router::new().route("/hello", get(async || "hello")).fallback(async || "the host's own").merge(onefold);

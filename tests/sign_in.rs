@@ -119,8 +119,13 @@ async fn people_list_and_revoke_their_own_grants_and_tokens() {
     );
 
     let grant = listed[0]["id"].as_str().unwrap();
+    scene.installation.add_user("al@example.com", "sales");
+    let other = scene.installation.run(&["token", "create", "al@example.com"]).unwrap();
     assert_eq!(
-        scene.served.admin().rest(&format!("DELETE credentials/{grant}"), json!(null)).await.status,
+        Api::new(&scene.served.url, Some(other.trim()))
+            .rest(&format!("DELETE credentials/{grant}"), json!(null))
+            .await
+            .status,
         404,
         "it is not theirs"
     );

@@ -45,6 +45,7 @@ async fn open(installation: &Installation, workers: &str) -> String {
         ["--database-url", installation.database.url()],
         ["--data-dir", folder],
         ["--run-workers", workers],
+        ["--secret-key", SECRET_KEY],
     ];
     let (routes, _) = library::web::service(flags.concat().into_iter().map(Into::into).collect()).await.unwrap();
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -110,4 +111,29 @@ async fn credentials_undo_the_bin_and_the_queue_go_on_working() {
     assert_eq!(eventually("the run", async || zoe.get(&result).await.body.get("result").cloned()).await, "Books & Co");
     let secrets = json!({"supplier_id": 1, "account": "account-4711", "password": "password-efter"});
     assert_eq!(zoe.rest("POST operations/verify_supplier", secrets).await.body["result"], true);
+}
+
+#[tokio::test]
+async fn the_upgrade_encrypts_what_was_plain_and_ends_a_disabled_users_access() {
+    let (installation, facts) = released().await;
+    let plain = ["account-4711", "password-före", "password-efter", "PRIVATE KEY"];
+    let found = async || {
+        let stored = all_stored(installation.database.url()).await;
+        plain.map(|secret| stored.contains(secret))
+    };
+    assert_eq!(found().await, [true; 4]);
+    if installation.database.url().starts_with("postgres") {
+        installation.script("GRANT SELECT ON supplier, onefold_passwords TO pg_monitor").await;
+    }
+    let url = open(&installation, "0").await;
+    assert_eq!(found().await, [false; 4]);
+    if installation.database.url().starts_with("postgres") {
+        let grants = "SELECT count(*)::text FROM information_schema.table_privileges WHERE grantee = 'pg_monitor' AND table_schema = 'public'";
+        assert_eq!(installation.sql(grants).await.unwrap(), "0");
+    }
+
+    let admin = Api::new(&url, facts["admin_token"].as_str());
+    let gone = admin.column("user", "id", json!({"email": "gone@example.com"})).await[0].clone();
+    admin.update("user", gone, json!({"disabled": false})).await.unwrap();
+    assert_eq!(Api::new(&url, facts["disabled_users_token"].as_str()).get("entities").await.status, 401);
 }

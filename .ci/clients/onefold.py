@@ -14,6 +14,8 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
+SECRET_KEY = secrets.token_hex(20)
+
 
 @dataclass(frozen=True)
 class Server:
@@ -49,7 +51,7 @@ class Onefold:
         # The whole environment, so that a developer's own settings never reach a test.
         self.settings = {"ONEFOLD_DATA_DIR": str(folder / "data"), "ONEFOLD_LOG": "warn", "ONEFOLD_RATE_LIMIT": "0"}
         if database_url:
-            self.settings["ONEFOLD_DATABASE_URL"] = database_url
+            self.settings |= {"ONEFOLD_DATABASE_URL": database_url, "ONEFOLD_SECRET_KEY": SECRET_KEY}
 
     def run(self, *arguments: str, stdin: str = "") -> str:
         command = [self.binary, *arguments]

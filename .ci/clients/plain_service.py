@@ -9,7 +9,11 @@ import itertools
 import json
 import re
 import sys
+import time
+from base64 import urlsafe_b64encode
+from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from threading import Lock
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -47,6 +51,8 @@ DOCUMENT = {
 META = {"key": ["id"], "fields": [{"name": "id", "type": "i64"}, {"name": "url", "type": "text", "required": True}]}
 
 keys = jwt.PyJWKClient(f"{GATEWAY}/oauth/jwks")
+spent: dict[str, float] = {}
+spending = Lock()
 ids = itertools.count(1)
 shelves: dict[str, dict[int, Object]] = {}
 
@@ -62,10 +68,23 @@ def verified_claims(token: str) -> Object:
         if jwt.get_unverified_header(token).get("typ") != "gateway+jwt":
             raise RefusalError(401, "This is not a gateway's token.")
         key = keys.get_signing_key_from_jwt(token)
-        required: Any = {"require": ["exp", "sub", "scope"]}
+        required: Any = {"require": ["exp", "sub", "scope", "jti", "method", "target", "body_sha256"]}
         return jwt.decode(token, key, ["RS256"], required, issuer=GATEWAY, audience=f"{URL}/api/v1", leeway=5)
     except jwt.PyJWTError as error:
         raise RefusalError(401, "The token is not valid here.") from error
+
+
+def spend(claims: Object, method: str, target: str, body: bytes) -> None:
+    """A token is good for the request that it names, once."""
+    digest = urlsafe_b64encode(sha256(body).digest()).rstrip(b"=").decode()
+    with spending:
+        for expired in [jti for jti, expiry in spent.items() if expiry + 5 < time.time()]:
+            del spent[expired]
+        if (claims["method"], claims["target"], claims["body_sha256"]) != (method, target, digest) or claims[
+            "jti"
+        ] in spent:
+            raise RefusalError(401, "The token is for another request.")
+        spent[claims["jti"]] = claims["exp"]
 
 
 def checked(body: bytes) -> Object:
@@ -83,6 +102,7 @@ def page(shelf: dict[int, Object], query: dict[str, str]) -> Object:
 
 def answer(method: str, target: str, token: str, body: bytes) -> tuple[int, Object]:
     claims, url = verified_claims(token), urlsplit(target)
+    spend(claims, method, target, body)
     if SCOPES[method] not in claims["scope"].split():
         raise RefusalError(403, f"This needs the {SCOPES[method]} scope.")
     shelf = shelves.setdefault(claims["sub"], {})

@@ -269,6 +269,37 @@ def test_an_operation_is_previewed_before_it_runs(console: Console, mcp: Session
     assert mcp.call("list_records", entity="invoice", count=True)["total"] == 4
 
 
+def test_an_order_is_not_billed_at_another_price_than_was_shown(console: Console, mcp: Session) -> None:
+    console.visit("/operations/place_order")
+    console.pick("Customer", "North")
+    console.pick("Track", "Updraft")
+    console.press("Preview")
+    expect(console.dialog).to_contain_text("0.99")
+    [track] = mcp.call("list_records", entity="track", search="Updraft")["records"]
+    invoices = mcp.call("list_records", entity="invoice", count=True)["total"]
+    mcp.call("update_record", entity="track", id=str(track["track_id"]), data={"unit_price": "49.00"})
+
+    console.dialog.get_by_role("button", name="Run").dblclick(delay=100)
+    expect(console.dialog).to_contain_text("have changed since this was shown")
+    expect(console.dialog).to_contain_text("49.00")
+    assert mcp.call("list_records", entity="invoice", count=True)["total"] == invoices
+    console.expect_refusals(422)
+    console.press("Run", console.dialog)
+    expect(console.main).to_contain_text("Total49.00")
+    mcp.call("update_record", entity="track", id=str(track["track_id"]), data={"unit_price": "0.99"})
+
+
+def test_an_admin_revokes_another_users_token(site: Site, console: Console, mcp: Session) -> None:
+    user = mcp.call("create_record", entity="user", data={"email": "robbed@example.com"})
+    site.as_client("robbed@example.com", "stolen")
+    console.visit(f"/records/user/{user['id']}")
+    console.press("Clients and tokens")
+    console.press("Revoke", console.rows.filter(has_text="stolen"))
+    console.press("Revoke", console.dialog)
+    expect(console.main).not_to_contain_text("stolen")
+    assert site.server.get(f"/api/v1/credentials?user_id={user['id']}")["credentials"] == []
+
+
 def test_a_run_started_over_mcp_progresses_live(console: Console, mcp: Session) -> None:
     year = int(mcp.call("get_record", entity="invoice", id="1")["invoice_date"][:4])
     console.visit("/runs")
@@ -416,6 +447,7 @@ def test_an_invitation_is_accepted_and_the_tenant_switch_narrows(site: Site, con
     console.press("Create")
     expect(console.value("Roles")).to_have_text("sales")
     console.press("Make a password link")
+    console.press("Make the link", console.dialog)
     link = console.dialog.locator("pre").inner_text()
 
     with site.tab() as guest:

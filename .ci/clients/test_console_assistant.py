@@ -97,6 +97,33 @@ def test_nothing_is_written_without_approval(site: Site, console: Console, model
         assert "refused" in model.last_result()["error"]
 
 
+def test_an_approval_is_for_what_the_card_showed(site: Site, console: Console, model: Model) -> None:
+    def doomed() -> int:
+        return int(site.server.call("list_records", entity="artist", search="Doomed", count=True)["total"])
+
+    site.server.call("create_record", entity="artist", data={"name": "Doomed"})
+    delete = calls("bulk_delete_records", entity="artist", filter={"name": "Doomed"})
+    model.script(delete, calls("delete_record", entity="invoice", id="3", purge=True), says("Done."))
+    log = ask(console, "Tidy up.")
+    expect(log).to_contain_text("delete 1 artist")
+    for _ in range(2):
+        site.server.call("create_record", entity="artist", data={"name": "Doomed"})
+    console.press("Approve", log)
+    expect(log).to_contain_text("delete 3 artists")
+    assert doomed() == 3
+    console.expect_refusals(422)
+
+    # Neither the second half of a double click, nor a click at once, approves the next card.
+    console.press("Approve", log)
+    approve = log.get_by_role("group").filter(has_text="Erasing").get_by_role("button", name="Approve")
+    approve.dispatch_event("click", {"detail": 1})
+    expect(approve).to_be_enabled()
+    approve.dispatch_event("click", {"detail": 2})
+    console.press("Refuse", log)
+    expect(log).to_contain_text("Done.")
+    assert (doomed(), site.server.get("/api/v1/entities/invoice/3")["invoice_id"]) == (0, 3)
+
+
 def test_it_stops_at_step_8(console: Console, model: Model) -> None:
     model.script(*[calls("list_entities")] * 9, says("That is all."))
     log = ask(console, "Go round in circles.")

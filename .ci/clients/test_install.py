@@ -200,7 +200,7 @@ def test_the_tutorial_works_as_written(tracker: Path) -> None:
 
 def test_a_gateway_reaches_the_entity_that_a_service_gains(tracker: Path, own_binary: Path, tmp_path: Path) -> None:
     gateway_address, tracker_address = free_address(), free_address()
-    trust = {"ONEFOLD_GATEWAYS": f"http://{gateway_address}"}
+    trust = {"ONEFOLD_GATEWAYS": f"http://{gateway_address}", "ONEFOLD_GATEWAY_ADMINS": "admin@localhost"}
     with installation(own_binary, tmp_path / "shop").serve("--demo", **trust) as shop:
         front = installation(own_binary, tmp_path / "gateway")
         front.settings["ONEFOLD_SERVICES"] = f"shop={shop.url('')},tracker=http://{tracker_address}"

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.error import HTTPError
+from uuid import uuid4
 
 import jwt
 import pytest
@@ -16,6 +17,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from onefold import Onefold, Server, free_address, free_port, running, wait_until_listening
 from sdks import Object, python_session
 
+EMPTY_SHA256 = "47DEQpj8HBSa-_TImW-5JCeuQeRkm5NMpJWZG3hSuFU"
 BOOKMARK = "links.bookmark"
 
 
@@ -76,7 +78,13 @@ def test_it_accepts_only_what_the_gateway_signed_for_it(joined: Joined) -> None:
     usual = {"iss": joined.gateway.url(""), "aud": audience, "exp": time.time() + 60, "sub": "a", "scope": "read"}
 
     def status(changed: Object, kind: str = "gateway+jwt", key: rsa.RSAPrivateKey = joined.key) -> int:
-        token = jwt.encode(usual | changed, key, "RS256", {"typ": kind, "kid": public["kid"]})
+        request = {
+            "jti": str(uuid4()),
+            "method": "GET",
+            "target": "/api/v1/entities/bookmark",
+            "body_sha256": EMPTY_SHA256,
+        }
+        token = jwt.encode(usual | request | changed, key, "RS256", {"typ": kind, "kid": public["kid"]})
         try:
             Server(joined.service_port, token).get("/api/v1/entities/bookmark")
         except HTTPError as refusal:
@@ -84,6 +92,7 @@ def test_it_accepts_only_what_the_gateway_signed_for_it(joined: Joined) -> None:
         return 200
 
     assert status({}) == 200
+    assert [status({"jti": "a"}), status({"jti": "a"}), status({"target": "/api/v1/openapi.json"})] == [200, 401, 401]
     assert status({"scope": ""}) == 403
     assert status({}, kind="at+jwt") == 401
     assert status({}, key=rsa.generate_private_key(65537, 2048)) == 401

@@ -5,7 +5,11 @@ use std::{fmt, str::FromStr};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Error, Result, registry::ADMIN};
+use crate::{
+    Error, Result,
+    identity::{Access, Verified},
+    registry::ADMIN,
+};
 
 /// How much a credential may do. Each scope includes those before it.
 #[derive(Clone, Copy, Debug, Hash, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -84,6 +88,9 @@ pub struct Caller {
     /// The name of the token or program that acts for the user.
     pub(crate) client: Option<String>,
     pub(crate) proof: Proof,
+    pub(crate) revoked_at: i64,
+    /// `None` for a stand-in, whom the database does not know.
+    pub(crate) verified: Option<Verified>,
     /// Whether the application is a gateway to other services.
     pub(crate) has_services: bool,
 }
@@ -97,6 +104,10 @@ impl Caller {
     /// The user's role in a tenant, if they are a member.
     pub fn role_in(&self, tenant_id: Uuid) -> Option<&str> {
         self.memberships.iter().find(|(tenant, _)| *tenant == tenant_id).map(|(_, role)| role.as_str())
+    }
+
+    pub(crate) fn access(&self) -> Access {
+        Access { user_id: self.id, revoked_at: self.revoked_at }
     }
 
     pub(crate) fn need(&self, scope: Scope) -> Result<()> {
@@ -131,6 +142,8 @@ impl Caller {
             tenant,
             client,
             proof: Proof::Operator,
+            revoked_at: 0,
+            verified: None,
             has_services: false,
         }
     }

@@ -132,6 +132,9 @@ struct Parts {
     cause: Option<String>,
     lost_race: bool,
     needed_scope: Option<Scope>,
+    /// In a request for confirmation: what would happen, in words for a person, and the approval of just that.
+    consequence: Option<String>,
+    approval: Option<String>,
 }
 
 impl Error {
@@ -143,6 +146,8 @@ impl Error {
             cause: None,
             lost_race: false,
             needed_scope: None,
+            consequence: None,
+            approval: None,
         }))
     }
 
@@ -205,6 +210,23 @@ impl Error {
 
     pub(crate) fn needed_scope(&self) -> Option<Scope> {
         self.0.needed_scope
+    }
+
+    pub(crate) fn unconfirmed(consequence: String) -> Self {
+        let detail = format!("{consequence} Nothing has changed yet. To go ahead, call again with confirm: true.");
+        let mut error = Self::new(Code::ConfirmationRequired, detail);
+        error.0.consequence = Some(consequence);
+        error
+    }
+
+    pub(crate) fn with_approval(mut self, approval: String) -> Self {
+        self.0.approval = Some(approval);
+        self
+    }
+
+    /// What a person is asked to approve, and the approval to send with their yes.
+    pub(crate) fn question(&self) -> Option<(&str, &str)> {
+        self.0.consequence.as_deref().zip(self.0.approval.as_deref())
     }
 
     pub(crate) fn cause(&self) -> Option<&str> {
@@ -286,6 +308,9 @@ impl Error {
         let status = code.status();
         let title = axum::http::StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
         let mut problem = json!({"title": title, "status": status, "code": code, "detail": detail, "errors": errors});
+        if let Some(approval) = &self.0.approval {
+            problem["approval"] = approval.as_str().into();
+        }
         if status >= 500 {
             // Shedding load is no fault, and a line for each refusal would add to the load.
             if *code != Code::Unavailable || cause.is_some() {

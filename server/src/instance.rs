@@ -9,12 +9,14 @@ use uuid::Uuid;
 use crate::{
     App, Code, Cx, Error, Membership, NewMembership, NewUser, Result, UserPatch,
     caller::Scope,
+    encryption::{KeySource, Keyring},
     engine::{Engine, Site, Surface, Visitor},
     identity::NewToken,
-    migrate::{Migration, Migrator},
+    migrate::{Migration, Migrator, Schema},
     registry::{ADMIN, Registry},
     spelling,
-    store::{Session, Store},
+    store::Store,
+    value::holds_secret,
 };
 
 /// An application on its database. Demo data, plain routes and tests call it through a [`Client`].
@@ -37,17 +39,6 @@ enum Who {
     User(Uuid),
 }
 
-/// Stores a fact about the database unless it is there, and says whether it was new. A concurrent transaction that
-/// stores the same name waits for this one.
-pub(crate) async fn record_once(db: &Session, name: &str, value: &str) -> Result<bool> {
-    let insert = "INSERT INTO onefold_meta (name, value) VALUES ($1, $2) ON CONFLICT DO NOTHING";
-    Ok(db.run(insert, vec![name.into(), value.into()]).await? == 1)
-}
-
-async fn recorded(store: &Store, name: &str) -> Result<Option<String>> {
-    store.reader().one("SELECT value FROM onefold_meta WHERE name = $1", vec![name.into()]).await
-}
-
 pub(crate) async fn open_store(url: &str, allowance: crate::store::Allowance) -> Result<Store> {
     Store::open(url, allowance).await.map_err(|error| {
         Error::invalid(format!(
@@ -57,37 +48,56 @@ pub(crate) async fn open_store(url: &str, allowance: crate::store::Allowance) ->
     })
 }
 
+/// Whether the database may come to hold a secret: in a field, on the way through its migrations, or in a run.
+fn has_secrets(registry: &Registry, migrations: &[Migration]) -> bool {
+    let mut schemas = migrations.chunks(1).flat_map(Schema::after);
+    schemas.any(|schema| !schema.secret_columns().is_empty())
+        || registry.operations.iter().any(|operation| operation.is_background() && holds_secret(&operation.input))
+}
+
+async fn seal_key(store: &Store, keyring: &Keyring) -> Result<Vec<u8>> {
+    if store.reader().meta("seal_key").await?.is_none() {
+        let (db, key) = (store.writer().await?, STANDARD.encode(rand::random::<[u8; 32]>()));
+        db.set_meta_once("seal_key", &if keyring.is_required { keyring.encrypt(&key)? } else { key }).await?;
+        db.commit().await?;
+    }
+    Ok(STANDARD.decode(keyring.decrypt(&store.reader().meta("seal_key").await?.unwrap_or_default())?)?)
+}
+
 impl Instance {
     /// Migrates, and on a first start makes the admin.
     pub(crate) async fn open(
         app: &App,
         registry: &'static Registry,
         migrations: &[Migration],
-        (store, site): (Store, Site),
+        (store, site, keys): (Store, Site, KeySource),
         admin_email: &str,
     ) -> Result<Self> {
-        Migrator::new(&store, migrations).apply().await?;
+        let (migrator, keyring) =
+            (Migrator::new(&store, migrations), keys.load(&store, has_secrets(registry, migrations)).await?);
+        migrator.apply(&keyring).await?;
+        migrator.protect(&keyring).await?;
         let mut engine = Engine {
             registry,
+            seal_key: seal_key(&store, &keyring).await?.into(),
             store,
+            keyring,
             states: Arc::new(app.states.clone()),
             site: Arc::new(site),
-            seal_key: [].into(),
             operator_id: Uuid::nil(),
         };
-        if recorded(&engine.store, "operator_id").await?.is_none() {
+        if engine.store.reader().meta("operator_id").await?.is_none() {
             let first_start = async |cx: &Cx| {
-                if record_once(cx.db(), "seal_key", &STANDARD.encode(rand::random::<[u8; 32]>())).await? {
+                if cx.db().set_meta_once("operator_id", "").await? {
                     let admin = NewUser { roles: Some(vec![ADMIN.into()]), ..NewUser::new(admin_email) };
                     let admin = cx.system().create(admin).await.map_err(|error| error.during("ONEFOLD_ADMIN_EMAIL"))?;
-                    record_once(cx.db(), "operator_id", &admin.id.to_string()).await?;
+                    cx.db().set_meta("operator_id", &admin.id.to_string()).await?;
                 }
                 Ok(())
             };
             engine.transact(&Visitor { caller: None, surface: Surface::Cli }, "first_start", first_start).await?;
         }
-        engine.operator_id = recorded(&engine.store, "operator_id").await?.unwrap_or_default().parse()?;
-        engine.seal_key = STANDARD.decode(recorded(&engine.store, "seal_key").await?.unwrap_or_default())?.into();
+        engine.operator_id = engine.store.reader().meta("operator_id").await?.unwrap_or_default().parse()?;
         Ok(Self { engine })
     }
 

@@ -14,6 +14,7 @@ use serde_json::Value as Json;
 
 use crate::{
     Error, Result,
+    encryption::Keyring,
     model::{from_record, into_record},
     registry::Record,
     store,
@@ -126,7 +127,18 @@ pub fn type_id_of<T>() -> Cow<'static, str> {
 }
 
 pub fn to_column<T: FieldType>(value: Option<T>) -> sea_orm::Value {
-    store::bind(&T::kind(), &value.into_value())
+    match (T::kind(), value.into_value()) {
+        // SeaORM's conversion cannot fail, and must not store the text as it is.
+        (Kind::Secret, Value::Text(text)) => Keyring::lent()
+            .and_then(|keyring| keyring.encrypt(&text))
+            .unwrap_or_else(|error| panic!("{error:?}"))
+            .into(),
+        (kind, value) => store::bind(&kind, &value),
+    }
+}
+
+fn decrypted(stored: &str) -> Result<Value> {
+    Keyring::lent()?.decrypt(stored).map(Value::Text)
 }
 
 pub fn from_column<T: FieldType>(bound: sea_orm::Value) -> Result<T, ValueTypeErr> {
@@ -135,6 +147,7 @@ pub fn from_column<T: FieldType>(bound: sea_orm::Value) -> Result<T, ValueTypeEr
         (sea_orm::Value::String(Some(text)), Kind::Json(_) | Kind::File) => {
             Value::Json(serde_json::from_str(&text).map_err(|_| ValueTypeErr)?)
         }
+        (sea_orm::Value::String(Some(text)), Kind::Secret) => decrypted(&text).map_err(|_| ValueTypeErr)?,
         (sea_orm::Value::String(Some(text)), _) => Value::Text(text),
         _ => return Err(ValueTypeErr),
     };
@@ -142,7 +155,13 @@ pub fn from_column<T: FieldType>(bound: sea_orm::Value) -> Result<T, ValueTypeEr
 }
 
 pub fn read_column<T: FieldType>(row: &QueryResult, at: impl ColIdx) -> Result<T, TryGetError> {
-    match store::read(row, at, &T::kind()).map_err(TryGetError::DbErr)? {
+    let value = match (T::kind(), store::read(row, at, &T::kind()).map_err(TryGetError::DbErr)?) {
+        (Kind::Secret, Value::Text(text)) => {
+            decrypted(&text).map_err(|error| TryGetError::DbErr(DbErr::Type(format!("{error:?}"))))?
+        }
+        (_, value) => value,
+    };
+    match value {
         Value::Null => Err(TryGetError::Null(format!("{at:?}"))),
         value => T::from_value(value)
             .ok_or_else(|| TryGetError::DbErr(DbErr::Type(format!("{at:?} does not fit its declared type")))),
@@ -198,7 +217,7 @@ macro_rules! __column_type {
 __column_type!([const SCALE: u8] crate::Decimal<SCALE>, BigInteger, BigInt);
 __column_type!([] crate::Secret, Text, String);
 __column_type!([] crate::File, Text, String);
-__column_type!([T: Serialize + DeserializeOwned + JsonSchema] crate::Json<T>, Text, String);
+__column_type!([T: Serialize + DeserializeOwned + JsonSchema + std::panic::RefUnwindSafe] crate::Json<T>, Text, String);
 
 /// The impls that every entity's struct gets.
 #[doc(hidden)]

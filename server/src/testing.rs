@@ -12,11 +12,13 @@ use uuid::Uuid;
 
 use crate::{
     App, Error, Instance, Result,
+    encryption::KeySource,
     engine::Site,
     http,
     instance::open_store,
     migrate::{Plan, Schema},
     runs,
+    store::Store,
 };
 
 /// Set it to the URL of a PostgreSQL server, as a user who may create databases, to run tests there.
@@ -29,6 +31,7 @@ pub struct TestDatabase {
     /// The server's URL, and the database's name.
     postgres: Option<(String, String)>,
     folder: TempDir,
+    secret_key: String,
 }
 
 async fn on_server(server: &str, statement: String) -> Result<()> {
@@ -40,24 +43,29 @@ async fn on_server(server: &str, statement: String) -> Result<()> {
 impl TestDatabase {
     /// Makes the database.
     pub async fn create() -> Result<Self> {
-        let folder = tempfile::tempdir()?;
+        let (folder, secret_key) = (tempfile::tempdir()?, crate::identity::secrets::random());
         let Some(server) = std::env::var(SERVER_VARIABLE).ok().filter(|url| !url.is_empty()) else {
             return Ok(Self {
                 url: format!("sqlite://{}", folder.path().join("test.db").display()),
                 postgres: None,
                 folder,
+                secret_key,
             });
         };
         let name = format!("onefold_test_{}", Uuid::now_v7().simple());
         on_server(&server, format!("CREATE DATABASE {name}")).await?;
         let mut url = Url::parse(&server)?;
         url.set_path(&name);
-        Ok(Self { url: url.into(), postgres: Some((server, name)), folder })
+        Ok(Self { url: url.into(), postgres: Some((server, name)), folder, secret_key })
     }
 
     /// A folder that goes with the database. A [`TestApp`] keeps its files in `files` there.
     pub fn folder(&self) -> &std::path::Path {
         self.folder.path()
+    }
+
+    pub(crate) fn keys(&self, store: &Store) -> KeySource {
+        KeySource::new(vec![self.secret_key.clone()], store, self.folder())
     }
 
     /// What to give as `ONEFOLD_DATABASE_URL`.
@@ -101,8 +109,8 @@ impl TestApp {
         }
         let database = TestDatabase::create().await?;
         let store = open_store(database.url(), Default::default()).await?;
-        let site = Site::in_folder(database.folder.path())?;
-        let instance = Instance::open(&app, registry, &migrations, (store, site), "admin@localhost").await?;
+        let (site, keys) = (Site::in_folder(database.folder())?, database.keys(&store));
+        let instance = Instance::open(&app, registry, &migrations, (store, site, keys), "admin@localhost").await?;
 
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let url = format!("http://{}", listener.local_addr()?);

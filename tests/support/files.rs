@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use onefold::serde_json::Value as Json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::{Answer, Api, World, json, send};
 
@@ -60,5 +61,58 @@ impl World {
     pub async fn sql(&self, sql: &str) {
         use onefold::sea_orm::ConnectionTrait;
         self.app.admin().transact(async |cx| Ok(cx.transaction()?.execute_unprepared(sql).await?)).await.unwrap();
+    }
+}
+
+/// All that a reader of the database would find, as text: SQLite's file with its log and its copies, or every row.
+pub async fn all_stored(url: &str) -> String {
+    use onefold::sea_orm::{ConnectionTrait, Database, DbBackend, Statement};
+    if let Some(file) = url.strip_prefix("sqlite://") {
+        let beside =
+            std::fs::read_dir(std::path::Path::new(file).parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
+        let own = beside.filter(|path| path.to_str().unwrap().starts_with(file));
+        // Closing a file of a database that is open in this process would release its locks.
+        let bytes = std::process::Command::new("cat").args(own).output().unwrap().stdout;
+        return String::from_utf8_lossy(&bytes).into_owned();
+    }
+    let db = Database::connect(url).await.unwrap();
+    let every_row = "SELECT string_agg(query_to_xml(format('TABLE %I', tablename), false, false, '')::text, '') \
+                     FROM pg_tables WHERE schemaname = current_schema()";
+    let row = db.query_one_raw(Statement::from_string(DbBackend::Postgres, every_row)).await.unwrap().unwrap();
+    db.close().await.unwrap();
+    row.try_get_by_index(0).unwrap()
+}
+
+/// A request whose body is sent in two parts, so that something can happen in between.
+pub struct SlowUpload(tokio::net::TcpStream, &'static str);
+
+impl SlowUpload {
+    /// Returns once the server has let the caller in, and asked for the body.
+    pub async fn begin(request: reqwest::RequestBuilder, body: &'static str) -> Self {
+        let request = request.build().unwrap();
+        let mut stream = tokio::net::TcpStream::connect(request.url().authority()).await.unwrap();
+        let headers: String =
+            request.headers().iter().map(|(name, value)| format!("{name}: {}\r\n", value.to_str().unwrap())).collect();
+        let head = format!(
+            "{} {}?{} HTTP/1.1\r\nhost: {}\r\n{headers}content-length: {}\r\nexpect: 100-continue\r\nconnection: close\r\n\r\n",
+            request.method(),
+            request.url().path(),
+            request.url().query().unwrap_or_default(),
+            request.url().authority(),
+            body.len()
+        );
+        stream.write_all(head.as_bytes()).await.unwrap();
+        let mut go_on = [0; 25];
+        stream.read_exact(&mut go_on).await.unwrap();
+        assert_eq!(&go_on, b"HTTP/1.1 100 Continue\r\n\r\n");
+        Self(stream, body)
+    }
+
+    /// Gives the status.
+    pub async fn finish(mut self) -> u16 {
+        self.0.write_all(self.1.as_bytes()).await.unwrap();
+        let mut answer = String::new();
+        self.0.read_to_string(&mut answer).await.unwrap();
+        answer[9..12].parse().unwrap()
     }
 }

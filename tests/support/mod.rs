@@ -156,8 +156,18 @@ impl Api {
         let request =
             self.rpc(method, params.clone()).header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
         let name = params["name"].as_str().or(params["taskId"].as_str());
-        send(name.into_iter().fold(request, |request, name| request.header("mcp-name", name))).await.body["result"]
-            .clone()
+        let body = send(name.into_iter().fold(request, |request, name| request.header("mcp-name", name))).await.body;
+        body["result"].clone()
+    }
+
+    /// Calls a tool as a client that can ask its person, who says yes to the question in `asked`.
+    pub async fn elicit(&self, name: &str, arguments: &Json, asked: Option<&Json>) -> Json {
+        let mut params = json!({"name": name, "arguments": arguments});
+        if let Some(asked) = asked {
+            params["requestState"] = asked["requestState"].clone();
+            params["inputResponses"] = json!({"confirm": {"action": "accept", "content": {"confirm": true}}});
+        }
+        self.stateless("tools/call", params, json!({"elicitation": {"form": {}}})).await
     }
 
     pub async fn tools(&self) -> Vec<Json> {
@@ -254,6 +264,11 @@ impl Api {
         let answer = self.rest("POST changes", json!({"steps": steps})).await;
         assert_eq!(answer.status, 200, "{}", answer.body);
     }
+}
+
+/// What an answer of [`Api::elicit`] asks the person.
+pub fn question(asked: &Json) -> &str {
+    asked["inputRequests"]["confirm"]["params"]["message"].as_str().unwrap_or_else(|| panic!("no question: {asked}"))
 }
 
 pub fn items(list: &Json) -> Vec<Json> {

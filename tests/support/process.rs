@@ -14,6 +14,8 @@ use super::Api;
 
 pub const ADMIN_TOKEN: &str = "an-admin-token-of-more-than-32-characters";
 
+pub const SECRET_KEY: &str = "a-secret-key-of-more-than-32-characters";
+
 pub struct Installation {
     pub folder: TempDir,
     pub database: TestDatabase,
@@ -40,6 +42,7 @@ impl Installation {
             ("ONEFOLD_LISTEN", "127.0.0.1:0"),
             ("ONEFOLD_RATE_LIMIT", "0"),
             ("ONEFOLD_ADMIN_TOKEN", ADMIN_TOKEN),
+            ("ONEFOLD_SECRET_KEY", SECRET_KEY),
         ]);
         command
     }
@@ -51,6 +54,10 @@ impl Installation {
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         fs::write(self.folder.path().join(name), contents).unwrap();
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.folder.path().join(name)).unwrap()
     }
 
     pub fn serve(&self) -> Served {

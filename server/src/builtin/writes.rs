@@ -85,8 +85,11 @@ pub struct Removed {
 pub async fn delete_record(cx: &Cx, input: DeleteRecord) -> Result<Removed> {
     let entity = cx.view().readable_entity(&input.entity)?;
     let (key, purge) = (input.id.key(entity)?, input.purge.unwrap_or_default());
-    if purge && cx.purge_history(entity, &key).await? {
-        return Ok(Removed { deleted: 0 });
+    if purge {
+        cx.begin_purge().await?;
+        if cx.purge_history(entity, &key).await? {
+            return Ok(Removed { deleted: 0 });
+        }
     }
     let among = if purge { Deleted::Include } else { Deleted::Exclude };
     let record = cx.lock_one(entity, &key, among, LockType::Update, input.version).await?;

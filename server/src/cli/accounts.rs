@@ -10,10 +10,9 @@ use crate::{
     caller::Scope,
     engine::{Engine, Surface},
     identity::{
-        Credential, NewToken,
+        Credential, Keep, NewToken,
         passwords::{self, Hashed},
     },
-    oauth::keys,
 };
 
 #[derive(Subcommand)]
@@ -39,17 +38,17 @@ pub enum UserCommand {
         #[arg(long = "role", hide = true)]
         more: Vec<String>,
     },
-    /// Set a user's password, from standard input, and end their sessions
+    /// Set a user's password, from standard input, and end their sessions, grants and tokens
     SetPassword {
         email: String,
         #[arg(long, hide = true)]
         password_stdin: bool,
     },
-    /// Print a link with which a user sets their own password, once, within a day
+    /// End a user's password, sessions, grants and tokens, and print a link that sets a new password, once, within a day
     PasswordLink { email: String },
-    /// Refuse all of a user's credentials
+    /// Keep a user out, and end their password, sessions, grants and tokens
     Disable { email: String },
-    /// Accept a disabled user's credentials again
+    /// Let a disabled user in again, once they have a new password or token
     Enable { email: String },
 }
 
@@ -107,7 +106,7 @@ pub async fn user(engine: &Engine, settings: &Settings, command: UserCommand) ->
             UserCommand::List => return Ok(everyone(cx).await?.into_iter().map(describe).collect()),
             UserCommand::PasswordLink { email } => {
                 return Ok(vec![
-                    settings.link_base() + &passwords::new_link(cx.db(), cx.user_with_email(&email).await?.id).await?,
+                    settings.link_base() + &passwords::reset(cx.db(), cx.user_with_email(&email).await?.id).await?,
                 ]);
             }
             UserCommand::Add { email, roles, name, .. } => {
@@ -125,7 +124,7 @@ pub async fn user(engine: &Engine, settings: &Settings, command: UserCommand) ->
             }
         };
         if let Some(password) = password {
-            password.store(cx.db(), user.id).await?;
+            password.store(cx.db(), user.id, Keep::Nothing).await?;
         }
         Ok(vec![describe(user)])
     };
@@ -150,7 +149,7 @@ pub async fn token(engine: &Engine, command: TokenCommand) -> Result<()> {
         TokenCommand::List { email } => {
             let users = engine.transact(&operator, "token", everyone).await?;
             for user in
-                users.iter().filter(|user| email.as_ref().is_none_or(|email| email.to_lowercase() == user.email))
+                users.iter().filter(|user| email.as_ref().is_none_or(|email| crate::case::lower(email) == user.email))
             {
                 for Credential { id, kind, name, scope, expires_at, .. } in
                     Credential::all_of(&engine.store.reader(), user.id).await?
@@ -169,5 +168,5 @@ pub async fn key(engine: &Engine, settings: &Settings, KeyCommand::Rotate { now 
     if settings.sign_in.signing_key.is_some() {
         return Err(Error::invalid("The key comes from ONEFOLD_SIGNING_KEY. Replace that file, and restart."));
     }
-    keys::rotate(&engine.store, now).await.map(|()| say("The key is replaced."))
+    engine.rotate_signing_key(now).await.map(|()| say("The key is replaced."))
 }

@@ -7,12 +7,13 @@ use crate::{App, Error, Instance, Result, migrate::Migrator};
 
 pub async fn open(app: &App, settings: &Settings) -> Result<Instance> {
     let (registry, migrations) = app.migrated_registry()?;
-    Instance::open(app, registry, &migrations, (settings.open_store().await?, settings.site()?), &settings.admin_email)
-        .await
+    let store = settings.open_store().await?;
+    let keys = settings.key_source(&store);
+    Instance::open(app, registry, &migrations, (store, settings.site()?, keys), &settings.admin_email).await
 }
 
 pub async fn migrate(app: &App, settings: &Settings, status: bool, preview: bool) -> Result<()> {
-    let (registry, migrations) = app.migrated_registry()?;
+    let (_, migrations) = app.migrated_registry()?;
     let store = settings.open_store().await?;
     let migrator = Migrator::new(&store, &migrations);
     let all = migrator.status().await?;
@@ -31,7 +32,7 @@ pub async fn migrate(app: &App, settings: &Settings, status: bool, preview: bool
             say(format!("-- {} {}\n{}", each.track, each.migration.name, each.migration.sql(store.dialect())))
         });
     } else {
-        Instance::open(app, registry, &migrations, (store.clone(), settings.site()?), &settings.admin_email).await?;
+        open(app, settings).await?.engine.store.close().await;
         pending.iter().for_each(|each| say(format!("Applied {} {}", each.track, each.migration.name)));
     }
     if pending.is_empty() {

@@ -4,6 +4,7 @@ mod accounts;
 mod database;
 mod mount;
 mod new;
+mod secret_key;
 mod serve;
 mod settings;
 mod sign_in_settings;
@@ -48,6 +49,9 @@ enum Command {
     /// Manage the key that signs access tokens
     #[command(subcommand)]
     Key(accounts::KeyCommand),
+    /// Manage the key that encrypts secrets
+    #[command(subcommand)]
+    SecretKey(secret_key::SecretKeyCommand),
     /// Apply the migrations that the database lacks
     Migrate {
         /// Only list the migrations, and which are applied
@@ -96,6 +100,7 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
     let instance = match &command {
         Command::Gen(options) => return generate::run(&app, options).map(say),
         Command::Migrate { status, preview } => return database::migrate(&app, settings, *status, *preview).await,
+        Command::SecretKey(command) => return secret_key::run(&app, settings, command).await,
         Command::New(new) => return new::run(new),
         Command::Backup { file } => return database::back_up(settings, file).await,
         _ => database::open(&app, settings).await?,
@@ -107,7 +112,11 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
         Command::User(command) => accounts::user(&instance.engine, settings, command).await,
         Command::Key(command) => accounts::key(&instance.engine, settings, command).await,
         Command::Token(command) => accounts::token(&instance.engine, command).await,
-        Command::Gen(_) | Command::New(_) | Command::Migrate { .. } | Command::Backup { .. } => Ok(()),
+        Command::Gen(_)
+        | Command::SecretKey(_)
+        | Command::New(_)
+        | Command::Migrate { .. }
+        | Command::Backup { .. } => Ok(()),
     };
     instance.engine.store.close().await;
     outcome

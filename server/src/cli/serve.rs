@@ -12,9 +12,7 @@ use crate::{
     caller::Scope,
     engine::Engine,
     http,
-    identity::{NewToken, passwords::Hashed, secrets},
-    instance::record_once,
-    oauth::keys,
+    identity::{Keep, NewToken, passwords::Hashed, secrets},
     runs,
 };
 
@@ -40,9 +38,7 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
     let (signal, stop) = (stop_signal()?, engine.site.stop.clone());
     engine.release_files_of_removed_fields().await?;
 
-    if settings.sign_in.signing_key.is_none() {
-        keys::stored(&engine.store).await?;
-    }
+    engine.signing_key(true).await?;
     let ((password, token), name) =
         (first_credentials(engine, settings.admin_token.is_none()).await?, engine.registry.name);
     say(format!("Serving {name} {}", engine.registry.version));
@@ -76,7 +72,7 @@ pub async fn serve(app: App, instance: &Instance, settings: &Settings, demo: boo
 /// A failed demo is not tried again, since some of its records may be there.
 async fn fill_demo(app: &App, instance: &Instance) -> Result<()> {
     let db = instance.engine.store.writer().await?;
-    let is_first = record_once(&db, "demo", "filled").await?;
+    let is_first = db.set_meta_once("demo", "filled").await?;
     db.commit().await?;
     for fill in app.demos.iter().filter(|_| is_first) {
         fill(instance.clone()).await.map_err(|error| error.during("The demo records could not be added"))?;
@@ -88,13 +84,16 @@ async fn fill_demo(app: &App, instance: &Instance) -> Result<()> {
 async fn first_credentials(engine: &Engine, with_token: bool) -> Result<(Option<String>, Option<String>)> {
     let (db, user_id) = (engine.store.writer().await?, engine.operator_id);
     let (mut password, mut token) = (None, None);
-    if record_once(&db, "first_credentials", "shown").await? {
+    if db.set_meta_once("first_credentials", "shown").await? {
         let has_password = db
             .one::<Uuid>("SELECT user_id FROM onefold_passwords WHERE user_id = $1", vec![user_id.into()])
             .await?
             .is_some();
         if !has_password {
-            Hashed::new(password.insert(secrets::random()[..20].to_owned())).await?.store(&db, user_id).await?;
+            Hashed::new(password.insert(secrets::random()[..20].to_owned()))
+                .await?
+                .store(&db, user_id, Keep::GrantsAndTokens)
+                .await?;
         }
         if with_token {
             let new = NewToken {
@@ -113,6 +112,8 @@ async fn first_credentials(engine: &Engine, with_token: bool) -> Result<(Option<
 pub async fn keep_up(engine: Engine) {
     loop {
         let records = engine.sweep().await.and(engine.sweep_credentials().await).and(engine.sweep_runs().await);
+        let records =
+            records.and(engine.finish_purges().await).and(crate::migrate::copies::remove_expired(&engine.store));
         if let Err(error) = records.and(engine.remove_lapsed_files().await).and(engine.store.refresh_statistics().await)
         {
             tracing::warn!(?error, "upkeep failed");

@@ -7,6 +7,7 @@ use url::Url;
 
 use crate::{
     Error, Result,
+    encryption::KeySource,
     engine::Site,
     http::{Serving, origin},
     instance::open_store,
@@ -49,6 +50,18 @@ pub struct Settings {
         hide_env_values = true
     )]
     pub admin_token: Option<String>,
+    /// The key that encrypts secrets; 32 characters or more [default: a file beside the SQLite database]
+    #[arg(long, global = true, env = "ONEFOLD_SECRET_KEY", value_name = "ONEFOLD_SECRET_KEY", hide_env_values = true)]
+    secret_key: Option<String>,
+    /// The key before it. A start with both encrypts the secrets anew
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_OLD_SECRET_KEY",
+        value_name = "ONEFOLD_OLD_SECRET_KEY",
+        hide_env_values = true
+    )]
+    old_secret_key: Option<String>,
     /// The email of the admin that a first start makes
     #[arg(
         long,
@@ -95,6 +108,11 @@ pub struct Settings {
 impl Settings {
     /// What clap cannot check without printing a secret.
     pub fn check(&self) -> Result<()> {
+        if self.secret_key().is_some_and(|key| key.chars().count() < 32) {
+            return Err(Error::invalid("ONEFOLD_SECRET_KEY must have 32 characters or more."));
+        } else if self.secret_key().is_none() && !self.secret_keys().is_empty() {
+            return Err(Error::invalid("ONEFOLD_OLD_SECRET_KEY needs the new key in ONEFOLD_SECRET_KEY."));
+        }
         match self
             .admin_token
             .as_deref()
@@ -137,6 +155,20 @@ impl Settings {
         };
         let statement_timeout = Duration::from_millis(self.statement_timeout_ms.into());
         open_store(&url, Allowance { statement_timeout, connections: self.database_connections }).await
+    }
+
+    /// A key that is read from a file may end in a line break, and is the same key without it.
+    pub fn secret_key(&self) -> Option<&str> {
+        self.secret_key.as_deref().map(str::trim).filter(|key| !key.is_empty())
+    }
+
+    fn secret_keys(&self) -> Vec<String> {
+        let old = self.old_secret_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+        self.secret_key().into_iter().chain(old).map(str::to_owned).collect()
+    }
+
+    pub fn key_source(&self, store: &Store) -> KeySource {
+        KeySource::new(self.secret_keys(), store, &self.data_dir)
     }
 
     pub fn site(&self) -> Result<Site> {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc};
 
 use url::Url;
 
-use crate::{Error, Result, oauth::keys::Key, pages::provider::Provider};
+use crate::{Error, Result, oauth::keys::Key, pages::provider::Provider, services::Gateways};
 
 #[derive(clap::Args)]
 pub struct SignInSettings {
@@ -20,7 +20,7 @@ pub struct SignInSettings {
         default_value_t = 0
     )]
     pub trusted_proxies: u8,
-    /// A PEM file with the RSA private key that signs access tokens [default: made, and kept in the database]
+    /// A PEM file with the RSA private key that signs access tokens [default: made, and kept encrypted in the database]
     #[arg(
         long,
         global = true,
@@ -59,10 +59,19 @@ pub struct SignInSettings {
     /// Let the REST API accept the provider's own access tokens for this audience
     #[arg(long, global = true, env = "ONEFOLD_OIDC_API_AUDIENCE", value_name = "ONEFOLD_OIDC_API_AUDIENCE")]
     oidc_api_audience: Option<String>,
-    /// The public URLs of the gateways that may call for any user, joined by commas
+    /// The public URLs of the gateways that may call for users, joined by commas
     #[arg(long, global = true, env = "ONEFOLD_GATEWAYS", value_name = "ONEFOLD_GATEWAYS", value_delimiter = ',')]
     #[arg(value_parser = crate::http::origin)]
     gateways: Vec<Url>,
+    /// The emails of the admins who are admins through a gateway too, joined by commas
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_GATEWAY_ADMINS",
+        value_name = "ONEFOLD_GATEWAY_ADMINS",
+        value_delimiter = ','
+    )]
+    gateway_admins: Vec<String>,
 }
 
 impl SignInSettings {
@@ -101,8 +110,9 @@ impl SignInSettings {
         }))
     }
 
-    pub fn gateways(&self) -> Result<Vec<Provider>> {
-        let issuers = self.gateways.iter().map(|url| url.origin().ascii_serialization());
-        issuers.map(|issuer| Provider::new(issuer, "oauth-authorization-server", "Each of ONEFOLD_GATEWAYS")).collect()
+    pub fn gateways(&self) -> Result<Gateways> {
+        let issuers = self.gateways.iter().map(|url| Provider::gateway(url.origin().ascii_serialization()));
+        let admins = self.gateway_admins.iter().map(|email| crate::case::lower(email.trim()));
+        Ok(Gateways::new(issuers.collect::<Result<_>>()?, admins.collect()))
     }
 }

@@ -102,7 +102,7 @@ pub async fn import(engine: &Engine, Import { entity, file, dir, dry_run, option
         }
         Some((entity, path)) => {
             let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-            (vec![Source::new(&view, &entity, path, (&name, ""), options)?], Vec::new())
+            (vec![Source::new(&view, &entity, crate::transfer::Input::open(&path)?, (&name, ""), options)?], Vec::new())
         }
         None => transfer::sources_in(&view, &dir.unwrap_or_default(), &options)?,
     };

@@ -2,7 +2,7 @@
 
 use axum::{
     Router,
-    extract::{Path, Request},
+    extract::{Path, Query, Request},
     response::Response,
     routing::{delete, get, post},
 };
@@ -101,8 +101,8 @@ async fn listing(person: Person) -> Response {
     }))
 }
 
-async fn credentials(person: Person) -> Result<Response, Problem> {
-    Ok(json_response(&person.call("list_credentials", json!({})).await?))
+async fn credentials(person: Person, Query(arguments): Query<Json>) -> Result<Response, Problem> {
+    Ok(json_response(&person.call("list_credentials", arguments).await?))
 }
 
 async fn revoke(person: Person, Path(id): Path<String>) -> Result<Response, Problem> {
@@ -113,7 +113,7 @@ async fn password_link(person: Person, Path(id): Path<String>) -> Result<Respons
     let engine = &person.server.engine;
     let other = engine.caller_with_id(id.parse().unwrap_or_default()).await?;
     let db = engine.store.writer().await?;
-    let path = passwords::link_by(&db, person.user()?, other).await?;
+    let path = passwords::reset_by(&db, person.user()?, other).await?;
     db.commit().await?;
     Ok(json_response(&json!({"url": engine.site.url_of(&path)})))
 }

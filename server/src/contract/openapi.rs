@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     Caller,
+    engine::Approval,
     query::View,
     registry::{Action, Entity, Exposure, Operation, Registry},
     value::Kind,
@@ -227,8 +228,16 @@ fn parameters(endpoint: &mut Endpoint<'_>) -> Vec<Parameter> {
     placed.push((Operation::DRY_RUN.into(), None, ParameterIn::Query));
     placed.push((Operation::IDEMPOTENCY_KEY.into(), Some("Idempotency-Key"), ParameterIn::Header));
     placed.extend(endpoint.route.verb.map(|_| ("version".into(), Some("If-Match"), ParameterIn::Header)));
-    if endpoint.route.method == "DELETE" {
+    if endpoint.route.verb == Some("delete") && endpoint.arguments["properties"].get("purge").is_some() {
+        endpoint.arguments["properties"][Operation::CONFIRM]["description"] = "Must be true to purge.".into();
+    } else if endpoint.route.method == "DELETE" {
         endpoint.take(Operation::CONFIRM);
+    }
+    if endpoint.arguments["properties"].get(Operation::DRY_RUN).is_some() {
+        let about =
+            "`ask` adds an `approval` to a dry run. Given that, the write does just what was shown, or nothing.";
+        endpoint.arguments["properties"][Approval::ARGUMENT] = json!({"type": "string", "description": about});
+        placed.push((Approval::ARGUMENT.into(), Some(Approval::HEADER), ParameterIn::Header));
     }
     let rest = endpoint.arguments["properties"]
         .as_object()

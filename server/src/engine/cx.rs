@@ -84,7 +84,15 @@ pub(super) struct Ledger {
     /// A write failed half way, so the transaction must not commit even if the handler goes on.
     pub doomed: Option<Error>,
     pub needs_confirmation: bool,
+    /// The approval that the writes have yet to be held against.
+    pub approval: Option<String>,
     pub irreversible: bool,
+    pub uses_key: bool,
+    /// The records that the call has read or written, where something that it leaves may hold their values.
+    pub sources: Option<super::Sources>,
+    pub pending: super::consequences::Pending,
+    /// What the caller must know beside the changes.
+    pub notes: Vec<String>,
     /// For each table, the highest key that was given rather than generated, until its sequence is told.
     pub given_keys: HashMap<&'static str, (&'static str, i64)>,
     pub after_commit: Vec<BoxFuture<'static, Result<()>>>,
@@ -165,6 +173,9 @@ impl Cx {
     /// **Nothing that goes through it is checked or recorded**: no rule, tenant, scope, soft delete, validation,
     /// hook, version or audit entry. Its writes roll back with the call, but show in no dry run and cannot be undone.
     pub fn transaction(&self) -> Result<&DatabaseTransaction> {
+        let mut ledger = self.ledger();
+        ledger.uses_key = true;
+        ledger.sources.iter_mut().for_each(super::Sources::add_unknown);
         self.call.db.transaction()
     }
 }
@@ -207,6 +218,11 @@ impl Cx {
 
     pub(crate) fn system(&self) -> Cx {
         Cx { authority: Authority::System, ..self.in_code() }
+    }
+
+    /// For a write that follows from another.
+    pub(crate) fn derived(&self) -> Cx {
+        self.system().with_origin(Origin { derived: true, ..self.origin })
     }
 
     pub(crate) fn view(&self) -> View<'_> {

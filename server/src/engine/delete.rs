@@ -8,7 +8,7 @@ use std::{
 use chrono::DateTime;
 use sea_orm::sea_query::LockType;
 
-use super::{Cx, cx::Origin, preview::enumerate};
+use super::{Cx, preview::enumerate};
 use crate::{
     Error, Result,
     query::{Change, Cond, Select},
@@ -83,15 +83,13 @@ impl Cx {
     }
 
     /// Takes whole locked records of one entity. Gives how many records went, of those that the caller could see.
+    /// A purge must have [begun](Cx::begin_purge).
     pub(crate) async fn delete_records(&self, records: Vec<Record>, purge: bool) -> Result<usize> {
-        if purge && !self.view().is_admin() {
-            return Err(self.view().refusal("Only an admin may purge.".into()));
-        }
         for record in &records {
             self.authorize(Action::Delete, record).await?;
         }
         let mut plan = self.plan_delete(records, purge).await?;
-        let derived = self.system().with_origin(Origin { derived: true, ..self.origin });
+        let derived = self.derived();
         for (hop, referrers, for_good) in &plan.restricting {
             let doomed = plan.doomed.iter().filter(|doomed| doomed.record.entity.name == hop.target.name).count();
             let found =
@@ -103,7 +101,7 @@ impl Cx {
 
         let mut sights = Vec::new();
         for Doomed { record, .. } in &plan.doomed {
-            sights.push(self.sight(&self.callers_view(), record).await?);
+            sights.push(self.sight(&self.persons_view(), record).await?);
             if !record.is_deleted() {
                 self.before_write(Action::Delete, Some(record), None).await?;
             }
@@ -122,16 +120,20 @@ impl Cx {
             }
         }
 
-        let (time, seen) = (bin_time(self), sights.iter().flatten().count());
+        let (time, depth) = (bin_time(self), self.callers_view().depth);
+        let seen = sights.iter().flatten().filter(|seen| seen.entity.exposure <= depth).count();
         // Children first, so that an undo, which runs backwards, brings parents back first.
         for (doomed, seen) in plan.doomed.iter().zip(sights).rev() {
             let (cx, record) = (if doomed.derived { &derived } else { self }, &doomed.record);
             if purge {
                 cx.delete_row(record).await?;
-                cx.note_purge(record, seen).await?;
+                cx.erase(record, seen).await?;
             } else {
                 cx.take_away(record, (!doomed.for_good).then(|| time.clone()), seen).await?;
             }
+        }
+        if purge {
+            self.erase_former_children(plan.doomed.iter().map(|doomed| &doomed.record).collect::<Vec<_>>()).await?;
         }
         for Doomed { record, .. } in plan.doomed.iter().rev() {
             if !record.is_deleted() {
@@ -139,31 +141,6 @@ impl Cx {
             }
         }
         Ok(seen)
-    }
-
-    /// Purges what the audit still holds of a record whose row is gone. Gives `false` where that is not the case.
-    pub(crate) async fn purge_history(
-        &self,
-        entity: &'static crate::registry::Entity,
-        key: &crate::registry::Key,
-    ) -> Result<bool> {
-        if !self.view().is_admin() || !self.fetch(&Select::keys(entity, Cond::key(entity, key))).await?.is_empty() {
-            return Ok(false);
-        }
-        self.user()?.need_all_tenants()?;
-        let mut record = Record::empty(entity);
-        entity.key_fields().zip(key).for_each(|(field, value)| record.set(field, value.clone()));
-        record.set(entity.created_at(), Value::Timestamp(self.now()));
-        let remembered = "SELECT 1 FROM onefold_audit WHERE entity = $1 AND record_key = $2 AND NOT erased LIMIT 1";
-        if self
-            .db()
-            .fetch(remembered, vec![entity.lineage.into(), super::journal::key_text(entity, key).into()])
-            .await?
-            .is_empty()
-        {
-            return Ok(false);
-        }
-        self.note_purge(&record, Some(record.clone())).await.map(|()| true)
     }
 
     /// Moves one record to the bin at `time`, or without a time removes its row.

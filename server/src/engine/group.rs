@@ -67,7 +67,8 @@ impl Engine {
         is_plain
             && !controls.dry_run
             && controls.idempotency_key.is_none()
-            && entity.is_some_and(|entity| entity.hooks.is_none())
+            && controls.approval == super::Approval::None
+            && entity.is_some_and(|entity| entity.hooks.is_none() && !entity.builtin && !entity.has_secrets())
     }
 
     pub(super) async fn write_in_group(

@@ -43,7 +43,7 @@ impl Cx {
         let Some(hooks) = old.or(new.as_deref()).and_then(|record| record.entity.hooks) else { return Ok(()) };
         let offered = new.as_deref().map(with_stand_in_key);
         let mut write = RawWrite { action, old: old.cloned(), new: offered.clone() };
-        (hooks.before)(&self.enter_hook()?, &mut write).await?;
+        self.engine().keyring.lend((hooks.before)(&self.enter_hook()?, &mut write)).await?;
         let (Some(new), Some(offered), Some(returned)) = (new, offered, write.new) else { return Ok(()) };
 
         let (entity, mut faults) = (new.entity, Faults::default());
@@ -75,7 +75,7 @@ impl Cx {
         let Some(hooks) = old.or(new.as_deref()).and_then(|record| record.entity.hooks) else { return Ok(()) };
         let mutations = self.ledger().mutations;
         let mut write = RawWrite { action, old: old.cloned(), new: new.as_deref().cloned() };
-        (hooks.after)(&self.enter_hook()?, &mut write).await?;
+        self.engine().keyring.lend((hooks.after)(&self.enter_hook()?, &mut write)).await?;
         if let Some(new) = new.filter(|_| self.ledger().mutations != mutations)
             && let Some(stored) = self.reload(new).await?
         {

@@ -29,11 +29,6 @@ struct Witness {
     fields: Vec<String>,
 }
 
-/// How the stored witnesses of a record begin.
-fn witness_prefix(record: &Record) -> String {
-    format!("{{\"entity\":{},\"id\":{},", Json::from(record.entity.lineage), Json::from(record.id()))
-}
-
 impl Cx {
     fn key_values(&self, key: &str) -> Result<Vec<sea_orm::Value>> {
         let caller =
@@ -50,10 +45,14 @@ impl Cx {
         let digest =
             Sha256::new_with_prefix(&self.call.engine.seal_key).chain_update(canonical.to_string()).finalize().to_vec();
 
+        db.lock_purges(false).await?;
+        self.track_sources();
         let expired = [this_key[0].clone(), (self.now() - KEPT).into()];
         db.run("DELETE FROM onefold_idempotency WHERE user_id = $1 AND created_at < $2", expired.into()).await?;
         let insert = "INSERT INTO onefold_idempotency (user_id, operation, key, digest, change_id, created_at, answer, witnesses) \
-                      VALUES ($1, $2, $3, $4, $5, $6, '', '') ON CONFLICT DO NOTHING";
+                      VALUES ($1, $2, $3, $4, $5, $6, '', '') ON CONFLICT (user_id, operation, key) \
+                      DO UPDATE SET digest = $4, change_id = $5, created_at = $6 \
+                      WHERE onefold_idempotency.answer = '' AND onefold_idempotency.digest <> $4";
         let claim = vec![digest.clone().into(), self.call.change_id.into(), self.now().into()];
         if db.run(insert, [this_key.clone(), claim].concat()).await? == 1 {
             return Ok(Claim::Fresh);
@@ -70,6 +69,9 @@ impl Cx {
                 Operation::IDEMPOTENCY_KEY,
                 "Was used with other arguments. Use a new key for a new request.",
             ));
+        }
+        if answer.is_empty() {
+            return Err(Error::conflict("This request was carried out before. Its answer has been erased by a purge."));
         }
         self.authorize_replay(serde_json::from_str(&witnesses)?).await?;
         Ok(Claim::Answered(serde_json::from_str(&answer)?))
@@ -122,25 +124,25 @@ impl Cx {
         });
         let stored =
             vec![serde_json::to_string(answer)?.into(), serde_json::to_string(&witnesses.collect::<Vec<_>>())?.into()];
+        self.take_sources().store(self.db(), self.change_id()).await?;
         let update = format!("UPDATE onefold_idempotency SET answer = $4, witnesses = $5 WHERE {THIS_KEY}");
         self.db().run(&update, [self.key_values(key)?, stored].concat()).await.map(drop)
     }
 
-    pub(super) async fn forget_answers_about(&self, record: &Record) -> Result<()> {
-        let forget = "DELETE FROM onefold_idempotency WHERE replace(witnesses, $1, '') <> witnesses \
-                      OR change_id IN (SELECT change_id FROM onefold_audit WHERE entity = $2 AND record_key = $3)";
-        let key = super::journal::key_text(record.entity, &record.key());
-        self.db()
-            .run(forget, vec![witness_prefix(record).into(), record.entity.lineage.into(), key.into()])
-            .await
-            .map(drop)
+    /// The key stays, so that a retry does not make the write again.
+    pub(super) async fn forget_answer(&self, change_id: uuid::Uuid) -> Result<()> {
+        let forget = "UPDATE onefold_idempotency SET answer = '', witnesses = '' WHERE change_id = $1";
+        self.db().run(forget, vec![change_id.into()]).await.map(drop)
     }
 }
 
 impl super::Engine {
-    /// Drops the answers that are past keeping.
+    /// Drops the answers that are past keeping, and the sources of the answers and runs that are gone.
     pub async fn sweep(&self) -> Result<()> {
         let lapsed = (chrono::Utc::now() - KEPT).into();
-        self.store.write("DELETE FROM onefold_idempotency WHERE created_at < $1", vec![lapsed]).await.map(drop)
+        self.store.write("DELETE FROM onefold_idempotency WHERE created_at < $1", vec![lapsed]).await?;
+        let orphans = "DELETE FROM onefold_sources WHERE NOT EXISTS (SELECT 1 FROM onefold_runs WHERE id = holder) \
+                       AND NOT EXISTS (SELECT 1 FROM onefold_idempotency WHERE change_id = holder)";
+        self.store.write(orphans, Vec::new()).await.map(drop)
     }
 }

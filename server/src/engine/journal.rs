@@ -213,14 +213,7 @@ impl Cx {
         Ok(entries.iter().filter_map(Entry::columns).map(|own| shared.iter().cloned().chain(own).collect()).collect())
     }
 
-    /// Erases a record's values from the audit and from the answers kept for retries, and notes the purge.
-    pub(super) async fn note_purge(&self, record: &Record, seen_before: Option<Record>) -> Result<()> {
-        let (entity, key) = (record.entity.lineage, key_text(record.entity, &record.key()));
-        self.forget_answers_about(record).await?;
-        self.purge_files(record).await?;
-        let erase =
-            "UPDATE onefold_audit SET before = NULL, after = NULL, erased = TRUE WHERE entity = $1 AND record_key = $2";
-        self.db().run(erase, vec![entity.into(), key.into()]).await?;
+    pub(super) fn note_purge(&self, record: &Record, seen_before: Option<Record>) {
         let mut ledger = self.ledger();
         let before = Some(record.clone());
         ledger.entries.push(Entry {
@@ -233,6 +226,5 @@ impl Cx {
             origin: self.origin,
         });
         ledger.irreversible = true;
-        Ok(())
     }
 }

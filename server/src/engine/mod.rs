@@ -1,7 +1,9 @@
 //! The engine: the one pipeline, and the reads and writes that run on it.
 
+mod approval;
 mod audit;
 pub mod budget;
+mod consequences;
 mod create;
 mod cx;
 mod delete;
@@ -14,10 +16,12 @@ mod integrity;
 mod journal;
 mod pipeline;
 mod preview;
+mod purge;
 mod read;
 mod restore;
 mod rows;
 mod site;
+mod sources;
 mod transaction;
 mod typed;
 mod undo;
@@ -30,6 +34,7 @@ use std::{
     sync::Arc,
 };
 
+pub use approval::Approval;
 pub use audit::AuditQuery;
 pub use create::Creation;
 pub use cx::{Cx, State};
@@ -37,15 +42,17 @@ pub(crate) use idempotency::Claim;
 pub use integrity::LateReferences;
 pub use journal::key_text;
 pub use pipeline::{Answer, back_off, conform_arguments};
-pub use preview::{NOT_YET, effect_of, unconfirmed};
+pub use preview::{CHANGED, effect_of};
 pub use read::{Deleted, Listing, is_too_heavy, not_found};
 pub use site::{Site, overloaded};
+pub use sources::Sources;
 pub use transaction::guarded;
 pub use typed::Find;
 pub use update::Edit;
 
 use crate::{
     Caller,
+    encryption::Keyring,
     query::View,
     registry::{Exposure, Registry},
     store::Store,
@@ -59,6 +66,7 @@ pub type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
 pub struct Engine {
     pub registry: &'static Registry,
     pub store: Store,
+    pub keyring: Arc<Keyring>,
     pub states: Arc<States>,
     pub site: Arc<Site>,
     /// A random key that lives in the database, for sealing what goes out to a client and must come back unchanged.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::{Map, Value as Json, json};
 use tracing::Instrument;
 
-use super::{Cx, Engine, Visitor, budget, cx::Call, idempotency::Claim, preview::unconfirmed, transaction::guarded};
+use super::{Approval, Cx, Engine, Visitor, budget, cx::Call, idempotency::Claim, transaction::guarded};
 use crate::{
     Error, Result,
     error::Faults,
@@ -31,6 +31,7 @@ pub(super) struct Controls {
     confirm: bool,
     pub dry_run: bool,
     pub idempotency_key: Option<String>,
+    pub approval: Approval,
 }
 
 /// A result, for a surface that only sends it on.
@@ -103,16 +104,17 @@ impl Engine {
         &self,
         visitor: &Visitor,
         operation: &'static Operation,
-        arguments: Map<String, Json>,
+        mut arguments: Map<String, Json>,
         takes_text: bool,
     ) -> Result<Answer> {
+        let approval = Approval::take(&mut arguments)?;
         let (started, services) = (std::time::Instant::now(), self.site.services.as_ref());
         let outcome = match conform_arguments(&visitor.view(self.registry), operation, arguments) {
             Ok(arguments) => match services.filter(|services| services.take(operation, &arguments)) {
                 Some(services) => {
-                    Box::pin(self.forward(services, visitor, operation, arguments)).await.map(Answer::from)
+                    Box::pin(self.forward(services, visitor, operation, arguments, approval)).await.map(Answer::from)
                 }
-                None => self.answer_here(visitor, operation, arguments, takes_text).await,
+                None => self.answer_here(visitor, operation, arguments, approval, takes_text).await,
             },
             Err(error) => Err(error),
         };
@@ -126,6 +128,7 @@ impl Engine {
         visitor: &Visitor,
         operation: &'static Operation,
         mut arguments: Map<String, Json>,
+        approval: Approval,
         takes_text: bool,
     ) -> Result<Answer> {
         let mut take = |name| arguments.shift_remove(name).unwrap_or_default();
@@ -133,6 +136,7 @@ impl Engine {
             confirm: take(Operation::CONFIRM) == true,
             dry_run: take(Operation::DRY_RUN) == true,
             idempotency_key: take(Operation::IDEMPOTENCY_KEY).as_str().filter(|key| !key.is_empty()).map(str::to_owned),
+            approval,
         };
         let shown = visitor.surface.is_tool().then(|| crate::console::page_arguments(&arguments));
         let answer = match operation.commits() {
@@ -174,6 +178,7 @@ impl Engine {
         arguments: Json,
         takes_text: bool,
     ) -> Result<Answer> {
+        self.check_access(visitor.caller.as_deref()).await?;
         let db = if operation.builtin { self.store.reader() } else { Box::pin(self.store.snapshot()).await? };
         let cx = Cx::root(self.call_on(db, visitor, operation.name, false));
         cx.ledger().page_text = takes_text.then(Vec::new);
@@ -193,11 +198,16 @@ impl Engine {
     ) -> Result<Map<String, Json>> {
         let mut attempt = 0;
         loop {
-            let call = self.call_on(self.store.writer().await?, visitor, operation.name, true);
-            let cx = Cx::root(Call { dry_run: controls.dry_run, confirmed: controls.confirm, ..call });
-            let outcome = guarded(operation.timeout, cx.attempt(operation, &arguments, &controls)).await;
+            let outcome = if controls.approval == Approval::Ask {
+                Box::pin(self.rehearse(visitor, operation, &arguments, &controls)).await
+            } else {
+                let call = self.call_on(self.store.writer().await?, visitor, operation.name, true);
+                let cx = Cx::root(Call { dry_run: controls.dry_run, confirmed: controls.confirm, ..call });
+                let outcome = guarded(operation.timeout, cx.attempt(operation, &arguments, &controls)).await;
+                cx.finish(outcome).await
+            };
             attempt += 1;
-            match cx.finish(outcome).await {
+            match outcome {
                 Err(error) if back_off(&error, attempt).await => {}
                 outcome => return outcome,
             }
@@ -212,6 +222,7 @@ impl Cx {
         arguments: &Json,
         controls: &Controls,
     ) -> Result<Map<String, Json>> {
+        self.check_access().await?;
         // A kept answer would hold a link's secret, and a second link does no harm.
         let makes_link = operation.builtin && operation.name == "create_upload_link";
         let key = controls.idempotency_key.as_deref().filter(|_| !controls.dry_run && !makes_link);
@@ -220,16 +231,20 @@ impl Cx {
         {
             return Ok(answer);
         }
+        if let Approval::Given(approval) = &controls.approval {
+            self.ledger().approval = Some(approval.clone());
+        }
         let mut result = self.unless_doomed(self.run(operation, arguments.clone()).await)?;
+        self.settle().await?;
         if controls.dry_run {
-            return Ok(Map::from_iter([
-                ("dry_run".into(), json!(true)),
-                ("changes".into(), self.changes().await?.into()),
-            ]));
+            let shown = [("dry_run".into(), json!(true)), ("changes".into(), self.changes().await?.into())];
+            return Ok(shown.into_iter().chain(self.note_member()).collect());
         }
         if self.lacks_confirmation() {
             return Err(self.confirmation_request().await?);
         }
+        self.check_approval().await?;
+        result.extend(self.note_member());
         result.extend(operation.writes().then(|| ("_change_id".into(), json!(self.call.change_id))));
         if let Some(key) = key {
             self.remember(key, &result).await?;
@@ -253,10 +268,22 @@ impl Cx {
                 Operation::DRY_RUN,
                 format!("{name} runs in the background, so it cannot be previewed."),
             ));
-        } else if operation.outside_effects && self.lacks_confirmation() {
-            return Err(unconfirmed(&format!("{name} has outside effects, and cannot be undone.")));
+        } else if operation.outside_effects && !operation.is_background() {
+            // A rehearsal stops here, so the writes so far are all that was shown, and are checked before it acts.
+            if self.lacks_confirmation() {
+                let note = format!(
+                    "{name} has outside effects, and cannot be undone. Neither it nor what follows it can be previewed."
+                );
+                self.ledger().notes.push(note);
+                return Err(self.confirmation_request().await?);
+            }
+            self.check_approval().await?;
         } else if operation.is_background() && self.lacks_confirmation() {
-            return Err(unconfirmed(&format!("{name} would start in the background. {}", operation.description)));
+            let finality =
+                if operation.outside_effects { " It has outside effects, and cannot be undone." } else { "" };
+            self.ledger()
+                .notes
+                .push(format!("{name} would start in the background. {}{finality}", operation.description));
         }
         if operation.takes_files {
             Box::pin(self.look_up_arguments(operation, &mut arguments)).await?;
@@ -264,7 +291,7 @@ impl Cx {
         let Handler::Call(handle) = operation.handler else {
             return Box::pin(self.enqueue(operation, arguments, self.call.change_id)).await;
         };
-        Ok(match handle(&self.for_handler(operation), arguments).await? {
+        Ok(match self.engine().keyring.lend(handle(&self.for_handler(operation), arguments)).await? {
             Json::Object(result) if !operation.wraps_result => result,
             Json::Null if operation.output["properties"].get("result").is_none() => Map::new(),
             result => Map::from_iter([("result".into(), result)]),

@@ -4,23 +4,17 @@ use serde_json::{Value as Json, json};
 
 use super::{Cx, journal::Entry};
 use crate::{
-    Code, Error, Result,
-    registry::{Action, Record},
+    Error, Result,
+    query::View,
+    registry::{Action, Exposure, Record},
     spelling::excerpt,
 };
 
 /// Records that one sentence names; the rest are counted.
 const NAMED: usize = 5;
 
-/// In a request for confirmation, what comes before this is fit to show to a person.
-pub const NOT_YET: &str = "Nothing has changed yet.";
-
-pub fn unconfirmed(consequence: &str) -> Error {
-    Error::new(
-        Code::ConfirmationRequired,
-        format!("{consequence} {NOT_YET} To go ahead, call again with confirm: true."),
-    )
-}
+/// Why a write with an approval was not made.
+pub const CHANGED: &str = "The records have changed since this was shown";
 
 /// "a, b and 3 more".
 pub(super) fn enumerate(mut names: Vec<String>) -> String {
@@ -50,12 +44,22 @@ pub fn effect_of<'a>(writes: impl IntoIterator<Item = (&'a str, &'a str, String)
 impl Cx {
     /// This call's writes in which the caller may see a difference, each with the record as they may see it.
     pub(super) async fn visible_entries(&self) -> Result<Vec<(Entry, Record)>> {
+        self.entries_in(self.callers_view()).await
+    }
+
+    /// What the caller sees by whichever way they come. A person may approve in the console what a model then sends.
+    pub(super) fn persons_view(&self) -> View<'_> {
+        let view = self.callers_view();
+        View { depth: view.depth.max(Exposure::RestOnly), ..view }
+    }
+
+    pub(super) async fn entries_in(&self, view: View<'_>) -> Result<Vec<(Entry, Record)>> {
         let entries = self.ledger().entries.clone();
         let mut visible = Vec::new();
         for entry in entries {
             let seen = match &entry.after {
-                Some(after) if entry.action != Action::Delete => self.sight(&self.callers_view(), after).await?,
-                _ => entry.seen_before.clone(),
+                Some(after) if entry.action != Action::Delete => self.sight(&view, after).await?,
+                _ => entry.seen_before.clone().filter(|seen| seen.entity.exposure <= view.depth),
             };
             let differs = |seen: &Record| {
                 entry.action != Action::Update || entry.fields().iter().any(|field| seen.cell(field).is_some())
@@ -73,13 +77,30 @@ impl Cx {
         Ok(changes.collect())
     }
 
+    /// What the caller must know beside the changes, as a member of the answer.
+    pub(super) fn note_member(&self) -> Option<(String, Json)> {
+        let notes = self.notes();
+        (!notes.is_empty()).then(|| ("_note".into(), notes.join(" ").into()))
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let mut notes = self.ledger().notes.clone();
+        let more = notes.len().saturating_sub(NAMED);
+        notes.truncate(NAMED);
+        notes.extend((more > 0).then(|| format!("The same holds for {more} more.")));
+        notes
+    }
+
     pub(super) async fn confirmation_request(&self) -> Result<Error> {
-        let effect = effect_of(self.visible_entries().await?.into_iter().rev().map(|(entry, seen)| {
+        let (entries, notes) = (self.visible_entries().await?, self.notes());
+        let says_effect = !entries.is_empty() || notes.is_empty();
+        let effect = effect_of(entries.into_iter().rev().map(|(entry, seen)| {
             let label = seen.entity.fields.iter().find(|field| field.label && !seen.get(field).is_null());
             let label = label.map(|field| format!(" {:?}", excerpt(&field.kind.to_text(seen.get(field)))));
             (entry.action_name(), seen.entity.name, excerpt(&seen.id()) + &label.unwrap_or_default())
         }));
         let finality = if self.ledger().irreversible { " It cannot be undone." } else { "" };
-        Ok(unconfirmed(&format!("This would {effect}.{finality}")))
+        let sentences = says_effect.then(|| format!("This would {effect}.{finality}")).into_iter().chain(notes);
+        Ok(Error::unconfirmed(sentences.collect::<Vec<_>>().join(" ")))
     }
 }

@@ -61,13 +61,21 @@ impl Cx {
         if select.cond.is(false) {
             return Ok(Vec::new());
         }
-        let db = self.db();
+        let (db, keyring) = (self.db(), &self.engine().keyring);
+        let secrets: Vec<_> = select.entity.fields.iter().filter(|field| field.is_secret()).collect();
         let decode = |row: &dyn crate::store::Columns, weight: &mut usize| {
-            let row = select.decode(row)?;
+            let mut row = select.decode(row)?;
+            for field in &secrets {
+                if let Some(stored) = row.record.get(field).as_text() {
+                    row.record.set(field, Value::Text(keyring.decrypt(stored)?));
+                }
+            }
             *weight += row.record.weight();
             if *weight <= limits::READ_BYTES { Ok(row) } else { Err(too_heavy()) }
         };
-        db.read_records(select.built(db), select.cost, &decode).await
+        let rows = db.read_records(select.built(db), select.cost, &decode).await?;
+        self.used(rows.iter().map(|row| &row.record));
+        Ok(rows)
     }
 
     pub(crate) async fn fetch(&self, select: &Select) -> Result<Vec<Record>> {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use sea_orm::sea_query::LockType;
 
-use super::{Cx, Deleted, cx::Origin};
+use super::{Cx, Deleted};
 use crate::{
     Error, Result,
     query::{Cond, Select},
@@ -24,7 +24,7 @@ impl Cx {
             return Err(Error::conflict(format!("{} is not deleted.", old.title())));
         }
         let time = old.get(deleted_at).clone();
-        let derived = self.system().with_origin(Origin { derived: true, ..self.origin });
+        let derived = self.derived();
         let mut restored = vec![(self.revive(&old).await?, old)];
         let mut parents = VecDeque::from([0]);
         while let Some(parent) = parents.pop_front().map(|at| restored[at].0.clone()) {

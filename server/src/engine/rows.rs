@@ -11,13 +11,6 @@ use crate::{
     value::{Kind, Value},
 };
 
-/// A field's column with its value, and the folded column beside it where there is one.
-fn assignments(record: &Record, field: &Field) -> impl Iterator<Item = (DynIden, Expr)> + use<> {
-    let value = record.get(field);
-    let folded = field.fold_column().map(|column| (column.into(), Expr::val(bind(&Kind::Text, &value.folded()))));
-    [(field.name.into(), Expr::val(bind(&field.kind, value)))].into_iter().chain(folded)
-}
-
 /// Matches the record as it was read. It is locked, so only this call's own hooks can have changed it.
 fn as_read(record: &Record) -> Expr {
     let fields = record.entity.key_fields().chain([record.entity.version()]);
@@ -25,6 +18,33 @@ fn as_read(record: &Record) -> Expr {
 }
 
 impl Cx {
+    /// The columns of these fields with their values, and beside each its folded column, where it has one.
+    fn assignments<'a>(
+        &self,
+        record: &Record,
+        fields: impl Iterator<Item = &'a Field>,
+    ) -> Result<Vec<(DynIden, Expr)>> {
+        let mut assignments = Vec::new();
+        for field in fields {
+            let value = record.get(field);
+            let stored = match value.as_text().filter(|_| field.is_secret()) {
+                Some(secret) => self.encrypt(secret)?.into(),
+                None => bind(&field.kind, value),
+            };
+            assignments.push((field.name.into(), Expr::val(stored)));
+            assignments.extend(
+                field.fold_column().map(|column| (column.into(), Expr::val(bind(&Kind::Text, &value.folded())))),
+            );
+        }
+        Ok(assignments)
+    }
+
+    /// The text as it is stored. The call then commits only while the key is still the database's.
+    pub(crate) fn encrypt(&self, text: &str) -> Result<String> {
+        self.ledger().uses_key = true;
+        self.engine().keyring.encrypt(text)
+    }
+
     /// A call holds what it writes until it ends, for the audit and for its result.
     pub(super) fn weigh(&self, record: &Record) -> Result<()> {
         let mut ledger = self.ledger();
@@ -72,7 +92,7 @@ impl Cx {
         }
         let generated = counter.filter(|key| record.get(key).is_null());
         let given = entity.fields.iter().filter(|field| generated.is_none_or(|key| key.index != field.index));
-        let (columns, values): (Vec<_>, Vec<_>) = given.flat_map(|field| assignments(record, field)).unzip();
+        let (columns, values): (Vec<_>, Vec<_>) = self.assignments(record, given)?.into_iter().unzip();
         let mut insert = Query::insert();
         insert.into_table(entity.table).columns(columns).values(values)?;
         insert.on_conflict(OnConflict::new().do_nothing().to_owned());
@@ -90,7 +110,7 @@ impl Cx {
         if !is_stored {
             self.ledger().mutations -= 1;
         }
-        self.hold_files(None, Some(&*record).filter(|_| is_stored)).await.map(|()| is_stored)
+        self.follow(None, Some(&*record).filter(|_| is_stored)).await.map(|()| is_stored)
     }
 
     /// Gives a rehearsal the key that the real call would get, without using it up.
@@ -121,15 +141,15 @@ impl Cx {
         self.weigh(new)?;
         let changed = entity.fields.iter().filter(|field| old.get(field) != new.get(field));
         let mut update = Query::update();
-        update.table(entity.table).values(changed.flat_map(|field| assignments(new, field))).and_where(as_read(old));
+        update.table(entity.table).values(self.assignments(new, changed)?).and_where(as_read(old));
         self.change_one(self.db().build(&update), old).await?;
-        self.hold_files(Some(old), Some(new)).await
+        self.follow(Some(old), Some(new)).await
     }
 
     pub(super) async fn delete_row(&self, old: &Record) -> Result<()> {
         self.change_one(self.db().build(Query::delete().from_table(old.entity.table).and_where(as_read(old))), old)
             .await?;
-        self.hold_files(Some(old), None).await
+        self.follow(Some(old), None).await
     }
 
     async fn change_one(&self, statement: sea_orm::Statement, old: &Record) -> Result<()> {

@@ -3,12 +3,12 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use chrono::{SubsecRound, Utc};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::BoxFuture};
 use uuid::Uuid;
 
 use super::{
     Cx, Engine, Visitor,
-    cx::{Call, Standing},
+    cx::{Call, Ledger, Standing},
 };
 use crate::{Code, Error, Result, store::Session};
 
@@ -73,7 +73,8 @@ impl Engine {
 
     /// A context for one change. End it with [`Cx::finish`].
     pub(crate) async fn writing(&self, visitor: &Visitor, operation: &'static str, dry_run: bool) -> Result<Cx> {
-        Ok(Cx::root(Call { dry_run, ..self.call_on(self.store.writer().await?, visitor, operation, true) }))
+        let cx = Cx::root(Call { dry_run, ..self.call_on(self.store.writer().await?, visitor, operation, true) });
+        cx.check_access().await.map(|()| cx)
     }
 
     /// Runs the runtime's own job as one change. The audit calls it `operation`.
@@ -84,7 +85,7 @@ impl Engine {
         job: impl AsyncFnOnce(&Cx) -> Result<T>,
     ) -> Result<T> {
         let cx = self.writing(visitor, operation, false).await?;
-        let outcome = job(&cx.in_code()).await;
+        let outcome = self.keyring.lend(job(&cx.in_code())).await;
         cx.finish(outcome).await
     }
 }
@@ -96,11 +97,25 @@ impl Cx {
         outcome.and_then(|value| doomed.map_or(Ok(value), Err))
     }
 
+    /// The caller may have lost their access while the call waited for the database, or ran.
+    pub(super) async fn check_access(&self) -> Result<()> {
+        self.engine().check_access(self.call.standing.caller.as_deref()).await
+    }
+
+    async fn conclude(&self) -> Result<()> {
+        self.settle().await?;
+        self.flush().await?;
+        if self.ledger().uses_key {
+            self.engine().keyring.hold(self.db()).await?;
+        }
+        self.check_access().await
+    }
+
     /// Commits, unless the outcome is an error or this is a dry run.
     pub(crate) async fn finish<T>(self, outcome: Result<T>) -> Result<T> {
         let commits = !self.call.dry_run;
         let outcome = match self.unless_doomed(outcome) {
-            Ok(value) if commits => self.flush().await.map(|()| value),
+            Ok(value) if self.call.writes => self.conclude().await.map(|()| value),
             other => other,
         };
         let commits = commits && outcome.is_ok();
@@ -117,11 +132,21 @@ impl Cx {
         } else {
             db.rollback().await
         }
-        for effect in effects {
-            if let Err(error) = guarded(EFFECT_TIMEOUT, effect).await {
-                tracing::error!(operation, ?error, "an effect failed after the transaction");
-            }
-        }
+        run_effects(operation, effects).await;
         outcome
+    }
+
+    /// Ends a call whose writes someone else rolls back.
+    pub(super) async fn abandon(self) {
+        let Ledger { after_rollback, .. } = std::mem::take(&mut *self.ledger());
+        run_effects(self.call.operation, after_rollback).await;
+    }
+}
+
+async fn run_effects(operation: &str, effects: Vec<BoxFuture<'static, Result<()>>>) {
+    for effect in effects {
+        if let Err(error) = guarded(EFFECT_TIMEOUT, effect).await {
+            tracing::error!(operation, ?error, "an effect failed after the transaction");
+        }
     }
 }

@@ -133,15 +133,11 @@ impl Cx {
         Ok(())
     }
 
-    /// Removes, once the purge has committed, the files that a record has or has had.
+    /// Marks for removal the files that a record has or has had.
     pub(crate) async fn purge_files(&self, record: &Record) -> Result<()> {
         let lapse = "UPDATE onefold_files SET ready = FALSE, expires_at = $3 WHERE entity = $1 AND record_key = $2";
         let values =
             vec![record.entity.lineage.into(), key_text(record.entity, &record.key()).into(), self.now().into()];
-        if self.db().run(lapse, values).await? > 0 {
-            let engine = self.engine().clone();
-            self.after_commit(async move { engine.remove_lapsed_files().await });
-        }
-        Ok(())
+        self.db().run(lapse, values).await.map(drop)
     }
 }

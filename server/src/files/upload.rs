@@ -189,7 +189,12 @@ impl Engine {
             return Err(Error::new(Code::RateLimited, detail));
         }
         let file = self.store_file(handle, Some(user_id), incoming).await?;
-        let Target::Field { entity, field, id: Some(id) } = target else { return Ok(crate::object(json!(file))) };
+        let Target::Field { entity, field, id: Some(id) } = target else {
+            return match self.check_access(cx.caller()).await {
+                Ok(()) => Ok(crate::object(json!(file))),
+                Err(error) => self.discard_file(handle).await.and(Err(error)),
+            };
+        };
         controls.extend(crate::object(json!({"entity": entity, "id": id, "data": {field: file.id}})));
         let written = self.call(visitor, self.tool(visitor, "update_record")?, controls).await;
         // Unless the write took it.

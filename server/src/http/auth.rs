@@ -9,17 +9,14 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::{
-    Address, Problem, Server, Shared,
-    known::{Moment, Token},
-    rate::Counted,
-};
+use super::{Address, Problem, Server, Shared, known::Token, rate::Counted};
 use crate::{
     Caller, Code, Error, Result,
     caller::Scope,
-    identity::secrets,
+    identity::{Verified, secrets},
     oauth::Resource,
     pages::{SESSION_HEADER, session_caller},
+    services::Gateways,
 };
 
 /// The request's caller, or `None` where it came without a token.
@@ -47,7 +44,7 @@ impl Server {
             Address::of(&request, self.serving.trusted_proxies),
             request.headers().contains_key(header::AUTHORIZATION),
         );
-        let mut response = match self.admit(request.headers(), resource, address).await {
+        let mut response = match self.admit(&mut request, resource, address).await {
             Ok(caller) => {
                 request.extensions_mut().insert(Bearer(caller));
                 next(request).await
@@ -77,11 +74,11 @@ impl Server {
             }
             None => return Ok(None),
         };
-        let (digest, now) =
-            (Token::of(token, resource), Moment(std::time::Instant::now(), self.engine.store.identity_epoch()));
-        if let Some(known) = self.known.get(&digest, now) {
+        let (digest, store) = (Token::of(token, resource), &self.engine.store);
+        if let Some(known) = self.known.get(&digest, store) {
             return Ok(Some(known));
         }
+        let now = Verified::now(store);
         let caller = Box::pin(self.caller(token, resource)).await?.map(Arc::new);
         Ok(caller.inspect(|caller| self.known.keep(digest, now, caller.clone())))
     }
@@ -91,8 +88,16 @@ impl Server {
         self.api_limiter.count(Counted::Stranger(Address::of(request, self.serving.trusted_proxies)))
     }
 
-    async fn admit(&self, headers: &HeaderMap, resource: Resource, address: Address) -> Result<Option<Arc<Caller>>> {
-        let (caller, token) = (self.identify(headers, resource).await?, token(headers));
+    async fn admit(&self, request: &mut Request, resource: Resource, address: Address) -> Result<Option<Arc<Caller>>> {
+        let mut caller = self.identify(request.headers(), resource).await?;
+        // A gateway's token is good for one request, so it is never among the known ones.
+        let unknown = token(request.headers()).filter(|_| caller.is_none() && resource == Resource::Api);
+        if let Some(token) = unknown.filter(|token| Gateways::is_token(token)).map(str::to_owned) {
+            let audience = resource.url(&self.serving);
+            caller =
+                Box::pin(self.serving.gateways.caller(&self.engine, &token, &audience, request)).await?.map(Arc::new);
+        }
+        let (headers, token) = (request.headers(), token(request.headers()));
         self.api_limiter
             .count(caller.as_ref().map_or(Counted::Stranger(address), |caller| Counted::User(caller.id)))?;
         match caller {
@@ -107,29 +112,6 @@ impl Server {
         }
     }
 
-    /// The user whom a trusted gateway names by email, within the scope that it names.
-    async fn caller_through_gateway(&self, token: &str) -> Result<Option<Caller>> {
-        // The claim only picks the keys to check the token with.
-        let claimed = jsonwebtoken::dangerous::insecure_decode::<serde_json::Value>(token)
-            .map(|token| token.claims)
-            .unwrap_or_default();
-        let Some(gateway) = self.serving.gateways.iter().find(|gateway| claimed["iss"] == gateway.issuer) else {
-            return Ok(None);
-        };
-        let claims = gateway.verify(token, &Resource::Api.url(&self.serving)).await?;
-        let for_model = claims.as_ref().is_some_and(|claims| claims.for_model == true);
-        let terms = claims.and_then(|claims| {
-            Some((claims.verified_email()?, Scope::widest(claims.scope.as_str()?)?, claims.client()))
-        });
-        let Some((email, scope, client)) = terms else { return Ok(None) };
-        Ok(self.engine.caller_with_email(&email).await?.map(|caller| Caller {
-            scope,
-            client,
-            proof: crate::caller::Proof::Gateway { for_model },
-            ..caller
-        }))
-    }
-
     async fn caller(&self, token: &str, resource: Resource) -> Result<Option<Caller>> {
         // Digests are compared, so that the time taken tells nothing about the token.
         if self.engine.site.admin_token.as_deref().map(secrets::hash) == Some(secrets::hash(token)) {
@@ -139,10 +121,8 @@ impl Server {
         if !token.contains('.') {
             return self.engine.caller_with_credential("hash", secrets::hash(token).into()).await;
         }
-        if jsonwebtoken::decode_header(token)
-            .is_ok_and(|header| header.typ.as_deref() == Some(crate::services::TOKEN_KIND))
-        {
-            return if resource == Resource::Api { self.caller_through_gateway(token).await } else { Ok(None) };
+        if Gateways::is_token(token) {
+            return Ok(None);
         }
         let own = self.caller_with_access_token(token, resource).await?;
         // The provider's tokens never open /mcp: they were not issued for it, and nobody consented to the client.
@@ -152,13 +132,10 @@ impl Server {
         else {
             return Ok(own);
         };
-        let Some((email, client)) = provider
-            .verify(token, audience)
-            .await?
-            .and_then(|claims| Some((claims.verified_email()?, claims.client())))
-        else {
-            return Ok(None);
-        };
-        Ok(self.engine.caller_with_email(&email).await?.map(|caller| Caller { client, ..caller }))
+        let Some(claims) = provider.verify(token, audience).await? else { return Ok(None) };
+        let Some(email) = claims.verified_email() else { return Ok(None) };
+        let is_later = |caller: &Caller| claims.iat.unwrap_or_default() * 1e6 >= caller.revoked_at as f64;
+        let caller = self.engine.caller_with_email(&email).await?.filter(is_later);
+        Ok(caller.map(|caller| Caller { client: claims.client(), ..caller }))
     }
 }

@@ -28,7 +28,12 @@ async fn ready(State(server): State<Shared>) -> Result<Response, Problem> {
 
 /// The figures name every operation in use, so outside a developer's own machine they are for admins.
 async fn metrics(State(server): State<Shared>, request: Request) -> Result<Response, Problem> {
+    // A proxy on the same machine connects from loopback too, but adds a header or keeps the outside host.
+    let host =
+        request.headers().get(header::HOST).and_then(|host| format!("http://{}", host.to_str().ok()?).parse().ok());
     let is_local = is_loopback(&server.serving.public_url)
+        && host.as_ref().is_some_and(is_loopback)
+        && ["forwarded", "x-forwarded-for", "x-real-ip"].iter().all(|name| !request.headers().contains_key(*name))
         && server.serving.trusted_proxies == 0
         && Address::of(&request, 0).0.to_canonical().is_loopback();
     let (head, _) = request.into_parts();

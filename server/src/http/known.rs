@@ -3,25 +3,23 @@
 use std::{
     collections::HashMap,
     sync::{Arc, PoisonError, RwLock},
-    time::{Duration, Instant},
 };
 
-use crate::{Caller, identity::secrets, oauth::Resource};
+use crate::{
+    Caller,
+    identity::{Verified, secrets},
+    oauth::Resource,
+    store::Store,
+};
 
-/// A change by another process takes effect within this time. One by this process does at once: it moves the epoch on.
-const KEPT: Duration = Duration::from_secs(1);
 const MOST: usize = 10_000;
 
 /// The token's digest, and the resource for which it was verified.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Token(Vec<u8>, u8);
 
-/// When a lookup began, by the clock and by [`Store::identity_epoch`](crate::store::Store::identity_epoch).
-#[derive(Clone, Copy)]
-pub struct Moment(pub Instant, pub u64);
-
 #[derive(Default)]
-pub struct Known(RwLock<HashMap<Token, (Moment, Arc<Caller>)>>);
+pub struct Known(RwLock<HashMap<Token, (Verified, Arc<Caller>)>>);
 
 impl Token {
     pub fn of(token: &str, resource: Resource) -> Self {
@@ -29,23 +27,17 @@ impl Token {
     }
 }
 
-impl Moment {
-    fn holds_at(self, now: Moment) -> bool {
-        self.1 == now.1 && now.0.duration_since(self.0) < KEPT
-    }
-}
-
 impl Known {
-    pub fn get(&self, token: &Token, now: Moment) -> Option<Arc<Caller>> {
+    pub fn get(&self, token: &Token, store: &Store) -> Option<Arc<Caller>> {
         let known = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        known.get(token).filter(|(then, _)| then.holds_at(now)).map(|(_, caller)| caller.clone())
+        known.get(token).filter(|(verified, _)| verified.is_fresh(store)).map(|(_, caller)| caller.clone())
     }
 
-    pub fn keep(&self, token: Token, then: Moment, caller: Arc<Caller>) {
+    pub fn keep(&self, token: Token, verified: Verified, caller: Arc<Caller>) {
         let mut known = self.0.write().unwrap_or_else(PoisonError::into_inner);
         if known.len() >= MOST {
             known.clear();
         }
-        known.insert(token, (then, caller));
+        known.insert(token, (verified, caller));
     }
 }

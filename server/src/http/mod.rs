@@ -39,6 +39,7 @@ use crate::{
     mcp, oauth,
     pages::{self, provider::Provider},
     rest,
+    services::Gateways,
 };
 
 /// The settings that concern HTTP.
@@ -53,7 +54,7 @@ pub struct Serving {
     pub client_timeout: Duration,
     pub rate_limit: u32,
     pub trusted_proxies: u8,
-    pub gateways: Vec<Provider>,
+    pub gateways: Gateways,
     pub redirect_allowlist: Vec<Url>,
     pub provider: Option<Provider>,
     pub inference: Option<rest::Inference>,
@@ -92,7 +93,7 @@ impl Serving {
     /// With nothing else set, and no rate limit.
     pub fn at(public_url: Url) -> Self {
         let (allowed_origins, public_docs, rate_limit, trusted_proxies) = Default::default();
-        let (gateways, redirect_allowlist, provider, inference) = Default::default();
+        let (redirect_allowlist, provider, inference) = Default::default();
         Self {
             public_url,
             max_requests: Self::MAX_REQUESTS as usize,
@@ -102,7 +103,7 @@ impl Serving {
             public_docs,
             rate_limit,
             trusted_proxies,
-            gateways,
+            gateways: Gateways::new(Vec::new(), Vec::new()),
             redirect_allowlist,
             provider,
             inference,

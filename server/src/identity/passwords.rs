@@ -10,7 +10,10 @@ use chrono::{TimeDelta, Utc};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
-use super::secrets::{self, Pass};
+use super::{
+    Access, Keep,
+    secrets::{self, Pass},
+};
 use crate::{Caller, Code, Error, Result, engine::Engine, store::Session};
 
 const LENGTH: std::ops::RangeInclusive<usize> = 8..=256;
@@ -50,53 +53,54 @@ impl Hashed {
         hashed.map(Self).map_err(Error::internal)
     }
 
-    /// Ends the user's sessions and links too.
-    pub async fn store(&self, db: &Session, user_id: Uuid) -> Result<()> {
-        let upsert = "INSERT INTO onefold_passwords (user_id, hash) VALUES ($1, $2) ON CONFLICT (user_id) DO UPDATE SET hash = $2";
-        db.run(upsert, vec![user_id.into(), self.0.as_str().into()]).await?;
-        Pass::end_every(db, user_id).await
+    /// Replaces the user's password, and [revokes](Access::revoke) what the old one may have led to.
+    pub async fn store(&self, db: &Session, user_id: Uuid, keep: Keep) -> Result<Access> {
+        let access = Access::revoke(db, user_id, keep).await?;
+        let insert = "INSERT INTO onefold_passwords (user_id, hash) VALUES ($1, $2)";
+        db.run(insert, vec![user_id.into(), self.0.as_str().into()]).await.map(|_| access)
     }
 }
 
-/// The path of a new link that sets the user's password once. Earlier links stop working.
-pub async fn new_link(db: &Session, user_id: Uuid) -> Result<String> {
+/// Ends all of the user's access, and gives the path of a link that sets their password once.
+pub async fn reset(db: &Session, user_id: Uuid) -> Result<String> {
     let secret = secrets::random();
-    Pass::PasswordLink.end_all(db, user_id).await?;
+    Access::revoke(db, user_id, Keep::Nothing).await?;
     Pass::PasswordLink.store(db, &secret, Some(user_id), "").await?;
     Ok(format!("/oauth/password?token={secret}"))
 }
 
-/// As [`new_link`], when an admin asks for it in a browser.
-pub async fn link_by(db: &Session, admin: &Caller, user: Option<Caller>) -> Result<String> {
+/// As [`reset`], when an admin asks for it in a browser.
+pub async fn reset_by(db: &Session, admin: &Caller, user: Option<Caller>) -> Result<String> {
     if !admin.is_admin() {
         return Err(Error::forbidden("Only an admin may make a password link."));
     }
     let user = user.ok_or_else(|| Error::not_found("There is no such enabled user."))?;
+    admin.access().hold(db).await?;
     tracing::warn!(admin = %admin.id, user = %user.id, "made a password link");
-    new_link(db, user.id).await
+    reset(db, user.id).await
 }
 
 impl Engine {
     /// The enabled user with this email and password. Whether the account exists changes neither the answer, the
     /// time taken nor the throttling.
-    pub(crate) async fn check_password(&self, email: &str, password: &str, address: &str) -> Result<Uuid> {
-        let email = email.trim().to_lowercase().replace('\0', " ");
+    pub(crate) async fn check_password(&self, email: &str, password: &str, address: &str) -> Result<Access> {
+        let email = crate::case::lower(email.trim()).replace('\0', " ");
         let counters = [format!("{address} {email}"), email.clone()].map(|name| secrets::hash(&name));
         self.count_try(&counters).await?;
 
-        let select = "SELECT u.id, p.hash FROM onefold_user u JOIN onefold_passwords p ON p.user_id = u.id WHERE u.email = $1 AND NOT u.disabled";
-        let (user_id, hash) = self.store.reader().one::<(Uuid, String)>(select, vec![email.into()]).await?.unzip();
+        let select = "SELECT u.id, u.revoked_at, p.hash FROM onefold_user u JOIN onefold_passwords p ON p.user_id = u.id WHERE u.email = $1 AND NOT u.disabled";
+        let found = self.store.reader().one::<(Uuid, i64, String)>(select, vec![email.into()]).await?;
+        let (access, hash) = found.map(|(user_id, revoked_at, hash)| (Access { user_id, revoked_at }, hash)).unzip();
         let password = password.to_owned();
         let is_right = off_thread(move || {
             let decoy = &*DECOY;
             PasswordHash::new(hash.as_ref().unwrap_or(decoy))
                 .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
         });
-        let user_id = is_right.await?.then_some(user_id).flatten();
-        let user_id =
-            user_id.ok_or_else(|| Error::new(Code::Unauthenticated, "The email or the password is wrong."))?;
+        let access = is_right.await?.then_some(access).flatten();
+        let access = access.ok_or_else(|| Error::new(Code::Unauthenticated, "The email or the password is wrong."))?;
         self.store.write("DELETE FROM onefold_tries WHERE name IN ($1, $2)", counters.map(Into::into).into()).await?;
-        Ok(user_id)
+        Ok(access)
     }
 
     /// Counts before the check, in the database, so that neither concurrent tries nor other replicas get more.

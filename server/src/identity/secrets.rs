@@ -33,6 +33,8 @@ pub enum Pass {
     /// A capability link.
     UploadLink,
     DownloadLink,
+    /// A gateway's token that has been used.
+    GatewayCall,
 }
 
 impl Pass {
@@ -43,6 +45,7 @@ impl Pass {
             Pass::Provider => "provider",
             Pass::UploadLink => "upload_link",
             Pass::DownloadLink => "download_link",
+            Pass::GatewayCall => "gateway_call",
         }
     }
 
@@ -51,14 +54,15 @@ impl Pass {
             Pass::Session => TimeDelta::hours(12),
             Pass::PasswordLink | Pass::DownloadLink => TimeDelta::hours(24),
             Pass::UploadLink => TimeDelta::hours(1),
-            Pass::Provider => TimeDelta::minutes(10),
+            Pass::Provider | Pass::GatewayCall => TimeDelta::minutes(10),
         }
     }
 
     pub async fn store(self, db: &Session, secret: &str, user_id: Option<Uuid>, data: &str) -> Result<()> {
-        self.store_until(db, secret, user_id, data, Utc::now() + self.lifetime()).await
+        self.store_until(db, secret, user_id, data, Utc::now() + self.lifetime()).await.map(drop)
     }
 
+    /// Says whether the secret is new.
     pub async fn store_until(
         self,
         db: &Session,
@@ -66,10 +70,10 @@ impl Pass {
         user_id: Option<Uuid>,
         data: &str,
         until: Timestamp,
-    ) -> Result<()> {
-        let insert = "INSERT INTO onefold_passes (hash, kind, user_id, data, expires_at) VALUES ($1, $2, $3, $4, $5)";
+    ) -> Result<bool> {
+        let insert = "INSERT INTO onefold_passes (hash, kind, user_id, data, expires_at) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
         let values = [hash(secret).into(), self.name().into(), user_id.into(), data.into(), until.into()];
-        db.run(insert, values.into()).await.map(drop)
+        Ok(db.run(insert, values.into()).await? == 1)
     }
 
     /// The user and the data that a secret stands for.
@@ -88,11 +92,5 @@ impl Pass {
     /// Ends a user's sessions, and links of every kind.
     pub async fn end_every(db: &Session, user_id: Uuid) -> Result<()> {
         db.run("DELETE FROM onefold_passes WHERE user_id = $1", vec![user_id.into()]).await.map(drop)
-    }
-
-    pub async fn end_all(self, db: &Session, user_id: Uuid) -> Result<()> {
-        db.run("DELETE FROM onefold_passes WHERE user_id = $1 AND kind = $2", vec![user_id.into(), self.name().into()])
-            .await
-            .map(drop)
     }
 }

@@ -3,10 +3,11 @@
 use sea_orm::Value as Bound;
 use uuid::Uuid;
 
-use super::secrets::Pass;
+use super::Verified;
 use crate::{
     Caller, Cx, Error, Hooks, Result, Write,
     caller::{Proof, Scope},
+    case,
     engine::{Engine, Surface, Visitor},
     entity,
     registry::ADMIN,
@@ -29,26 +30,17 @@ pub struct User {
     /// Global roles.
     #[field(default = Vec::new(), read = id == caller.id, write = role(admin))]
     pub roles: Vec<String>,
-    /// A disabled user's credentials are refused.
+    /// Disabling a user ends their password, sessions, grants and tokens.
     #[field(default = false, read = id == caller.id, write = role(admin))]
     pub disabled: bool,
 }
 
 impl Hooks for User {
-    /// A session or a link that was given to one email must not outlast it, or come back with a disabled user.
-    async fn after_write(cx: &Cx, write: &Write<Self>) -> Result<()> {
-        let pair = write.old.as_ref().zip(write.new.as_ref());
-        if let Some((_, user)) = pair.filter(|(old, new)| old.email != new.email || new.disabled == Some(true)) {
-            Pass::end_every(cx.db(), user.id).await?;
-        }
-        Ok(())
-    }
-
     async fn before_write(cx: &Cx, write: &mut Write<Self>) -> Result<()> {
         // Whoever can write users can sign in as one, and so get a wider credential.
         cx.caller().map_or(Ok(()), |caller| caller.need(Scope::Delete).and(caller.need_all_tenants()))?;
         let Some(user) = &mut write.new else { return Ok(()) };
-        user.email = user.email.to_lowercase();
+        user.email = case::lower(&user.email);
         let known = cx.view().registry.roles.global();
         let held = write.old.iter().flat_map(|old| old.roles.iter().flatten()).collect::<Vec<_>>();
         match user.roles.iter().flatten().find(|role| !known.contains(&role.as_str()) && !held.contains(role)) {
@@ -63,15 +55,16 @@ impl Engine {
     /// tenant and the id of the credential.
     async fn load_caller(&self, terms: &str, join: &str, only: &str, values: Vec<Bound>) -> Result<Option<Caller>> {
         let sql = format!(
-            "SELECT u.id, u.email, u.roles, m.tenant_id, m.role, {terms} FROM onefold_user u {join} \
+            "SELECT u.id, u.email, u.roles, u.revoked_at, m.tenant_id, m.role, {terms} FROM onefold_user u {join} \
              LEFT JOIN onefold_membership m ON m.user_id = u.id WHERE NOT u.disabled AND {only} ORDER BY m.tenant_id"
         );
-        let mut caller = None;
+        let (mut caller, verified) = (None, Some(Verified::now(&self.store)));
         for row in self.store.reader().fetch(&sql, values).await? {
             type Row = (
                 Uuid,
                 String,
                 String,
+                i64,
                 Option<Uuid>,
                 Option<String>,
                 String,
@@ -79,7 +72,7 @@ impl Engine {
                 Option<Uuid>,
                 Option<Uuid>,
             );
-            let (id, email, roles, member_of, role, scope, client, tenant, credential): Row =
+            let (id, email, roles, revoked_at, member_of, role, scope, client, tenant, credential): Row =
                 row.try_get_many_by_index()?;
             let (roles, scope) = (serde_json::from_str(&roles)?, scope.parse().map_err(Error::internal)?);
             let proof = credential.map_or(Proof::User, Proof::Credential);
@@ -92,6 +85,8 @@ impl Engine {
                 tenant,
                 client,
                 proof,
+                revoked_at,
+                verified,
                 has_services: self.site.services.is_some(),
             });
             caller.memberships.extend(member_of.filter(|id| caller.reaches(*id)).zip(role));
@@ -114,7 +109,7 @@ impl Engine {
     }
 
     pub(crate) async fn caller_with_email(&self, email: &str) -> Result<Option<Caller>> {
-        self.whole_caller("email", email.to_lowercase().into()).await
+        self.whole_caller("email", case::lower(email).into()).await
     }
 
     /// The user of the token or grant with this `id` or `hash`, within its terms.
@@ -143,7 +138,7 @@ impl Engine {
 
 impl Cx {
     pub(crate) async fn user_with_email(&self, email: &str) -> Result<User> {
-        let user = self.find(User::EMAIL.eq(email.to_lowercase())).first().await?;
+        let user = self.find(User::EMAIL.eq(case::lower(email))).first().await?;
         user.ok_or_else(|| {
             Error::not_found(format!(
                 "No user has the email {}. Add one with `onefold user add`.",

@@ -126,7 +126,13 @@ async fn receive(
             Purpose::Upload { target, handle } => engine.upload(visitor, target, *handle, incoming, Map::new()).await,
             Purpose::Import { entity, options } => {
                 engine
-                    .import_upload(visitor, entity, options.clone(), incoming, Controls { is_dry_run, key: None })
+                    .import_upload(
+                        visitor,
+                        entity,
+                        options.clone(),
+                        incoming,
+                        Controls { is_dry_run, ..Default::default() },
+                    )
                     .await
             }
             _ => Err(dead_link()),
@@ -134,8 +140,11 @@ async fn receive(
     };
     let outcome = outcome.await;
     if (is_dry_run || outcome.is_err()) && terms.expires_at > Utc::now() {
-        let db = engine.store.writer().await?;
-        Pass::UploadLink.store_until(&db, secret, user_id, &stored, terms.expires_at).await?;
+        let (db, caller) = (engine.store.writer().await?, visitor.caller.as_deref().ok_or_else(dead_link)?);
+        // A link that was revoked while it was in use stays revoked.
+        if caller.access().hold(&db).await.is_ok() && engine.check_access(Some(caller)).await.is_ok() {
+            Pass::UploadLink.store_until(&db, secret, user_id, &stored, terms.expires_at).await?;
+        }
         db.commit().await?;
     }
     outcome

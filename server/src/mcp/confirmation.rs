@@ -1,6 +1,6 @@
 //! Has the client put a destructive call to the person, with no state kept on the server.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
 use rmcp::{
     RoleServer,
@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     Code, Error, Result,
-    engine::{Engine, Visitor},
+    engine::{Approval, CHANGED, Engine, Visitor},
     registry::Operation,
 };
 
@@ -48,25 +48,32 @@ impl Confirmation<'_> {
         binding.to_string()
     }
 
-    pub fn ask(&self, unconfirmed: &Error) -> Result<InputRequiredResult> {
-        let consequence =
-            unconfirmed.detail().rsplit_once(crate::engine::NOT_YET).map_or(unconfirmed.detail(), |(before, _)| before);
+    /// Rehearses the call, and asks about what it would do. `again` says that an earlier yes no longer fits.
+    pub async fn ask(&self, again: bool) -> Result<ControlFlow<InputRequiredResult, Map<String, Json>>> {
+        let mut arguments = self.arguments.clone();
+        arguments.insert(Approval::ARGUMENT.into(), Approval::ASK.into());
+        let unconfirmed = match self.engine.call(self.visitor, self.operation, arguments).await {
+            Ok(replayed) => return Ok(ControlFlow::Continue(replayed)),
+            Err(error) => error,
+        };
+        let Some((consequence, approval)) = unconfirmed.question() else { return Err(unconfirmed) };
+        let changed = if again { format!("{CHANGED}, so nothing was done. ") } else { String::new() };
         let schema = json!({"type": "object", "properties": {QUESTION: {"type": "boolean", "title": "Go ahead"}}, "required": [QUESTION]});
-        let params = json!({"mode": "form", "message": format!("{}: {} Go ahead?", self.operation.title, consequence.trim()), "requestedSchema": schema});
+        let params = json!({"mode": "form", "message": format!("{}: {changed}{consequence} Go ahead?", self.operation.title), "requestedSchema": schema});
         let requests = serde_json::from_value(json!({QUESTION: {"method": "elicitation/create", "params": params}}))?;
         let binding = self.binding();
         let state = self.codec()?.seal_with(
-            Uuid::now_v7().as_bytes(),
+            &[Uuid::now_v7().as_bytes(), approval.as_bytes()].concat(),
             &SealOptions::new().associated_data(binding.as_bytes()).ttl(ANSWER_WITHIN),
         );
-        Ok(InputRequiredResult::new(Some(requests), Some(state)))
+        Ok(ControlFlow::Break(InputRequiredResult::new(Some(requests), Some(state))))
     }
 
-    /// The arguments to call with: confirmed, where the request carries the person's yes.
+    /// The arguments to call with: where the request carries the person's yes, confirmed and bound to what they saw.
     pub fn with_answer(&self, request: &CallToolRequestParams) -> Result<Map<String, Json>> {
         let mut arguments = self.arguments.clone();
         let Some(state) = &request.request_state else { return Ok(arguments) };
-        let nonce = self.codec()?.open_with(state, self.binding().as_bytes()).map_err(|_| {
+        let state = self.codec()?.open_with(state, self.binding().as_bytes()).map_err(|_| {
             Error::invalid("This confirmation has expired, or was given for another call. Nothing has changed. Call again to ask anew.")
         })?;
         let Some(answer) = request.input_responses.as_ref().and_then(|answers| answers.get(QUESTION)) else {
@@ -78,13 +85,14 @@ impl Confirmation<'_> {
                 "The person declined. Nothing has changed. Do not try again unless they ask.",
             ));
         }
+        let (nonce, approval) =
+            state.split_first_chunk().ok_or_else(|| Error::internal("a confirmation is cut short"))?;
         arguments.insert(Operation::CONFIRM.into(), true.into());
+        arguments.insert(Approval::ARGUMENT.into(), str::from_utf8(approval)?.into());
         // One yes is good for one run, however often it is sent.
         if arguments.get(Operation::IDEMPOTENCY_KEY).is_none_or(|key| key.is_null() || key == "") {
-            arguments.insert(
-                Operation::IDEMPOTENCY_KEY.into(),
-                format!("confirmation {}", Uuid::from_slice(&nonce)?).into(),
-            );
+            arguments
+                .insert(Operation::IDEMPOTENCY_KEY.into(), format!("confirmation {}", Uuid::from_bytes(*nonce)).into());
         }
         Ok(arguments)
     }

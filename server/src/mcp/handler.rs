@@ -1,6 +1,6 @@
 //! Answers MCP's requests from the registry.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, ops::ControlFlow, sync::Arc};
 
 use axum::http::request::Parts;
 use rmcp::{
@@ -112,8 +112,9 @@ impl ServerHandler for Handler {
         };
         let outcome = match outcome {
             Err(error) if error.code() == Code::ConfirmationRequired && Confirmation::can_ask(&context) => {
-                match confirmation.ask(&error) {
-                    Ok(question) => return Ok(question.into()),
+                match confirmation.ask(request.input_responses.is_some()).await {
+                    Ok(ControlFlow::Break(question)) => return Ok(question.into()),
+                    Ok(ControlFlow::Continue(result)) => Ok(result),
                     Err(error) => Err(error),
                 }
             }

@@ -1,25 +1,27 @@
 //! Applies migrations, each in one transaction, while other replicas wait.
 
-use std::path::PathBuf;
-
 use super::{
-    Migration, STORAGE_FORMAT,
+    Migration, STORAGE_FORMAT, Schema, copies,
     ddl::quoted,
+    protection,
     script::{CHECK, FOLD},
 };
 use crate::{
     Error, Result,
+    encryption::Keyring,
     store::{Dialect, Session, Store},
 };
 
 /// Ids that a failed check names.
 const NAMED: usize = 20;
 
+const RUNTIME: &str = "runtime";
+
 const LEDGER: &str = "CREATE TABLE IF NOT EXISTS onefold_migrations (\
     track text NOT NULL, name text NOT NULL, checksum text NOT NULL, applied_at text NOT NULL, PRIMARY KEY (track, name))";
 
 pub struct Migrator<'a> {
-    store: &'a Store,
+    pub(super) store: &'a Store,
     /// The runtime's migrations, then the application's, which may refer to its tables.
     tracks: [(&'static str, Vec<Migration>); 2],
 }
@@ -32,7 +34,7 @@ pub struct Status<'a> {
 
 impl<'a> Migrator<'a> {
     pub fn new(store: &'a Store, application: &[Migration]) -> Self {
-        Self { store, tracks: [("runtime", Migration::runtime()), ("application", application.to_vec())] }
+        Self { store, tracks: [(RUNTIME, Migration::runtime()), ("application", application.to_vec())] }
     }
 
     /// Every migration in order. Fails where the database and this binary cannot both be right.
@@ -74,23 +76,49 @@ impl<'a> Migrator<'a> {
         Ok(statuses)
     }
 
+    pub(super) fn application(&self) -> &[Migration] {
+        &self.tracks[1].1
+    }
+
+    /// The application's tables as the database has them now.
+    pub async fn schema_in(&self, db: &Session) -> Result<Schema> {
+        let statuses = self.status_in(db).await?;
+        let applied = statuses.iter().filter(|status| status.track != RUNTIME && status.applied_at.is_some()).count();
+        Schema::after(&self.application()[..applied]).map_err(Error::invalid)
+    }
+
     /// Gives the names of the migrations that this process applied.
-    pub async fn apply(&self) -> Result<Vec<String>> {
-        let mut applied = Vec::new();
-        let mut is_backed_up = self.status().await?.iter().all(|status| status.applied_at.is_none());
-        while self.status().await?.iter().any(|status| status.applied_at.is_none()) {
+    pub async fn apply(&self, keyring: &Keyring) -> Result<Vec<String>> {
+        let is_new = self.status().await?.iter().all(|status| status.applied_at.is_none());
+        self.apply_each(keyring, |_| true, !is_new).await
+    }
+
+    /// For a copy, which stays at the application's migration that it has.
+    pub(super) async fn apply_runtime(&self, keyring: &Keyring) -> Result<()> {
+        self.apply_each(keyring, |track| track == RUNTIME, false).await.map(drop)
+    }
+
+    async fn apply_each(
+        &self,
+        keyring: &Keyring,
+        wanted: fn(&str) -> bool,
+        mut needs_copy: bool,
+    ) -> Result<Vec<String>> {
+        let (mut applied, is_due) =
+            (Vec::new(), |status: &Status<'_>| status.applied_at.is_none() && wanted(status.track));
+        while self.status().await?.iter().any(is_due) {
             let db = self.store.migrator().await?;
             // Another replica may have got there first.
-            let Some(Status { track, migration, .. }) =
-                self.status_in(&db).await?.into_iter().find(|status| status.applied_at.is_none())
-            else {
+            let Some(Status { track, migration, .. }) = self.status_in(&db).await?.into_iter().find(is_due) else {
                 db.rollback().await;
                 break;
             };
-            if !std::mem::replace(&mut is_backed_up, true) {
-                self.back_up(track, migration).await?;
+            if std::mem::take(&mut needs_copy) {
+                let number = migration.name.split('_').next().unwrap_or_default();
+                copies::make(self.store, &format!("{}{number}", if track == RUNTIME { "runtime-" } else { "" }))
+                    .await?;
             }
-            match run(&db, track, migration).await {
+            match self.run_protected(&db, keyring, track, migration).await {
                 Ok(()) => db.commit().await?,
                 Err(error) => {
                     db.rollback().await;
@@ -107,26 +135,24 @@ impl<'a> Migrator<'a> {
         Ok(applied)
     }
 
-    async fn back_up(&self, track: &str, next: &Migration) -> Result<()> {
-        let Some(file) = self.store.file() else { return Ok(()) };
-        let number = next.name.split('_').next().unwrap_or_default();
-        let backup = PathBuf::from(format!(
-            "{}.before-{}{number}",
-            file.display(),
-            if track == "runtime" { "runtime-" } else { "" }
-        ));
-        self.store.copy_to(&backup).await?;
-        tracing::info!(backup = %backup.display(), "backed up before migrating");
-        Ok(())
+    async fn run_protected(&self, db: &Session, keyring: &Keyring, track: &str, migration: &Migration) -> Result<()> {
+        let (old, runtime) = (self.schema_in(db).await?, Some(migration).filter(|_| track == RUNTIME));
+        let mut new = old.clone();
+        if db.dialect() == Dialect::Postgres {
+            // A table with deferred checks pending cannot be altered.
+            db.script("SET CONSTRAINTS ALL IMMEDIATE").await?;
+        }
+        if runtime.is_none() {
+            new = Schema::after(std::slice::from_ref(migration)).map_err(Error::invalid)?;
+            protection::before(db, keyring, migration, [&old, &new]).await?;
+        }
+        run(db, track, migration).await?;
+        protection::after(db, keyring, runtime, [&old, &new]).await
     }
 }
 
 async fn run(db: &Session, track: &str, migration: &Migration) -> Result<()> {
     db.script(LEDGER).await?;
-    if db.dialect() == Dialect::Postgres {
-        // A table with deferred checks pending cannot be altered.
-        db.script("SET CONSTRAINTS ALL IMMEDIATE").await?;
-    }
     let mut statements = String::new();
     let mut lines = migration.sql(db.dialect()).lines();
     while let Some(line) = lines.next() {
@@ -153,9 +179,8 @@ async fn run(db: &Session, track: &str, migration: &Migration) -> Result<()> {
     ];
     db.run("INSERT INTO onefold_migrations (track, name, checksum, applied_at) VALUES ($1, $2, $3, $4)", entry.into())
         .await?;
-    if track == "runtime" && migration.name.starts_with(&format!("{STORAGE_FORMAT:04}")) {
-        let record = "INSERT INTO onefold_meta (name, value) VALUES ('storage_format', $1) ON CONFLICT (name) DO UPDATE SET value = $1";
-        db.run(record, vec![STORAGE_FORMAT.to_string().into()]).await?;
+    if track == RUNTIME && migration.name.starts_with(&format!("{STORAGE_FORMAT:04}")) {
+        db.set_meta("storage_format", &STORAGE_FORMAT.to_string()).await?;
     }
     Ok(())
 }
@@ -183,14 +208,14 @@ async fn run_fold(db: &Session, column: &str) -> Result<()> {
     let (table, column) =
         column.trim().split_once('.').ok_or_else(|| Error::invalid("Write a fold as `-- fold: table.column`."))?;
     let (table, folded, column) = (quoted(table), quoted(&format!("_fold_{column}")), quoted(column));
-    let (row, row_type) = if db.dialect() == Dialect::Sqlite { ("_rowid_", "bigint") } else { ("ctid", "tid") };
+    let (row, row_type) = db.dialect().row_id();
     db.script(&format!("UPDATE {table} SET {folded} = lower({column})")).await?;
     let beyond_ascii =
         format!("SELECT CAST({row} AS text), {column} FROM {table} WHERE octet_length({column}) <> length({column})");
     for found in db.fetch(&beyond_ascii, Vec::new()).await? {
         let (id, value): (String, String) = found.try_get_many_by_index()?;
         let update = format!("UPDATE {table} SET {folded} = $1 WHERE {row} = CAST($2 AS {row_type})");
-        db.run(&update, vec![value.to_lowercase().into(), id.into()]).await?;
+        db.run(&update, vec![crate::case::lower(&value).into(), id.into()]).await?;
     }
     Ok(())
 }

@@ -88,6 +88,8 @@ fn retype(dialect: Dialect, from: &Type, new: &Column) -> Option<Conversion> {
         ("enum", "enum") => revalue(dialect, from, new),
         ("list", "list") if from.item == to.item && !to.values.is_empty() => revalue(dialect, from, new),
         ("i32", "i64") | ("text", "secret") | ("list", "json") => same,
+        // Such a list was never encrypted, and can no longer be declared.
+        ("list", "list") if from.item.as_deref() == Some("secret") && to.item.as_deref() == Some("text") => same,
         ("secret", "text") => same.losing("makes secrets readable"),
         ("text", "enum") => {
             let values: Vec<_> = to.values.iter().map(|value| text(value)).collect();

@@ -1,12 +1,8 @@
 //! The SQL text of tables, indexes and constants, for each database.
 
 use super::snapshot::{Column, Index, Reference, Table};
+pub use crate::store::quoted;
 use crate::{store::Dialect, value::Value};
-
-/// Names are snake_case, so quoting needs no escapes.
-pub fn quoted(name: &str) -> String {
-    format!("\"{name}\"")
-}
 
 pub fn list(names: &[String]) -> String {
     names.iter().map(|name| quoted(name)).collect::<Vec<_>>().join(", ")

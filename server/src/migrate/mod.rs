@@ -2,9 +2,11 @@
 
 mod apply;
 mod convert;
+pub mod copies;
 mod ddl;
 mod matching;
 mod plan;
+mod protection;
 mod script;
 mod snapshot;
 #[cfg(test)]
@@ -22,11 +24,18 @@ use crate::store::Dialect;
 pub const STORAGE_FORMAT: usize = RUNTIME.len();
 
 /// The runtime's own migrations: a name, and the SQL for SQLite and for PostgreSQL. Released ones never change.
-const RUNTIME: [(&str, &str, &str); 1] = [(
-    "0001_initial",
-    include_str!("../../migrations/0001_initial/sqlite.sql"),
-    include_str!("../../migrations/0001_initial/postgres.sql"),
-)];
+const RUNTIME: [(&str, &str, &str); 2] = [
+    (
+        "0001_initial",
+        include_str!("../../migrations/0001_initial/sqlite.sql"),
+        include_str!("../../migrations/0001_initial/postgres.sql"),
+    ),
+    (
+        "0002_safe_defaults",
+        include_str!("../../migrations/0002_safe_defaults/sqlite.sql"),
+        include_str!("../../migrations/0002_safe_defaults/postgres.sql"),
+    ),
+];
 
 /// One folder under `spec/migrations/`.
 #[derive(Clone, Debug)]

@@ -14,7 +14,7 @@ use crate::{store::Dialect, value::Value};
 pub const CHECK: &str = "-- check: ";
 /// A comment that refills the lower-case copy of `table.column`.
 pub const FOLD: &str = "-- fold: ";
-const DATA_STEPS: &str =
+pub const DATA_STEPS: &str =
     "-- Your own data steps go here: new tables and columns exist, and new constraints do not yet.";
 
 struct Script {

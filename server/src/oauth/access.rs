@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{Resource, grants::Grant};
-use crate::{Caller, Error, Result, caller::Scope, http::Server};
+use crate::{Caller, Result, caller::Scope, http::Server};
 
 pub const LIFETIME: TimeDelta = TimeDelta::hours(1);
 /// RFC 9068's type, which tells an access token from any other JWT that this key may sign.
@@ -27,8 +27,7 @@ pub struct Claims {
 
 impl Server {
     pub(super) async fn sign(&self, grant: &Grant, scope: Scope) -> Result<String> {
-        let keys = self.engine.site.keys.current(&self.engine.store, true).await?;
-        let key = keys.first().ok_or_else(|| Error::internal("there is no signing key; run `onefold key rotate`"))?;
+        let (kid, key) = self.engine.signing_key(true).await?;
         let now = Utc::now();
         let claims = Claims {
             iss: self.serving.issuer(),
@@ -41,8 +40,8 @@ impl Server {
             scope: scope.names().join(" "),
             grant_id: grant.id,
         };
-        let header = Header { typ: Some(KIND.into()), kid: Some(key.id.clone()), ..Header::new(Algorithm::RS256) };
-        Ok(jsonwebtoken::encode(&header, &claims, &key.signing)?)
+        let header = Header { typ: Some(KIND.into()), kid: Some(kid), ..Header::new(Algorithm::RS256) };
+        Ok(jsonwebtoken::encode(&header, &claims, &key)?)
     }
 
     /// The claims of one of our own access tokens, for one of these resources.
@@ -57,14 +56,8 @@ impl Server {
         validation.leeway = 0;
         // Another replica may have signed with a key that this one has yet to read.
         for anew in [false, true] {
-            if let Some(key) = self
-                .engine
-                .site
-                .keys
-                .current(&self.engine.store, anew)
-                .await?
-                .iter()
-                .find(|key| Some(&key.id) == header.kid.as_ref())
+            if let Some(key) =
+                self.engine.public_keys(anew).await?.iter().find(|key| Some(&key.id) == header.kid.as_ref())
             {
                 return Ok(jsonwebtoken::decode(token, &key.verifying, &validation).ok().map(|decoded| decoded.claims));
             }

@@ -110,6 +110,7 @@ impl<'a> Request<'a> {
                 (self.browser.guard())
                 @for name in CARRIED { @if let Some(value) = self.form.get(name) { input type="hidden" name=(name) value=(value); } }
                 (choices)
+                p.note { "If you have allowed this client more before, it keeps only what you choose here." }
                 .buttons { button name="decision" value="allow" { "Allow" } button.quiet name="decision" value="deny" { "Deny" } }
             }
         }
@@ -150,5 +151,8 @@ pub async fn decide(Posted(browser, form): Posted) -> Result<Response, Failure> 
         scope,
     };
     let binding = Binding { redirect_uri: request.redirect_uri.clone(), challenge: challenge.to_owned() };
-    Ok(request.answer(&[("code", &grant.begin(&server.engine.store, &request.client.name, tenant_id, binding).await?)]))
+    let db = browser.writer().await?;
+    let code = grant.begin(&db, &request.client.name, tenant_id, binding).await?;
+    db.commit().await?;
+    Ok(request.answer(&[("code", &code)]))
 }

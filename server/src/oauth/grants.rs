@@ -1,6 +1,7 @@
 //! Grants, and the codes and refresh tokens that lead to them. Deleting a grant ends all that it issued.
 
 use chrono::{TimeDelta, Utc};
+use sea_orm::Value;
 use uuid::Uuid;
 
 use super::fault::{Fault, refuse};
@@ -32,15 +33,17 @@ pub struct Binding {
 }
 
 impl Grant {
-    /// Stores the grant, which lapses with its code unless that is redeemed, and gives the code.
+    /// Stores the grant, which lapses with its code unless that is redeemed, and gives the code. The client's earlier
+    /// grants from this user keep no more than this one has.
     pub async fn begin(
         &self,
-        store: &Store,
+        db: &Session,
         client_name: &str,
         tenant_id: Option<Uuid>,
         binding: Binding,
     ) -> Result<String> {
-        let (db, now, code) = (store.writer().await?, Utc::now(), secrets::random());
+        let (now, code) = (Utc::now(), secrets::random());
+        self.narrow_earlier(db, tenant_id).await?;
         let insert = "INSERT INTO onefold_credentials (id, kind, user_id, name, scope, tenant_id, client_id, resource, created_at, expires_at) \
                       VALUES ($1, 'grant', $2, $3, $4, $5, $6, $7, $8, $9)";
         let who =
@@ -55,7 +58,23 @@ impl Grant {
             vec![secrets::hash(&code).into(), self.id.into(), binding.redirect_uri.into(), binding.challenge.into()],
         )
         .await?;
-        db.commit().await.map(|()| code)
+        Ok(code)
+    }
+
+    async fn narrow_earlier(&self, db: &Session, tenant_id: Option<Uuid>) -> Result<()> {
+        const EARLIER: &str = "user_id = $1 AND client_id = $2";
+        let with = |more: Vec<Value>| [vec![self.user_id.into(), self.client_id.as_str().into()], more].concat();
+        for wider in Scope::ALL.into_iter().filter(|scope| *scope > self.scope) {
+            let narrow = format!("UPDATE onefold_credentials SET scope = $3 WHERE {EARLIER} AND scope = $4");
+            db.run(&narrow, with(vec![self.scope.to_string().into(), wider.to_string().into()])).await?;
+        }
+        if let Some(only) = tenant_id {
+            let end = format!("DELETE FROM onefold_credentials WHERE {EARLIER} AND tenant_id <> $3");
+            db.run(&end, with(vec![only.into()])).await?;
+            let narrow = format!("UPDATE onefold_credentials SET tenant_id = $3 WHERE {EARLIER}");
+            db.run(&narrow, with(vec![only.into()])).await?;
+        }
+        Ok(())
     }
 
     /// Locks a grant that stands, so that its codes and tokens are dealt with one at a time.

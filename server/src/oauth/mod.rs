@@ -113,6 +113,6 @@ async fn metadata(State(server): State<Shared>) -> Response {
 }
 
 async fn jwks(State(server): State<Shared>) -> Result<Response, Problem> {
-    let keys = server.engine.site.keys.current(&server.engine.store, false).await?;
+    let keys = server.engine.public_keys(false).await?;
     Ok(json_response(&json!({"keys": keys.iter().map(|key| &key.public).collect::<Vec<_>>()})))
 }

@@ -13,7 +13,7 @@ use crate::{
     caller::Scope,
     http::Form,
     identity::{
-        Credential, NewToken,
+        Credential, Keep, NewToken,
         passwords::{self, Hashed},
     },
 };
@@ -44,17 +44,18 @@ async fn change_password(browser: &Browser, form: &Form) -> Result<Response> {
     let (engine, user) = (&browser.server.engine, browser.signed_in()?);
     let password = Hashed::new(form.get("password").unwrap_or_default()).await?;
     engine.check_password(&user.email, form.need("current")?, &browser.address).await?;
-    let db = engine.store.writer().await?;
-    password.store(&db, user.id).await?;
+    let keep = if form.get("keep").is_some() { Keep::GrantsAndTokens } else { Keep::Nothing };
+    let db = browser.writer().await?;
+    let access = password.store(&db, user.id, keep).await?;
     db.commit().await?;
-    browser.start_session(user.id, "/account").await
+    browser.start_session(access, "/account").await
 }
 
 async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
     let (server, user) = (&browser.server, browser.signed_in()?);
-    let db = server.engine.store.writer().await?;
+    let db = browser.writer().await?;
     let done = match action {
-        "revoke" => Credential::revoke(&db, user.id, form.need("id")?.parse().unwrap_or_default())
+        "revoke" => Credential::revoke(&db, user, form.need("id")?.parse().unwrap_or_default())
             .await
             .map(|()| html! { "Revoked." })?,
         "token" => {
@@ -71,7 +72,7 @@ async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
         }
         "link" => {
             let other = server.engine.caller_with_email(form.need("email")?).await?;
-            let link = server.serving.issuer() + &passwords::link_by(&db, user, other).await?;
+            let link = server.serving.issuer() + &passwords::reset_by(&db, user, other).await?;
             html! { "Give this link to " (form.need("email")?) ". It works once, within a day." code { (link) } }
         }
         _ => return Err(Error::forbidden("You may not do that.")),
@@ -121,11 +122,14 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
         details { summary { "Change my password" } (form("password", html! {
             label { "Current password" input type="password" name="current" autocomplete="current-password" required; }
             label { "New password" input type="password" name="password" autocomplete="new-password" minlength="8" required; }
+            label.choice { input type="checkbox" name="keep" value="true"; "Keep my connected clients and tokens" }
+            p.note { "Your other sessions end. So do your connected clients and tokens, unless you keep them." }
             button { "Change password" }
         })) }
         @if user.is_admin() {
             details { summary { "Let someone set their password" } (form("link", html! {
                 label { "Their email" input type="email" name="email" required; }
+                p.note { "Their present password, sessions, connected clients and tokens end at once." }
                 button { "Make a link" }
             })) }
         }

@@ -6,14 +6,17 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
-use uuid::Uuid;
 
 use super::{Failure, layout};
 use crate::{
     Caller, Error, Result,
     caller::Proof,
     http::{Address, Form, Server, Shared},
-    identity::secrets::{self, Pass},
+    identity::{
+        Access,
+        secrets::{self, Pass},
+    },
+    store::Session,
 };
 
 pub struct Browser {
@@ -44,7 +47,10 @@ fn proof(secret: &str) -> String {
 
 async fn user_of(secret: &str, server: &Server) -> Result<Option<Caller>> {
     match Pass::Session.look_up(&server.engine.store.reader(), secret).await? {
-        Some((Some(user_id), _)) => server.engine.caller_with_id(user_id).await,
+        Some((Some(user_id), revoked_at)) => {
+            let access = Access { user_id, revoked_at: revoked_at.parse().unwrap_or_default() };
+            Ok(server.engine.caller_with_id(user_id).await?.filter(|user| user.access() == access))
+        }
         _ => Ok(None),
     }
 }
@@ -84,6 +90,12 @@ impl Browser {
             .ok_or_else(|| Error::forbidden("Your session has ended. Go back, load the page again, and sign in."))
     }
 
+    /// A transaction in which the signed-in person's access is [held](Access::hold).
+    pub async fn writer(&self) -> Result<Session> {
+        let db = self.server.engine.store.writer().await?;
+        self.signed_in()?.access().hold(&db).await.map(|()| db)
+    }
+
     pub fn proof(&self) -> String {
         proof(&self.secret)
     }
@@ -110,10 +122,11 @@ impl Browser {
     }
 
     /// Signs in under a new cookie, so that one planted earlier gains nothing, and goes on to one of our own pages.
-    pub async fn start_session(&self, user_id: Uuid, next: &str) -> Result<Response> {
+    pub async fn start_session(&self, access: Access, next: &str) -> Result<Response> {
         let (secret, db) = (secrets::random(), self.server.engine.store.writer().await?);
+        access.hold(&db).await?;
         Pass::Session.take(&db, &self.secret).await?;
-        Pass::Session.store(&db, &secret, Some(user_id), "").await?;
+        Pass::Session.store(&db, &secret, Some(access.user_id), &access.revoked_at.to_string()).await?;
         db.commit().await?;
         Ok(self.with_cookie(&secret, self.redirect(next)))
     }

@@ -9,11 +9,8 @@ use jsonwebtoken::{Algorithm, DecodingKey, Validation, jwk::JwkSet};
 use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
-use crate::{Code, Error, Result, http::Serving, identity::secrets};
+use crate::{Code, Error, Result, case, http::Serving, identity::secrets};
 
-/// How long its description and keys are kept, and how soon an unknown key may have them fetched again.
-const KEPT_FOR: Duration = Duration::from_secs(600);
-const REFETCH_AFTER: Duration = Duration::from_secs(10);
 const ALGORITHMS: [Algorithm; 7] = [
     Algorithm::RS256,
     Algorithm::RS384,
@@ -33,6 +30,9 @@ pub struct Provider {
     pub creates_users: bool,
     /// The last part of the path of its description.
     pub well_known: &'static str,
+    /// How long its description and keys are kept, and how soon an unknown key may have them fetched again.
+    pub kept_for: Duration,
+    pub refetch_after: Duration,
     pub http: reqwest::Client,
     pub known: tokio::sync::Mutex<Option<(Instant, Result<Arc<Known>>)>>,
 }
@@ -63,6 +63,8 @@ pub struct Claims {
     email: Option<String>,
     #[serde(default)]
     email_verified: serde_json::Value,
+    /// When it was issued, in seconds.
+    pub iat: Option<f64>,
     nonce: Option<String>,
     azp: Option<String>,
     client_id: Option<String>,
@@ -73,16 +75,11 @@ pub struct Claims {
 }
 
 impl Claims {
-    /// Some providers send the flag as text. An email with a sign that only turns into an ASCII letter in lower
-    /// case, as the Kelvin sign does, is another mailbox than the one that it would match.
+    /// Some providers send the flag as text. An email with a sign that only turns into a letter in lower case, as the
+    /// Kelvin sign does, is another mailbox than the one that it would match.
     pub fn verified_email(&self) -> Option<String> {
-        let is_itself =
-            |email: &&str| email.chars().all(|c| c.is_ascii() || c.to_lowercase().all(|lower| !lower.is_ascii()));
-        self.email
-            .as_deref()
-            .filter(is_itself)
-            .filter(|_| self.email_verified == true || self.email_verified == "true")
-            .map(str::to_lowercase)
+        let is_verified = self.email_verified == true || self.email_verified == "true";
+        self.email.as_deref().filter(|email| is_verified && case::is_usual(email)).map(case::lower)
     }
 
     pub fn client(&self) -> Option<String> {
@@ -121,8 +118,31 @@ impl Provider {
             .timeout(Duration::from_secs(10))
             .build()?;
         let (client_id, client_secret, api_audience, creates_users, known) = Default::default();
-        Ok(Self { issuer, client_id, client_secret, api_audience, creates_users, well_known, http, known })
+        let [kept_for, refetch_after] = [600, 10].map(Duration::from_secs);
+        Ok(Self {
+            issuer,
+            client_id,
+            client_secret,
+            api_audience,
+            creates_users,
+            well_known,
+            kept_for,
+            refetch_after,
+            http,
+            known,
+        })
     }
+
+    /// Its keys are kept briefly, so that one which its operator has replaced soon stops working here too.
+    pub fn gateway(issuer: String) -> Result<Self> {
+        let [kept_for, refetch_after] = [10, 1].map(Duration::from_secs);
+        Ok(Self {
+            kept_for,
+            refetch_after,
+            ..Self::new(issuer, "oauth-authorization-server", "Each of ONEFOLD_GATEWAYS")?
+        })
+    }
+
     pub fn name(&self) -> String {
         Url::parse(&self.issuer).ok().and_then(|url| url.host_str().map(str::to_owned)).unwrap_or_default()
     }
@@ -130,7 +150,9 @@ impl Provider {
     async fn known(&self, within: Duration) -> Result<Arc<Known>> {
         let mut known = self.known.lock().await;
         // A failure is remembered too, so that requests do not queue up behind a provider that is down.
-        match known.as_ref().filter(|(at, outcome)| at.elapsed() < if outcome.is_ok() { within } else { REFETCH_AFTER })
+        match known
+            .as_ref()
+            .filter(|(at, outcome)| at.elapsed() < if outcome.is_ok() { within } else { self.refetch_after })
         {
             Some((_, outcome)) => outcome.clone(),
             None => {
@@ -162,7 +184,7 @@ impl Provider {
         validation.set_audience(&[audience]);
         validation.set_required_spec_claims(&["exp", "iss", "aud"]);
         validation.validate_nbf = true;
-        for within in [KEPT_FOR, REFETCH_AFTER] {
+        for within in [self.kept_for, self.refetch_after] {
             let known = self.known(within).await?;
             if let Some(key) = header.kid.as_ref().map_or(known.keys.keys.first(), |id| known.keys.find(id)) {
                 return Ok(DecodingKey::from_jwk(key)
@@ -175,7 +197,7 @@ impl Provider {
     }
 
     pub(super) async fn authorization_url(&self, serving: &Serving, state: &str, attempt: &str) -> Result<Url> {
-        let mut url = self.known(KEPT_FOR).await?.description.authorization_endpoint.clone();
+        let mut url = self.known(self.kept_for).await?.description.authorization_endpoint.clone();
         url.query_pairs_mut().extend_pairs([
             ("response_type", "code"),
             ("client_id", &self.client_id),
@@ -191,7 +213,7 @@ impl Provider {
 
     /// Redeems a code for the verified email, in lower case, of the person who signed in.
     pub(super) async fn email_for(&self, serving: &Serving, code: &str, attempt: &str) -> Result<String> {
-        let description = &self.known(KEPT_FOR).await?.description;
+        let description = &self.known(self.kept_for).await?.description;
         let (verifier, callback) = (derived("verifier", attempt), callback(serving));
         let form = [
             ("grant_type", "authorization_code"),
@@ -233,5 +255,9 @@ fn only_a_verified_email_that_is_itself_in_lower_case_counts() {
         serde_json::from_value::<Claims>(claims).unwrap().verified_email()
     };
     assert_eq!(email("Zoë@Example.com", "true".into()).as_deref(), Some("zoë@example.com"));
-    assert_eq!([email("kate@example.com", false.into()), email("\u{212A}ate@example.com", true.into())], [None, None]);
+    assert_eq!(email("kate@example.com", false.into()), None);
+    assert_eq!(
+        ["\u{212A}ate@example.com", "\u{212B}sa@example.com"].map(|sign| email(sign, true.into())),
+        [None, None]
+    );
 }

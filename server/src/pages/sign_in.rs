@@ -12,6 +12,7 @@ use crate::{
     engine::{Surface, Visitor},
     http::Form,
     identity::{
+        Keep,
         passwords::Hashed,
         secrets::{self, Pass},
     },
@@ -48,7 +49,7 @@ fn query(RawQuery(query): &RawQuery) -> Result<Form, Error> {
 pub async fn with_password(Posted(browser, form): Posted) -> Result<Response, Failure> {
     let [email, password, next] = ["email", "password", "next"].map(|name| form.get(name).unwrap_or_default());
     match browser.server.engine.check_password(email, password, &browser.address).await {
-        Ok(user_id) => Ok(browser.start_session(user_id, next).await?),
+        Ok(access) => Ok(browser.start_session(access, next).await?),
         Err(error) if error.cause().is_none() => Ok(browser.sign_in_page(next, Some((email, &error)))),
         Err(error) => Err(error.into()),
     }
@@ -88,9 +89,9 @@ pub async fn set_password(Posted(browser, form): Posted) -> Result<Response, Fai
     Pass::PasswordLink.look_up(&store.reader(), token).await?.ok_or_else(dead_link)?;
     let (password, db) = (Hashed::new(form.get("password").unwrap_or_default()).await?, store.writer().await?);
     let user_id = Pass::PasswordLink.take(&db, token).await?.and_then(|(user_id, _)| user_id).ok_or_else(dead_link)?;
-    password.store(&db, user_id).await?;
+    let access = password.store(&db, user_id, Keep::Nothing).await?;
     db.commit().await?;
-    Ok(browser.start_session(user_id, "/account").await?)
+    Ok(browser.start_session(access, "/account").await?)
 }
 
 fn no_provider() -> Error {
@@ -133,5 +134,5 @@ pub async fn from_provider(browser: Browser, raw: RawQuery) -> Result<Response, 
         }
     }
     let user = user.ok_or_else(|| Error::forbidden(format!("{email} has no access here. Ask an admin to add you.")))?;
-    Ok(browser.start_session(user.id, &next).await?)
+    Ok(browser.start_session(user.access(), &next).await?)
 }

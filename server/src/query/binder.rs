@@ -6,7 +6,6 @@ use super::Cond;
 use crate::{
     Caller,
     registry::{Action, Entity, Field, Hop, Op, Operand, Reach, Record, Registry, Test},
-    store::Match,
     value::Value,
 };
 
@@ -210,7 +209,7 @@ impl Binder<'_> {
             }
             // The caller's email is in lower case, and the record's may not be.
             (_, Operand::CallerEmail) => self.caller.map_or(Cond::FALSE, |caller| {
-                let same = Cond::Text(field, Match::Whole, caller.email.clone());
+                let same = Cond::Lowered(field, caller.email.clone());
                 match op {
                     Op::Eq => same,
                     Op::Ne => Cond::Present(field).and(same.negate()),

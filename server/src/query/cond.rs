@@ -20,6 +20,8 @@ pub enum Cond {
     In(&'static Field, Vec<Value>),
     Present(&'static Field),
     Text(&'static Field, Match, String),
+    /// The text, in [lower case](crate::case), is this.
+    Lowered(&'static Field, String),
     /// A list has this item.
     Has(&'static Field, serde_json::Value),
     /// Compares with a field of the record this many hops back.
@@ -88,7 +90,7 @@ impl Cond {
     /// Equal as a unique key compares.
     pub fn same(field: &'static Field, value: &Value) -> Cond {
         match value {
-            Value::Text(text) if field.ignore_case => Cond::Text(field, Match::Whole, text.clone()),
+            Value::Text(text) if field.ignore_case => Cond::Lowered(field, crate::case::lower(text)),
             _ => Cond::compare(field, Op::Eq, value.clone()),
         }
     }
@@ -139,6 +141,9 @@ impl Cond {
             Cond::Compare(field, op, value) => record.get(field).compare(value).is_some_and(|order| op.accepts(order)),
             Cond::In(field, values) => values.contains(record.get(field)),
             Cond::Present(field) => !record.get(field).is_null(),
+            Cond::Lowered(field, lowered) => {
+                record.get(field).as_text().is_some_and(|text| crate::case::lower(text) == *lowered)
+            }
             Cond::Has(field, item) => {
                 matches!(record.get(field), Value::Json(serde_json::Value::Array(items)) if items.contains(item))
             }
@@ -148,7 +153,6 @@ impl Cond {
                     Match::Anywhere => text.contains(&literal),
                     Match::Start => text.starts_with(&literal),
                     Match::End => text.ends_with(&literal),
-                    Match::Whole => text == literal,
                 }
             }),
         };
@@ -156,7 +160,7 @@ impl Cond {
     }
 
     /// Fills in the values of `record` where a comparison looks `depth` hops back.
-    fn with_outer(&self, record: &Record, depth: usize) -> Cond {
+    pub fn with_outer(&self, record: &Record, depth: usize) -> Cond {
         match self {
             Cond::Outer(field, op, back, other) if *back == depth => {
                 Cond::compare(field, *op, record.get(other).clone())

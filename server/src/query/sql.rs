@@ -7,7 +7,7 @@ use sea_orm::sea_query::{BinOper, DynIden, Expr, ExprTrait, JoinType, Query, Sel
 use super::{Cond, path::Path};
 use crate::{
     registry::{Entity, Field, Hop, Op},
-    store::{Dialect, Match, bind},
+    store::{Dialect, bind},
     value::{Kind, Value},
 };
 
@@ -105,11 +105,10 @@ impl Sql {
             Cond::In(field, values) => own(field).is_in(values.iter().map(|value| parameter(field, value))),
             Cond::Present(field) => own(field).is_not_null(),
             Cond::Has(field, item) => self.dialect.list_has(own(field), item),
-            Cond::Text(field, place, literal) => match (place, field.fold_column(), scopes.last()) {
-                (Match::Whole, Some(folded), Some(alias)) => {
-                    Expr::col((alias.clone(), folded)).eq(literal.to_lowercase())
-                }
-                _ => self.dialect.matches(own(field), *place, literal),
+            Cond::Text(field, place, literal) => self.dialect.matches(own(field), *place, literal),
+            Cond::Lowered(field, lowered) => match field.fold_column().zip(scopes.last()) {
+                Some((folded, alias)) => Expr::col((alias.clone(), folded)).eq(lowered.as_str()),
+                None => self.dialect.fits(own(field), crate::case::pattern(lowered)),
             },
             Cond::Outer(field, op @ (Op::Eq | Op::Ne), hops, other) => {
                 own(field).binary(operator(*op), back(*hops, other))

@@ -133,6 +133,10 @@ impl Entity {
         self.relations.iter().find(|relation| relation.name == Some(name))
     }
 
+    pub fn has_secrets(&self) -> bool {
+        self.fields.iter().any(Field::is_secret)
+    }
+
     pub fn key_fields(&self) -> impl Iterator<Item = &Field> + Clone {
         self.key.iter().map(|index| &self.fields[*index])
     }

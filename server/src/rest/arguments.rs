@@ -10,9 +10,11 @@ use serde_json::{Map, Value as Json};
 use crate::{
     Code, Error, Result,
     contract::routes::{Body, ENTITY, Route},
+    engine::Approval,
     limits,
     registry::{Operation, Registry},
     spelling::excerpt,
+    value::{Kind, Value},
 };
 
 /// Brackets in one name of a query, which is more than the deepest filter needs.
@@ -60,8 +62,10 @@ pub async fn read(registry: &Registry, route: &Route, request: Request) -> Resul
         Body::Arguments | Body::None => given.extend(body),
     }
     let mut arguments = merged(given)?;
-    // The method says as much as `confirm` would.
-    if route.method == "DELETE" && route.operation.takes_confirm() {
+    // The method says as much as `confirm` would, of a delete that can be undone.
+    let is_on = |flag: &Json| Kind::Bool.parse(flag) == Ok(Value::Bool(true));
+    let purges = route.operation.builtin && arguments.get("purge").is_some_and(is_on);
+    if route.method == "DELETE" && route.operation.takes_confirm() && !purges {
         arguments.entry(Operation::CONFIRM).or_insert(true.into());
     }
     Ok(arguments)
@@ -87,6 +91,7 @@ pub fn in_headers(headers: &HeaderMap, takes_key: bool, is_versioned: bool) -> R
     if let Some(key) = text("Idempotency-Key")?.filter(|_| takes_key) {
         arguments.push((Operation::IDEMPOTENCY_KEY.to_owned(), key.into()));
     }
+    arguments.extend(text(Approval::HEADER)?.map(|approval| (Approval::ARGUMENT.to_owned(), approval.into())));
     if let Some(tag) = text("If-Match")?.map(str::trim).filter(|tag| is_versioned && *tag != "*") {
         // Proxies that compress mark an ETag as weak. The version is the same.
         let version = tag.trim_start_matches("W/").trim_matches('"').parse::<i64>();

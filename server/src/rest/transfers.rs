@@ -14,7 +14,7 @@ use super::arguments;
 use crate::{
     Error, Result,
     contract::routes::ENTITY,
-    engine::Visitor,
+    engine::{Approval, Visitor},
     files::Target,
     http::{self, Bearer, Problem, Shared, json_response, streams},
     input,
@@ -114,7 +114,8 @@ async fn import(
     let [entity, name, key] = ["entity", "name", Operation::IDEMPOTENCY_KEY].map(|name| take_text(&mut given, name));
     let dry_run = Kind::Bool.parse(&given.shift_remove(Operation::DRY_RUN).unwrap_or_default());
     let is_dry_run = dry_run.map_err(|why| Error::field(Operation::DRY_RUN, why))? == Value::Bool(true);
-    let (entity, controls) = (entity?, Controls { is_dry_run, key: Some(key?).filter(|key| !key.is_empty()) });
+    let (key, approval) = (Some(key?).filter(|key| !key.is_empty()), Approval::take(&mut given)?);
+    let (entity, controls) = (entity?, Controls { is_dry_run, key, approval });
     if controls.key.as_ref().is_some_and(|key| key.chars().count() > 200) {
         return Err(Error::field(Operation::IDEMPOTENCY_KEY, "Must have at most 200 characters.").into());
     }

@@ -6,7 +6,7 @@ mod status;
 mod tools;
 mod worker;
 
-pub use queue::{Policy, Queue};
+pub use queue::{Policy, Queue, erase, fail_unfinished};
 pub use run::Run;
 pub use status::{RunState, RunStatus};
 pub use worker::work;

@@ -11,11 +11,11 @@ use uuid::Uuid;
 use super::RunState;
 use crate::{
     Code, Cx, Error, Result, Timestamp,
-    engine::{Engine, Surface},
+    engine::{Engine, Sources, Surface},
     identity::Mandate,
     registry::Operation,
     store::{Dialect, Session},
-    value::marked,
+    value::mask_secrets,
 };
 
 #[derive(Clone, Copy)]
@@ -56,6 +56,8 @@ pub(super) struct Claim {
     pub failures: i64,
     pub crashes: i64,
     pub events: String,
+    /// The last purge before this attempt.
+    pub last_purge: i64,
 }
 
 impl Cx {
@@ -77,9 +79,9 @@ impl Cx {
             ));
         }
         let mut shown = arguments.clone();
-        marked(&operation.input, &mut shown, "writeOnly")
-            .into_iter()
-            .for_each(|place| *place.value = "[secret]".into());
+        mask_secrets(&operation.input, &mut shown);
+        let arguments = arguments.to_string();
+        let arguments = if engine.keyring.is_required { self.encrypt(&arguments)? } else { arguments };
         let insert = "INSERT INTO onefold_runs \
             (id, operation, user_id, tenant_id, client, surface, mandate, arguments, shown_arguments, change_id, \
             created_at, updated_at, due_at) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $11, $11)";
@@ -91,7 +93,7 @@ impl Cx {
             user.client.clone().into(),
             self.surface().name().into(),
             serde_json::to_string(&user.mandate()?)?.into(),
-            arguments.to_string().into(),
+            arguments.into(),
             shown.to_string().into(),
             change_id.into(),
             self.now().into(),
@@ -125,6 +127,31 @@ pub(super) async fn end(
     Ok(has_ended)
 }
 
+/// Gives how many there were.
+pub async fn fail_unfinished(db: &Session, why: &Error) -> Result<usize> {
+    let rows = db.fetch("SELECT id FROM onefold_runs WHERE due_at IS NOT NULL", Vec::new()).await?;
+    for row in &rows {
+        end(db, row.try_get_by_index(0)?, None, RunState::Failed, Some(&why.publish(""))).await?;
+    }
+    Ok(rows.len())
+}
+
+pub(super) fn erased() -> Error {
+    Error::conflict("A record that this run used has been purged, so what the run made is erased.")
+}
+
+/// Erases all that a run has kept which may hold a purged record's values. A run that has not ended fails.
+pub async fn erase(db: &Session, id: Uuid) -> Result<()> {
+    let why = erased().publish("");
+    end(db, id, None, RunState::Failed, Some(&why)).await?;
+    let erase = "UPDATE onefold_runs SET outcome = CASE WHEN status <> 'completed' THEN $2 END, \
+        shown_arguments = '{}', phase = NULL, usage = '{}', \
+        events = '[]' WHERE id = $1";
+    db.run(erase, vec![id.into(), why.to_string().into()]).await?;
+    let artifacts = "UPDATE onefold_files SET ready = FALSE, expires_at = $2 WHERE run_id = $1";
+    db.run(artifacts, vec![id.into(), super::now().into()]).await.map(drop)
+}
+
 impl Engine {
     /// Takes the run that has been due longest, of an operation that this binary has, and not among `busy`: a
     /// lease of this process may have lapsed only because its renewal is waiting for the database.
@@ -143,6 +170,7 @@ impl Engine {
             return Ok(None);
         }
         let db = self.store.writer().await?;
+        let last_purge = Sources::last_purge(&db).await?;
         let (now, lease) = (super::now(), Uuid::new_v4());
         let skipping = if db.dialect() == Dialect::Postgres { " FOR UPDATE SKIP LOCKED" } else { "" };
         let Some(id) = db.one::<Uuid>(&(due + skipping), at(now)).await? else {
@@ -162,7 +190,7 @@ impl Engine {
             operation: self.registry.operation(&name).ok_or_else(|| Error::internal("a run's operation is missing"))?,
             mandate: serde_json::from_str(&mandate)?,
             surface: Surface::named(&surface),
-            arguments: serde_json::from_str(&arguments)?,
+            arguments: serde_json::from_str(&self.keyring.decrypt(&arguments)?)?,
             id,
             lease,
             change_id,
@@ -170,6 +198,7 @@ impl Engine {
             failures,
             crashes,
             events,
+            last_purge,
         }))
     }
 

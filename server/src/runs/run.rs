@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashSet, VecDeque},
     pin::Pin,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use chrono::{SubsecRound, Utc};
@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{queue::Claim, status::Event};
 use crate::{
     Cx, Error, File, Result, State,
-    engine::{Engine, Visitor, back_off},
+    engine::{Engine, Sources, Visitor, back_off},
     files::Incoming,
     limits,
     store::Session,
@@ -30,6 +30,8 @@ pub struct Run {
     pub(super) claim: Claim,
     report: Mutex<Report>,
     steps: Mutex<HashSet<String>>,
+    /// The records that this attempt has used since they were last stored.
+    sources: Arc<Mutex<Sources>>,
 }
 
 /// What the handler has said of its work. The worker stores it as it renews the lease.
@@ -99,7 +101,7 @@ impl Run {
     pub async fn read<T>(&self, job: impl AsyncFnOnce(&Cx) -> Result<T>) -> Result<T> {
         let (visitor, operation) = (self.visitor().await?, self.claim.operation);
         let cx = self.engine.within(self.engine.store.snapshot().await?, &visitor, operation.name, None);
-        let outcome = job(&cx.for_handler(operation)).await;
+        let outcome = self.tracking(&cx, job).await;
         cx.finish(outcome).await
     }
 
@@ -135,7 +137,10 @@ impl Run {
     pub async fn artifact(&self, name: &str, bytes: impl AsyncRead + Send + 'static) -> Result<File> {
         let file = self.engine.store_file(Uuid::new_v4(), None, Incoming::from_reader(name, bytes)).await?;
         let db = self.engine.store.writer().await?;
-        self.fence(&db).await?;
+        if let Err(error) = async { self.store_sources(&db).await.and(self.fence(&db).await) }.await {
+            db.rollback().await;
+            return self.engine.discard_file(file.id).await.and(Err(error));
+        }
         let replace = "UPDATE onefold_files SET expires_at = $3 WHERE run_id = $1 AND name = $2";
         db.run(replace, vec![self.id().into(), file.name.as_str().into(), Utc::now().into()]).await?;
         let hold = "UPDATE onefold_files SET run_id = $1, used = TRUE, expires_at = NULL WHERE id = $2";
@@ -158,7 +163,7 @@ impl Run {
 impl Run {
     pub(super) fn new(engine: Engine, claim: Claim) -> Self {
         let report = Report { events: serde_json::from_str(&claim.events).unwrap_or_default(), ..Report::default() };
-        Self { engine, claim, report: Mutex::new(report), steps: Mutex::default() }
+        Self { engine, claim, report: Mutex::new(report), steps: Mutex::default(), sources: Arc::default() }
     }
 
     pub(super) fn report(&self) -> MutexGuard<'_, Report> {
@@ -181,6 +186,27 @@ impl Run {
         }
     }
 
+    async fn tracking<T>(&self, cx: &Cx, job: impl AsyncFnOnce(&Cx) -> Result<T>) -> Result<T> {
+        cx.track_sources();
+        let outcome = job(&cx.for_handler(self.claim.operation)).await;
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner).extend(cx.take_sources());
+        outcome
+    }
+
+    /// Stores which records the attempt has used, and gives them. It fails where a purge has taken one that was not
+    /// yet stored.
+    pub(super) async fn store_sources(&self, db: &Session) -> Result<Sources> {
+        let sources = self.sources.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        if !sources.is_empty() {
+            db.lock_purges(false).await?;
+            sources.store(db, self.id()).await?;
+            if Sources::any_purged(db, self.id(), self.claim.last_purge).await? {
+                return Err(super::queue::erased());
+            }
+        }
+        Ok(sources)
+    }
+
     /// Locks the run's row until the transaction ends, if the lease still holds it.
     async fn fence(&self, db: &Session) -> Result<()> {
         let lock = "UPDATE onefold_runs SET lease = lease WHERE id = $1 AND lease = $2";
@@ -193,13 +219,19 @@ impl Run {
         step: &str,
         job: impl AsyncFnOnce(&Cx) -> Result<T>,
     ) -> Result<T> {
+        cx.db().lock_purges(false).await?;
         let this_step = vec![self.id().into(), crate::identity::secrets::hash(step).into()];
         let done = "SELECT result FROM onefold_run_steps WHERE run_id = $1 AND name = $2";
         if let Some(result) = cx.db().one::<String>(done, this_step.clone()).await? {
             return Ok(serde_json::from_str(&result)?);
         }
-        let result = job(&cx.for_handler(self.claim.operation)).await?;
+        let result = self.tracking(cx, job).await?;
         let stored = serde_json::to_string(&result)?;
+        let (used, unstored) = (self.store_sources(cx.db()).await?, self.sources.clone());
+        cx.after_commit(async move {
+            unstored.lock().unwrap_or_else(PoisonError::into_inner).remove(&used);
+            Ok(())
+        });
         // Last, so that a long step holds up neither a cancel nor the renewal of the lease.
         self.fence(cx.db()).await?;
         let insert = "INSERT INTO onefold_run_steps (run_id, name, result) VALUES ($1, $2, $3)";

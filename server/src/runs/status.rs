@@ -162,6 +162,9 @@ impl Cx {
 
     pub(super) async fn run_outcome(&self, id: Uuid) -> Result<(RunStatus, Json)> {
         let (status, row) = self.run_output(id, &["outcome"]).await?;
+        if status.status == RunState::Completed && row.try_get_by::<Option<String>, _>("outcome")?.is_none() {
+            return Err(super::queue::erased());
+        }
         Ok((status, json_in(&row, "outcome")?))
     }
 

@@ -83,14 +83,15 @@ async fn handle(run: Arc<Run>) -> Result<Json> {
         return Err(Error::conflict(format!("The server stopped in the middle of this run, and {why}.")));
     }
     run.visitor().await?;
-    let result =
-        guarded(operation.timeout, handle(&run, arguments.clone())).await.map_err(|error| match error.code() {
+    let result = guarded(operation.timeout, run.engine.keyring.lend(handle(&run, arguments.clone()))).await.map_err(
+        |error| match error.code() {
             Code::Timeout if error.cause().is_none() => Error::new(
                 Code::Timeout,
                 format!("The run passed its time limit of {} s.", operation.timeout.as_secs()),
             ),
             _ => error,
-        })?;
+        },
+    )?;
     match result.to_string().len() {
         ..=limits::BODY_BYTES => Ok(result),
         _ => Err(Error::invalid("The result is too large to keep. The operation should store it as an artifact.")),
@@ -100,6 +101,10 @@ async fn handle(run: Arc<Run>) -> Result<Json> {
 /// Stores the report, and extends the lease. Gives `false` where the run is no longer this worker's.
 async fn renew(run: &Run, db: &Session, has_news: bool) -> Result<bool> {
     let (report, now) = (run.report().clone(), super::now());
+    match run.store_sources(db).await {
+        Err(error) if error.code() == Code::Conflict => return queue::erase(db, run.id()).await.map(|()| false),
+        stored => drop(stored?),
+    }
     let (done, total) = report.progress.map(|(done, total)| (done.cast_signed(), total.cast_signed())).unzip();
     let update = "UPDATE onefold_runs SET due_at = $3, phase = $4, done = $5, total = $6, usage = $7, events = $8, \
         updated_at = COALESCE($9, updated_at) WHERE id = $1 AND lease = $2";

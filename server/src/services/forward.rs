@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     Code, Error, Result,
-    engine::{Engine, Visitor, budget, effect_of, unconfirmed},
+    engine::{Approval, Engine, Visitor, budget},
     query::sign_in,
     registry::Operation,
     spelling,
@@ -22,11 +22,11 @@ use crate::{
 type Object = Map<String, Json>;
 
 /// One call to one service.
-struct Call<'a> {
+pub(super) struct Call<'a> {
     engine: &'a Engine,
-    place: (&'a Services, &'a Service),
+    pub place: (&'a Services, &'a Service),
     sender: Sender<'a>,
-    entity: &'a str,
+    pub entity: &'a str,
 }
 
 impl Services {
@@ -62,6 +62,7 @@ impl Engine {
         visitor: &Visitor,
         operation: &Operation,
         mut arguments: Object,
+        approval: Approval,
     ) -> Result<Object> {
         let caller = visitor.caller.as_deref().ok_or_else(sign_in)?;
         let named = arguments.get("entity").cloned().unwrap_or_default();
@@ -76,12 +77,19 @@ impl Engine {
         let is_dry_run = arguments.get(Operation::DRY_RUN).is_some_and(|flag| flag == true);
         let is_confirmed = arguments.shift_remove(Operation::CONFIRM).is_some_and(|flag| flag == true);
         let offset = arguments.get("text_offset").and_then(Json::as_u64).unwrap_or_default() as usize;
-        let request = Request::of(operation, entity, arguments)?;
+        let mut request = Request::of(operation, entity, arguments)?;
         let catalogue = call.catalogue_for(&request).await?;
-        if operation.takes_confirm() && !is_confirmed && !is_dry_run {
-            return Err(call.confirmation_request(request, &catalogue).await?);
+        let asks = approval == Approval::Ask && operation.writes();
+        if !is_dry_run && (asks || (operation.takes_confirm() && !is_confirmed)) {
+            return Err(call.confirmation_request(&request, &catalogue, asks).await?);
+        } else if let Approval::Given(approval) = approval {
+            call.bind(&mut request, &catalogue, approval).await?;
         }
-        let mut result = call.send(&request).await?;
+        if request.query.contains_key("purge") && request.declares(&catalogue, Operation::CONFIRM) {
+            request.query.insert(Operation::CONFIRM.into(), true.into());
+        }
+        let mut result =
+            if asks { call.preview(&request, &catalogue, true).await? } else { call.send(&request).await? };
         match operation.name {
             "get_entity_meta" => drop(result.insert("name".into(), named.clone())),
             "get_record" if visitor.surface.is_tool() || offset > 0 => {
@@ -97,7 +105,7 @@ impl Engine {
 }
 
 impl Call<'_> {
-    async fn send(&self, request: &Request) -> Result<Object> {
+    pub async fn send(&self, request: &Request) -> Result<Object> {
         self.engine.send(self.place, self.sender, request, self.place.0.timeout).await
     }
 
@@ -120,27 +128,6 @@ impl Call<'_> {
             Some(missing) => Err(Error::invalid(format!("The service {} does not offer you {missing}.", service.name))),
             None => Ok(catalogue),
         }
-    }
-
-    /// Says what would go, from a dry run where the service has them.
-    async fn confirmation_request(&self, mut request: Request, catalogue: &Catalogue) -> Result<Error> {
-        let service = &self.place.1.name;
-        request.query.insert(Operation::DRY_RUN.into(), true.into());
-        if request.missing_from(catalogue).is_some() {
-            return Ok(unconfirmed(&format!(
-                "This would delete from {service}.{}, which gives no preview.",
-                self.entity
-            )));
-        }
-        let preview = Json::from(self.send(&request).await?);
-        let changes = preview["changes"].as_array().ok_or_else(|| nonsense(self.place.1))?;
-        let parts = |change: &Json| {
-            ["action", "entity", "id"].map(|part| spelling::excerpt(&crate::value::query_text(&change[part])))
-        };
-        let writes: Vec<_> = changes.iter().rev().map(parts).collect();
-        let effect =
-            effect_of(writes.iter().map(|[action, entity, id]| (action.as_str(), entity.as_str(), id.clone())));
-        Ok(unconfirmed(&format!("In the service {service} this would {effect}.")))
     }
 
     /// Only the service can make a cursor, so a page that is too large for a model is asked for again, shorter.

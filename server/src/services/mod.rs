@@ -3,18 +3,20 @@
 //! This application is then their gateway. It translates a tool call into the service's REST route, and the service
 //! applies its own rules and keeps its own audit.
 
+mod approval;
 mod discovery;
 mod forward;
 mod names;
 mod request;
 mod token;
+mod trust;
 mod wire;
 
 use std::{collections::HashMap, str::FromStr, sync::Mutex, time::Duration};
 
 pub use discovery::Found;
-pub use token::TOKEN_KIND;
 use tokio::sync::Semaphore;
+pub use trust::Gateways;
 use url::Url;
 
 use crate::{Caller, Result, limits};

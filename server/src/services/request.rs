@@ -113,15 +113,18 @@ impl Request {
         needed.find(|name| !declared.contains(*name)).map(|name| format!("`{name}` there"))
     }
 
-    pub fn url(&self, base: &str) -> String {
+    pub fn declares(&self, catalogue: &Catalogue, parameter: &str) -> bool {
+        catalogue.parameters(self.method, &self.pattern).is_some_and(|declared| declared.contains(parameter))
+    }
+
+    /// The path and the query, from the service's URL on.
+    pub fn target(&self) -> String {
         let id = utf8_percent_encode(
             self.id.as_deref().unwrap_or_default(),
             const { &NON_ALPHANUMERIC.remove(b'-').remove(b'_') },
         );
         let mut query = url::form_urlencoded::Serializer::new(String::new());
         query.extend_pairs(self.query.iter().map(|(name, value)| (name, crate::value::query_text(value))));
-        format!("{base}{}?{}", self.pattern.replace("{}", &id.to_string()), query.finish())
-            .trim_end_matches('?')
-            .to_owned()
+        format!("{}?{}", self.pattern.replace("{}", &id.to_string()), query.finish()).trim_end_matches('?').to_owned()
     }
 }

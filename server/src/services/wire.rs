@@ -17,8 +17,8 @@ fn refusal(service: &str, status: u16, problem: &Json) -> Error {
     let code = match status {
         401 => {
             return Error::forbidden(format!(
-                "The service {service} does not accept you: it has no user with your email, does not trust this gateway, \
-                 or has another public URL than the gateway lists."
+                "The service {service} does not accept you: it has no user with your email, keeps that user from gateways, \
+                 does not trust this gateway, or has another public URL than the gateway lists."
             ));
         }
         400 => Code::Malformed,
@@ -27,6 +27,7 @@ fn refusal(service: &str, status: u16, problem: &Json) -> Error {
         409 => Code::Conflict,
         412 => Code::StaleVersion,
         413 => Code::TooLarge,
+        422 if problem["code"] == Code::ConfirmationRequired.name() => Code::ConfirmationRequired,
         422 => Code::Invalid,
         429 => Code::RateLimited,
         503 => Code::Unavailable,
@@ -63,9 +64,11 @@ impl Engine {
             Error::new(Code::Unavailable, format!("The service {name} is busy. Try again shortly."))
                 .caused_by(format!("{} calls to the service {name} are in flight", limits::SERVICE_CALLS))
         })?;
-        let mut outgoing = services.http.request(request.method.parse()?, request.url(&service.url)).timeout(timeout);
+        let body = request.body.as_ref().map(Json::to_string);
+        let mut outgoing =
+            services.http.request(request.method.parse()?, service.url.clone() + &request.target()).timeout(timeout);
         outgoing = outgoing
-            .bearer_auth(self.token_for(service, sender, request.scope).await?)
+            .bearer_auth(self.token_for(service, sender, request, body.as_deref().unwrap_or_default()).await?)
             .header("accept", "application/json");
         outgoing = request.headers.iter().fold(outgoing, |outgoing, (name, value)| outgoing.header(*name, value));
         let unsure = |error: Error| match request.writes() {
@@ -86,8 +89,10 @@ impl Engine {
             let error = Error::new(code, format!("The service {name} {what}.")).caused_by(error.without_url());
             if was_sent { unsure(error) } else { error }
         };
-        let response =
-            request.body.iter().fold(outgoing, reqwest::RequestBuilder::json).send().await.map_err(failed)?;
+        if let Some(body) = body {
+            outgoing = outgoing.header("content-type", "application/json").body(body);
+        }
+        let response = outgoing.send().await.map_err(failed)?;
         let status = response.status().as_u16();
         match (status, http::read_json(response, limits::SERVICE_ANSWER_BYTES).await.map_err(failed)?) {
             (200 | 201, Some(Json::Object(result))) => Ok(result),

@@ -21,10 +21,19 @@ pub enum Match {
     Anywhere,
     Start,
     End,
-    Whole,
+}
+
+/// A table's or a column's name, for SQL.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
 }
 
 impl Dialect {
+    /// The hidden column that tells the rows of any table apart, and its type.
+    pub fn row_id(self) -> (&'static str, &'static str) {
+        if self == Dialect::Sqlite { ("_rowid_", "bigint") } else { ("ctid", "tid") }
+    }
+
     pub(super) fn backend(self) -> DbBackend {
         match self {
             Dialect::Sqlite => DbBackend::Sqlite,
@@ -49,9 +58,12 @@ impl Dialect {
             Match::Anywhere => pattern,
             Match::Start => format!("^{pattern}"),
             Match::End => format!("{pattern}$"),
-            Match::Whole => format!("^{pattern}$"),
         };
-        // Not LIKE or GLOB, whose cost is the text's length times the pattern's.
+        self.fits(text, pattern)
+    }
+
+    /// Matches a regular expression. Not LIKE or GLOB, whose cost is the text's length times the pattern's.
+    pub fn fits(self, text: Expr, pattern: String) -> Expr {
         text.binary(BinOper::Custom(if self == Dialect::Sqlite { "REGEXP" } else { "~" }), pattern)
     }
 

@@ -3,10 +3,13 @@
 mod codec;
 mod dialect;
 mod errors;
+mod meta;
 mod postgres;
+mod privileges;
 mod quick;
 mod session;
 mod sqlite;
+mod tls;
 
 use std::{
     path::Path,
@@ -18,9 +21,10 @@ use std::{
 };
 
 pub use codec::{bind, read};
-pub use dialect::{Dialect, Match};
+pub use dialect::{Dialect, Match, quoted};
 pub use errors::{classify, out_of_keys, too_large};
 
+pub use privileges::Grantees;
 pub use quick::{Columns, Cost};
 pub use session::Session;
 
@@ -113,6 +117,15 @@ impl Store {
         match &self.backend {
             Backend::Sqlite(file) => file.copy_to(destination).await,
             Backend::Postgres(_) => Err(Error::invalid("This copies SQLite files. Back PostgreSQL up with pg_dump.")),
+        }
+    }
+
+    /// Overwrites what is left of old values in SQLite's log, and with `whole` in its free pages. It says whether it
+    /// could, which it cannot during a long read.
+    pub async fn wipe(&self, whole: bool) -> Result<bool> {
+        match &self.backend {
+            Backend::Sqlite(file) => file.wipe(whole).await,
+            Backend::Postgres(_) => Ok(true),
         }
     }
 

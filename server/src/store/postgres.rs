@@ -4,10 +4,7 @@ use std::time::{Duration, Instant};
 
 use sea_orm::{
     DatabaseConnection,
-    sqlx::{
-        self, ConnectOptions,
-        postgres::{PgConnectOptions, PgPoolOptions},
-    },
+    sqlx::{self, ConnectOptions, postgres::PgPoolOptions},
 };
 
 use super::{Allowance, Dialect, Session, errors::classify_driver, quick::Kept};
@@ -23,6 +20,7 @@ pub struct Pools {
     pub readers: DatabaseConnection,
     pub kept: Kept,
     pub probe: sqlx::PgPool,
+    _relay: Option<super::tls::Relay>,
 }
 
 impl Pools {
@@ -41,8 +39,7 @@ const LAST_AUDIT_NUMBER: &str =
     "COALESCE(pg_sequence_last_value(pg_get_serial_sequence('onefold_audit', 'seq')::regclass), 0)";
 
 pub async fn connect(url: &str, Allowance { statement_timeout, connections }: Allowance) -> Result<Pools> {
-    let options: PgConnectOptions =
-        url.parse().map_err(|error| Error::invalid(format!("It is not a valid URL: {error}.")))?;
+    let (options, _relay) = super::tls::options(url).await?;
     let options = options.disable_statement_logging();
     // The pool would retry a refused connection until its time-out, and then hide the cause.
     let mut first = options.connect().await.map_err(|error| classify_driver(&error))?;
@@ -69,6 +66,7 @@ pub async fn connect(url: &str, Allowance { statement_timeout, connections }: Al
         readers: pool_of(share).into(),
         kept: Kept::new(pool_of(share)),
         probe: probe.connect_lazy_with(options.clone()),
+        _relay,
     })
 }
 
@@ -85,10 +83,25 @@ impl Session {
         if self.dialect() == Dialect::Postgres { self.script("SET LOCAL lock_timeout = 100").await } else { Ok(()) }
     }
 
+    /// Call first in a writer's transaction. It then sees nothing that others commit, as on SQLite.
+    pub async fn read_one_state(&self) -> Result<()> {
+        match self.dialect() {
+            Dialect::Postgres => self.script("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").await,
+            Dialect::Sqlite => Ok(()),
+        }
+    }
+
     /// Waits for any other transaction that has named this id, as SQLite's writers do by themselves.
     pub async fn take_turns(&self, id: uuid::Uuid) -> Result<()> {
         let sql = "SELECT 0::bigint FROM pg_advisory_xact_lock(20306, $1)";
         self.number(sql, vec![(id.as_u128() as i32).into()]).await.map(drop)
+    }
+
+    /// A purge takes it `alone`. Whatever copies records' values from one table to another shares it.
+    pub async fn lock_purges(&self, alone: bool) -> Result<()> {
+        let sql =
+            format!("SELECT 0::bigint FROM pg_advisory_xact_lock{}(20307, 0)", if alone { "" } else { "_shared" });
+        self.number(&sql, Vec::new()).await.map(drop)
     }
 
     /// Makes the generated keys of a table go on above `used`, as SQLite's do by themselves.

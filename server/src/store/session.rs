@@ -127,6 +127,11 @@ impl Session {
         self.dialect().backend().build(statement)
     }
 
+    /// The runtime's own fixed SQL. Both databases take `$1` for a value.
+    pub fn statement(&self, sql: &str, values: Vec<Value>) -> Statement {
+        Statement::from_sql_and_values(self.dialect().backend(), sql, values)
+    }
+
     /// Runs a statement that gives rows, under the time limit.
     pub async fn query(&self, statement: Statement) -> Result<Vec<QueryResult>> {
         self.query_map(statement, Ok).await
@@ -225,9 +230,9 @@ impl Session {
         })
     }
 
-    /// As [`Session::query`], for the runtime's own fixed SQL. Both databases take `$1` for a value.
+    /// As [`Session::query`], for the runtime's own fixed SQL.
     pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
-        let statement = Statement::from_sql_and_values(self.dialect().backend(), sql, values);
+        let statement = self.statement(sql, values);
         if let (None, Backend::Postgres(pools)) = (&self.transaction, &self.store.backend)
             && let Some(outcome) = Box::pin(pools.kept.read(&statement, Cost::Slight, Ok)).await
         {
@@ -244,7 +249,7 @@ impl Session {
 
     /// As [`Session::execute`], for the runtime's own fixed SQL.
     pub async fn run(&self, sql: &str, values: Vec<Value>) -> Result<u64> {
-        self.execute(Statement::from_sql_and_values(self.dialect().backend(), sql, values)).await
+        self.execute(self.statement(sql, values)).await
     }
 
     /// Runs several statements that take no values.
@@ -269,10 +274,7 @@ impl Session {
     }
 
     pub async fn commit(self) -> Result<()> {
-        let epoch = self.touches_identity.load(Ordering::Relaxed).then(|| self.store.identity_epoch.clone());
-        let outcome = self.end(true).await;
-        epoch.inspect(|epoch| _ = epoch.fetch_add(1, Ordering::SeqCst));
-        outcome
+        self.end(true).await
     }
 
     /// A failure to roll back loses nothing: the connection is closed, which also ends the transaction.
@@ -281,11 +283,16 @@ impl Session {
     }
 
     async fn end(self, commit: bool) -> Result<()> {
-        match self.transaction {
-            Some(transaction) if commit => transaction.commit().await?,
-            Some(transaction) => transaction.rollback().await?,
-            None => {}
+        let outcome = match self.transaction {
+            Some(transaction) if commit => transaction.commit().await,
+            Some(transaction) => transaction.rollback().await,
+            None => Ok(()),
+        };
+        // Before the next writer's turn, which must see it.
+        if commit && self.touches_identity.into_inner() {
+            self.store.identity_epoch.fetch_add(1, Ordering::SeqCst);
         }
+        outcome?;
         self.lease.map(Lease::settle).unwrap_or_default();
         Ok(())
     }

@@ -52,12 +52,13 @@ impl File {
             .synchronous(SqliteSynchronous::Full)
             .disable_statement_logging();
         let writing = options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+        // Erased values are overwritten, so that a purge leaves nothing in the file.
+        let writing = writing.pragma("secure_delete", "ON");
         let reading = options.pragma("query_only", "ON");
         let file = Self {
             path: path.to_owned(),
             inline: super::quick::Inline::new(path.to_owned()),
-            // Erased values are overwritten, so that a purge leaves nothing in the file.
-            writer: Lanes::new(writing.clone().pragma("secure_delete", "ON"), 1),
+            writer: Lanes::new(writing.clone(), 1),
             readers: Lanes::new(reading.clone(), READERS),
             brief_readers: Lanes::new(reading, BRIEF_READERS),
             migrator: Lanes::new(writing.foreign_keys(false), 1),
@@ -90,6 +91,23 @@ impl File {
         partial.as_file().sync_all()?;
         partial.persist(destination)?;
         Ok(lease.connection().close_by_ref().await?)
+    }
+
+    pub async fn wipe(&self, whole: bool) -> Result<bool> {
+        let lease = self.writer.lease().await?;
+        if whole {
+            lease.connection().execute_unprepared("VACUUM").await?;
+        }
+        let path = self.path.clone();
+        // A connection of its own, which waits only briefly for readers, since writers wait meanwhile.
+        let checkpoint = tokio::task::spawn_blocking(move || {
+            let connection = rusqlite::Connection::open(path)?;
+            connection.busy_timeout(Duration::from_secs(2))?;
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))
+        });
+        let was_busy = checkpoint.await??;
+        lease.settle();
+        Ok(!was_busy)
     }
 
     pub async fn close(&self) {

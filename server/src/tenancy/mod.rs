@@ -1,5 +1,6 @@
 //! Tenants, their members and invitations. An application has these where it declares tenant roles.
 
+mod departures;
 mod entities;
 mod operations;
 

@@ -123,7 +123,7 @@ async fn invite_member(cx: &Cx, input: InviteMember) -> Result<Invitation> {
     if !may_offer(cx, &own, &input.role) {
         return Err(Error::forbidden(format!("As {own} of this tenant you may not offer the role {}.", input.role)));
     }
-    let email = input.email.to_lowercase();
+    let email = crate::case::lower(&input.email);
     if let Some(user) = system.find(User::EMAIL.eq(&email)).first().await?
         && membership(cx, tenant_id, user.id).await?.is_some()
     {
@@ -209,8 +209,8 @@ pub struct RemoveMember {
 #[operation(access = member, destructive, idempotent)]
 async fn remove_member(cx: &Cx, input: RemoveMember) -> Result<()> {
     let ((tenant_id, own), system, owner) = (enter(cx, input.tenant_id).await?, cx.system(), owner(cx)?);
-    let within = || Membership::TENANT_ID.eq(tenant_id);
-    let leaving = cx.find(within().and(Membership::USER_ID.eq(input.user_id))).first().await?;
+    let leaving =
+        cx.find(Membership::TENANT_ID.eq(tenant_id).and(Membership::USER_ID.eq(input.user_id))).first().await?;
     let leaving = leaving
         .ok_or_else(|| Error::not_found(format!("No member of this tenant has the user_id {}.", input.user_id)))?;
     let outranks = own == owner || (may_offer(cx, &own, &leaving.role) && own != leaving.role);
@@ -219,14 +219,6 @@ async fn remove_member(cx: &Cx, input: RemoveMember) -> Result<()> {
             "As {own} of this tenant you may not remove someone who is {}.",
             leaving.role
         )));
-    }
-    if leaving.role == owner && system.find(within().and(Membership::ROLE.eq(owner))).count().await? == 1 {
-        return Err(Error::conflict(format!("The last {owner} cannot leave. Invite another {owner} first.")));
-    }
-    for invitation in
-        system.find(Invitation::TENANT_ID.eq(tenant_id).and(Invitation::INVITED_BY.eq(leaving.user_id))).await?
-    {
-        system.delete::<Invitation>(invitation.id).await?;
     }
     system.delete::<Membership>(leaving.id).await?;
     if leaving.user_id == cx.user()?.id {

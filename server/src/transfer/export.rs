@@ -85,6 +85,7 @@ struct Pager {
 impl Pager {
     async fn next(mut self) -> Result<Option<(Page, Self)>> {
         while !self.is_done {
+            self.cx.engine().check_access(self.cx.caller()).await?;
             let mut page = match self
                 .cx
                 .read_page(self.export.listing(&self.cx.view(), self.limit, self.cursor.as_deref())?)

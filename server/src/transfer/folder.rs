@@ -22,7 +22,9 @@ pub fn sources_in(view: &View<'_>, folder: &Path, options: &ImportOptions) -> Re
             [path.file_stem(), path.file_name()].map(|part| part.unwrap_or_default().to_string_lossy().into_owned());
         // Excel's lock files start with `~$`, and macOS's resource files with `._`.
         match view.entities().find(|entity| plain(entity.name) == plain(&stem) && !stem.starts_with(['~', '.'])) {
-            Some(entity) => waiting.push(Source::new(view, entity.name, path, (&name, ""), options.clone())?),
+            Some(entity) => {
+                waiting.push(Source::new(view, entity.name, super::Input::open(&path)?, (&name, ""), options.clone())?)
+            }
             None => others.push(path),
         }
     }

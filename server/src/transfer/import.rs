@@ -2,19 +2,20 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
+use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::TryStreamExt;
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
 use tokio::{io::AsyncWriteExt, sync::mpsc};
 
 use super::{
-    ImportOptions, Source,
+    ImportOptions, Input, Source,
     cells::{Fault, Reading},
     source::Row,
 };
 use crate::{
     Code, Cx, Error, Result,
-    engine::{Claim, Creation, Edit, Engine, LateReferences, Visitor},
+    engine::{Approval, CHANGED, Claim, Creation, Edit, Engine, LateReferences, Visitor},
     error::Faults,
     files::Incoming,
     limits,
@@ -32,6 +33,7 @@ const SHOWN: usize = 20;
 pub struct Controls {
     pub is_dry_run: bool,
     pub key: Option<String>,
+    pub approval: Approval,
 }
 
 /// A row's number, and its values by field, or what is wrong with its cells.
@@ -48,6 +50,8 @@ pub struct Outcome {
     /// The columns that the server keeps, whose values were not taken.
     pub ignored: BTreeSet<&'static str>,
     changes: Vec<Json>,
+    /// Takes in what becomes of each row, for an [`Approval`].
+    effects: Sha256,
 }
 
 /// A blank cell is null where that is allowed, and is otherwise left to the field's default. A blank key that the
@@ -124,10 +128,13 @@ impl Cx {
         let Some(old) = old else {
             let record = self.create_record(entity, &data, Creation::Imported(&history)).await?;
             outcome.created += 1;
+            outcome.effects.update(b"+");
             return Ok((record, true));
         };
         let (version, record) = (old.version(), self.update_record(old, Edit { data: &data, transition: None }).await?);
         *if record.version() == version { &mut outcome.unchanged } else { &mut outcome.updated } += 1;
+        let overwritten = (record.version() != version).then_some(version);
+        outcome.effects.update(json!([record.id(), overwritten]).to_string());
         Ok((record, false))
     }
 
@@ -179,20 +186,27 @@ impl Cx {
         if refusals.is_empty() { Ok(outcome) } else { Err(Error::joined(refusals)) }
     }
 
-    async fn import_once(&self, source: Source, key: Option<&str>, digest: &[u8]) -> Result<Map<String, Json>> {
+    async fn import_once(&self, source: Source, controls: &Controls, digest: &[u8]) -> Result<Map<String, Json>> {
+        let key = controls.key.as_deref().filter(|_| !self.is_rehearsal());
         if let Some(key) = key
             && let Claim::Answered(answer) =
                 self.claim(key, &json!([source.entity.name, source.options, digest])).await?
         {
             return Ok(answer);
         }
-        let Outcome { created, updated, unchanged, ignored, changes, .. } = self.import(&[source.into()]).await?;
+        let Outcome { created, updated, unchanged, ignored, changes, effects, .. } =
+            self.import(&[source.into()]).await?;
+        let approval = URL_SAFE_NO_PAD.encode(effects.chain_update(digest).finalize());
+        if matches!(&controls.approval, Approval::Given(given) if *given != approval) {
+            return Err(Error::new(Code::ConfirmationRequired, format!("{CHANGED}. Check the file again.")));
+        }
         let mut result =
             crate::object(json!({"created": created, "updated": updated, "unchanged": unchanged, "ignored": ignored}));
         result.extend(crate::object(match self.is_rehearsal() {
             true => json!({"dry_run": true, "changes": changes}),
             false => json!({"_change_id": self.change_id()}),
         }));
+        result.extend((controls.approval == Approval::Ask).then(|| ("approval".into(), approval.into())));
         if let Some(key) = key {
             self.remember(key, &result).await?;
         }
@@ -219,29 +233,29 @@ impl Engine {
         entity: &str,
         options: ImportOptions,
         incoming: Incoming,
-        Controls { is_dry_run, key }: Controls,
+        controls: Controls,
     ) -> Result<Map<String, Json>> {
         visitor.caller.as_ref().ok_or_else(crate::query::sign_in)?;
         let (spool, mut incoming) = (
-            tempfile::NamedTempFile::new()?,
+            tempfile::tempfile()?,
             incoming.admitted(Admission { max_bytes: limits::IMPORT_BYTES, accept: Vec::new() })?,
         );
         let source = Source::new(
             &visitor.view(self.registry),
             entity,
-            spool.path().into(),
+            Input::new(spool.try_clone()?),
             (&incoming.name, &incoming.content_type),
             options,
         )?;
         let _turn = self.site.transfer_turn()?;
-        let (mut file, mut digest) = (tokio::fs::File::from_std(spool.reopen()?), Sha256::new());
+        let (mut file, mut digest) = (tokio::fs::File::from_std(spool), Sha256::new());
         while let Some(chunk) = incoming.chunks.try_next().await? {
             digest.update(&chunk);
             file.write_all(&chunk).await.map_err(crate::files::storage_failure)?;
         }
         file.flush().await.map_err(crate::files::storage_failure)?;
-        let cx = self.writing(visitor, "import", is_dry_run).await?;
-        let outcome = cx.import_once(source, key.as_deref().filter(|_| !is_dry_run), &digest.finalize()).await;
+        let cx = self.writing(visitor, "import", controls.is_dry_run || controls.approval == Approval::Ask).await?;
+        let outcome = cx.import_once(source, &controls, &digest.finalize()).await;
         cx.finish(outcome).await.map_err(nothing_imported)
     }
 }

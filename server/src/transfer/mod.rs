@@ -7,6 +7,7 @@ mod export;
 mod folder;
 mod formula;
 mod import;
+mod input;
 mod json;
 mod numbers;
 mod options;
@@ -20,6 +21,7 @@ mod workbook_writer;
 pub use export::{Export, csv};
 pub use folder::sources_in;
 pub use import::{Controls, Outcome};
+pub use input::Input;
 pub use options::ImportOptions;
 pub use source::Source;
 

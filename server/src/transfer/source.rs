@@ -2,9 +2,7 @@
 
 use std::{
     cell::Cell as Shared,
-    fs::File,
     io::{self, Read},
-    path::PathBuf,
     sync::{
         OnceLock,
         atomic::{AtomicU64, Ordering},
@@ -15,7 +13,7 @@ use chrono::NaiveDateTime;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value as Json;
 
-use super::{ImportOptions, delimited, json, options::Format, plain, workbook};
+use super::{ImportOptions, Input, delimited, json, options::Format, plain, workbook};
 use crate::{
     Error, Result, limits,
     query::View,
@@ -29,7 +27,7 @@ pub struct Source {
     pub progress: AtomicU64,
     /// The fields that the importer knows of. Any other column is unknown.
     pub(super) fields: Vec<&'static Field>,
-    pub(super) path: PathBuf,
+    pub(super) input: Input,
     pub(super) format: Format,
     pub(super) options: ImportOptions,
     /// Once the header is found: each field's name with its spelling there, and the separator.
@@ -68,7 +66,7 @@ pub fn not_utf8(place: &str) -> Error {
 
 /// Counts the bytes of a file, and fails where one row takes too many: a parser holds a whole row.
 struct Metered<'a> {
-    file: File,
+    file: Input,
     read: &'a Shared<u64>,
     row_start: &'a Shared<u64>,
 }
@@ -95,7 +93,7 @@ impl Source {
     pub fn new(
         view: &View<'_>,
         entity: &str,
-        path: PathBuf,
+        input: Input,
         (name, content_type): (&str, &str),
         options: ImportOptions,
     ) -> Result<Self> {
@@ -106,7 +104,7 @@ impl Source {
             entity,
             name: name.into(),
             fields: view.known_fields(entity),
-            path,
+            input,
             format,
             options,
             progress,
@@ -126,8 +124,8 @@ impl Source {
 
     /// The file as UTF-8, from the declared encoding or that of its byte order mark.
     pub(super) fn text<'a>(&self, meter: &'a Meter) -> Result<impl Read + use<'a>> {
-        let file = File::open(&self.path).map_err(unreadable)?;
-        meter.size.set(file.metadata().map_err(unreadable)?.len());
+        let file = self.input.clone();
+        meter.size.set(file.size().map_err(unreadable)?);
         let mut decoder = DecodeReaderBytesBuilder::new();
         decoder.encoding(self.options.legacy_encoding()?).bom_override(true).utf8_passthru(true).strip_bom(true);
         Ok(decoder.build(Metered { file, read: &meter.read, row_start: &meter.row_start }))

@@ -1,11 +1,11 @@
 //! Reads one sheet of an xlsx workbook, a cell at a time.
 
-use std::{fs::File, io::BufReader};
+use std::io::BufReader;
 
 use calamine::{DataRef, Reader, SheetVisible, Xlsx};
 
 use super::{
-    plain,
+    Input, plain,
     source::{Cell, Sink, Source, unreadable},
     table::{HEADER_WITHIN_ROWS, find_header},
     workbook_size,
@@ -17,7 +17,7 @@ pub const MEDIA_TYPE: &str = "application/vnd.openxmlformats-officedocument.spre
 const COLUMNS: usize = 16_384;
 
 /// The one that is named, or the only one, or the one named after the entity.
-fn sheet(source: &Source, book: &Xlsx<BufReader<File>>) -> Result<String> {
+fn sheet(source: &Source, book: &Xlsx<BufReader<Input>>) -> Result<String> {
     let shown = book.sheets_metadata().iter().filter(|sheet| sheet.visible == SheetVisible::Visible);
     let names: Vec<_> = shown.map(|sheet| sheet.name.as_str()).collect();
     let wanted = source.options.sheet.as_deref();
@@ -50,8 +50,8 @@ fn cell(value: &DataRef<'_>) -> Cell {
 }
 
 pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
-    workbook_size::check(&source.path)?;
-    let mut book: Xlsx<_> = calamine::open_workbook(&source.path).map_err(unreadable)?;
+    workbook_size::check(source.input.clone())?;
+    let mut book = Xlsx::new(BufReader::new(source.input.clone())).map_err(unreadable)?;
     let name = sheet(source, &book)?;
     let mut reader = book.worksheet_cells_reader(&name).map_err(unreadable)?;
     let last_row = reader.dimensions().end.0;

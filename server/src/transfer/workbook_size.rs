@@ -1,11 +1,7 @@
 //! Refuses a workbook that would fill the memory. A small archive can unpack to any size, whatever it declares, so
 //! it is measured by unpacking.
 
-use std::{
-    fs::File,
-    io::{self, BufRead, BufReader, Read},
-    path::Path,
-};
+use std::io::{self, BufRead, BufReader, Read};
 
 use super::source::unreadable;
 use crate::{Code, Error, Result, limits};
@@ -45,8 +41,8 @@ fn measure_sheet(sheet: impl Read) -> Result<u64> {
     }
 }
 
-pub fn check(path: &Path) -> Result<()> {
-    let archive = zip::ZipArchive::new(BufReader::new(File::open(path).map_err(unreadable)?));
+pub fn check(input: super::Input) -> Result<()> {
+    let archive = zip::ZipArchive::new(BufReader::new(input));
     let mut archive =
         archive.map_err(|_| Error::invalid("It is not an xlsx workbook, or it is protected by a password."))?;
     let mut room = [limits::WORKBOOK_HELD_BYTES, limits::IMPORT_BYTES];

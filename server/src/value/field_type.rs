@@ -1,5 +1,7 @@
 //! The Rust types that a field can have.
 
+use std::panic::RefUnwindSafe;
+
 use chrono::{DateTime, NaiveDate, Utc};
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
@@ -11,8 +13,9 @@ use super::{Decimal, Json, Kind, Secret, Value, schema_of};
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the type of an entity's field",
     label = "not a field type",
-    note = "use String, bool, i32, i64, f64, Decimal<SCALE>, Uuid, Date, Timestamp, Secret, an #[enumeration], \
-            a Vec of those, Json, Json<T> or File, or an Option of one"
+    note = "use String, bool, i32, i64, f64, Decimal<SCALE>, Uuid, Date, Timestamp, an #[enumeration], \
+            a Vec of those, Secret, Json, Json<T> or File, or an Option of one",
+    note = "a Secret cannot be inside a Vec or a Json; give it a field of its own"
 )]
 pub trait FieldType: Sized {
     /// For an enum: each former value, with the present one.
@@ -91,7 +94,7 @@ impl FieldType for Secret {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: FieldType> FieldType for Vec<T> {
+impl<T: FieldType + RefUnwindSafe> FieldType for Vec<T> {
     const RENAMED_VALUES: &'static [(&'static str, &'static str)] = T::RENAMED_VALUES;
 
     fn kind() -> Kind {
@@ -107,7 +110,7 @@ impl<T: FieldType> FieldType for Vec<T> {
 }
 
 #[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned + JsonSchema> FieldType for Json<T> {
+impl<T: Serialize + DeserializeOwned + JsonSchema + RefUnwindSafe> FieldType for Json<T> {
     fn kind() -> Kind {
         let is_free = T::schema_id() == serde_json::Value::schema_id();
         Kind::Json((!is_free).then_some(schema_of::<T>))

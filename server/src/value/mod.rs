@@ -18,7 +18,7 @@ pub use decimal::{Decimal, Scaled};
 pub use field_type::FieldType;
 pub use file::{Admission, File};
 pub use kind::{Kind, SAFE_INTEGER};
-pub use places::{marked, marked_schemas};
+pub use places::{holds_secret, marked, marked_schemas, mask_secrets};
 pub use relative::Relative;
 pub(crate) use shape::conformed;
 pub use shape::{Shape, schema_of};
@@ -73,7 +73,7 @@ impl Value {
 
     /// The form in which text that ignores case is compared.
     pub fn folded(&self) -> Value {
-        self.as_text().map_or_else(|| self.clone(), |text| Value::Text(text.to_lowercase()))
+        self.as_text().map_or_else(|| self.clone(), |text| Value::Text(crate::case::lower(text)))
     }
 }
 

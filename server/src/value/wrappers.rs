@@ -1,6 +1,6 @@
 //! Field types that wrap another: JSON documents and secrets.
 
-use std::{borrow::Cow, fmt, ops};
+use std::{borrow::Cow, fmt, marker::PhantomData, ops};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize, Serializer};
@@ -28,10 +28,16 @@ impl<T> ops::DerefMut for Json<T> {
 
 /// Text that callers write and never read back, such as an API key.
 ///
-/// It reaches no answer, log or audit entry. A handler reads it through [`Cx::elevated`](crate::Cx::elevated).
+/// It is stored encrypted, and reaches no answer, log or audit entry. A handler reads it through
+/// [`Cx::elevated`](crate::Cx::elevated). In an entity it must be a field of its own: inside a `Vec` or a [`Json`] it
+/// does not compile. In an operation's input it may be anywhere.
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
-pub struct Secret(String);
+pub struct Secret(String, #[serde(skip)] NotInside);
+
+/// It takes away `RefUnwindSafe`, which `Vec` and `Json` fields ask of what they hold. Only an auto trait such as that
+/// is lost to every type that contains a secret, at any depth.
+type NotInside = PhantomData<Box<dyn Send + Sync>>;
 
 impl Secret {
     const MASK: &str = "[secret]";
@@ -44,13 +50,13 @@ impl Secret {
 
 impl From<String> for Secret {
     fn from(text: String) -> Self {
-        Self(text)
+        Self(text, PhantomData)
     }
 }
 
 impl From<&str> for Secret {
     fn from(text: &str) -> Self {
-        Self(text.to_owned())
+        Self(text.to_owned(), PhantomData)
     }
 }
 

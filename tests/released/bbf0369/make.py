@@ -98,7 +98,9 @@ def grant(email: str) -> dict[str, Any]:
     answer = submit("/account", "/oauth/authorize", **asked, decision="allow", access="write")
     code = parse_qs(urlsplit(answer["Location"]).query)["code"][0]
     form = client | {"grant_type": "authorization_code", "code": code, "code_verifier": verifier}
-    return client | {"refresh_token": json.load(urlopen(f"{URL}/oauth/token", urlencode(form).encode()))["refresh_token"]}
+    return client | {
+        "refresh_token": json.load(urlopen(f"{URL}/oauth/token", urlencode(form).encode()))["refresh_token"]
+    }
 
 
 def fill(library: Installation) -> dict[str, Any]:

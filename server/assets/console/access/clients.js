@@ -1,11 +1,11 @@
-// The clients that the person has connected and their personal tokens, each of which they can revoke.
+// The clients that the person has connected and their personal tokens, each of which they or an admin can revoke.
 
 /** @import { Values } from "../data/types.js" */
 import { announce } from "../changes/commit.js";
 import { request } from "../data/api.js";
 import { boot } from "../data/catalog.js";
 import { tenants } from "../data/tenants.js";
-import { activityUrl } from "../shell/urls.js";
+import { activityUrl, withQuery } from "../shell/urls.js";
 import { button, linkButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -21,33 +21,35 @@ const SCOPES = {
 };
 
 export async function clientsPage() {
+  const query = new URLSearchParams(location.search);
+  const [user_id, email] = [query.get("user_id"), query.get("email")];
+  const isOwn = !user_id || user_id === boot.user.id;
   const page = region(async () => {
     /** @type {{ credentials: Values[] }} */
-    const { credentials } = await request("/console/api/credentials");
+    const { credentials } = await request(withQuery("/console/api/credentials", { user_id }));
     /** @param {string} kind @param {string} none */
     function list(kind, none) {
       const rows = credentials.filter((each) => each.kind === kind).map((each) => cells(each, page.reload));
-      return rows.length ? table(["Name", "May", "Since", "Until", ""], rows) : padded(faint(none));
+      return rows.length ? table(["Name", "May", "Since", "Until", ""], rows) : padded(faint(isOwn ? none : "None."));
     }
-    const connect = linkButton("Connect a client", "/console/connect", { icon: "plug" });
+    const connect = isOwn && linkButton("Connect a client", "/console/connect", { icon: "plug" });
+    const make = isOwn && linkButton("New token", "/account", { icon: "plus" });
     return h("div", { class: "stack" }, [
       card("Connected clients", list("grant", "None yet. A client appears here once you have let it in."), connect),
-      card(
-        "Personal tokens",
-        list("token", "None. Scripts use these."),
-        linkButton("New token", "/account", { icon: "plus" }),
-      ),
+      card("Personal tokens", list("token", "None. Scripts use these."), make),
     ]);
   });
   await page.loaded;
-  return [
-    heading("Clients and tokens", { about: "Each of these acts as you, with your rights and no more." }),
-    page.node,
-  ];
+  const about = isOwn ? "Each of these acts as you, with your rights and no more." : `Each of these acts as ${email}.`;
+  return [heading("Clients and tokens", { about }), page.node];
 }
 
+/** For an admin, on a user's page. @param {string} user_id @param {string} email */
+export const credentialsButton = (user_id, email) =>
+  linkButton("Clients and tokens", withQuery("/console/clients", { user_id, email }), { icon: "plug" });
+
 /** @param {Values} credential @param {() => unknown} reload */
-function cells({ id, name, scope, tenant_id, created_at, expires_at }, reload) {
+function cells({ id, name, scope, tenant_id, created_at, expires_at, user }, reload) {
   async function submit() {
     await request(`/console/api/credentials/${id}`, { method: "DELETE" });
     announce("Revoked.", false);
@@ -61,9 +63,6 @@ function cells({ id, name, scope, tenant_id, created_at, expires_at }, reload) {
     [badge(...(SCOPES[scope] ?? [scope])), tenant && faint(` in ${tenant}`)],
     time(created_at),
     expires_at ? time(expires_at) : faint("No end"),
-    [
-      linkButton("Activity", activityUrl({ client: name, actor: boot.user.email }), { look: "quiet" }),
-      button("Revoke", revoke),
-    ],
+    [linkButton("Activity", activityUrl({ client: name, actor: user }), { look: "quiet" }), button("Revoke", revoke)],
   ];
 }

@@ -1,7 +1,7 @@
 // Takes changes back: one, or all that a client has made since some moment.
 
 /** @import { AuditEntry, Field, Values } from "../data/types.js" */
-import { announce, askFirst, commit, preview } from "../changes/commit.js";
+import { announce, askFirst, review, undone } from "../changes/commit.js";
 import { gist } from "../changes/writes.js";
 import { call, sentence } from "../data/api.js";
 import { boot, entityNamed, isBuiltIn, may, operationNamed } from "../data/catalog.js";
@@ -35,7 +35,7 @@ export function mightUndo(entries) {
 /** @param {string} change */
 export function undoOne(change) {
   const write = { title: "Undo this change?", verb: "Undo", operation: "undo_changes", args: { change_ids: [change] } };
-  return askFirst(write, () => announce("Undone.", false));
+  return askFirst(write, (result) => announce(undone("Undone.", result), false));
 }
 
 /** Asks whose changes are meant. @param {{ client?: string, actor?: string, since?: string }} known */
@@ -60,20 +60,29 @@ export async function undoSince(query) {
     h("input", { type: "checkbox", value: entries[0].change_id, checked: mightUndo(entries) }),
   );
   const args = () => ({ change_ids: boxes.filter((box) => box.checked).map((box) => box.value) });
+  /** The preview of each choice of changes. @type {Map<string, () => Promise<Values>>} */
+  const approvals = new Map();
   const outcome = region(async () => {
-    if (!args().change_ids.length) return h("p", {}, "Choose at least one change.");
-    const shown = await preview("undo_changes", args()).catch((error) => notice("problem", sentence(error)));
-    return h("div", { class: "stack" }, shown);
+    const chosen = args();
+    if (!chosen.change_ids.length) return h("p", {}, "Choose at least one change.");
+    try {
+      const { node, approve } = await review("undo_changes", chosen);
+      approvals.set(chosen.change_ids.join(), approve);
+      return node;
+    } catch (error) {
+      approvals.delete(chosen.change_ids.join());
+      return notice("problem", sentence(error));
+    }
   });
   const choices = changes.map((entries, at) =>
     h("label", { class: "check" }, boxes[at], h("span", {}, gist(entries)), faint(time(entries[0].at))),
   );
   await outcome.loaded;
   async function submit() {
-    const chosen = args();
-    if (!chosen.change_ids.length) return false;
-    await commit("undo_changes", chosen);
-    return announce(`Undid ${counted(chosen.change_ids.length, "change")}.`, false);
+    const { change_ids } = args();
+    const approve = approvals.get(change_ids.join());
+    if (!approve || outcome.node.ariaBusy) return false;
+    return announce(undone(`Undid ${counted(change_ids.length, "change")}.`, await approve()), false);
   }
   const about = `${counted(changes.length, "change")} since ${exactTime(query.since)}`;
   const body = [

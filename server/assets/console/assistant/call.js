@@ -1,11 +1,11 @@
 // One tool call in the conversation: a line for a read, and for a write a preview that waits for the person's word.
 
-/** @import { Write } from "../data/types.js" */
 /** @import { CallView } from "./loop.js" */
+import { OUTDATED } from "../changes/commit.js";
 import { previewView } from "../changes/writes.js";
 import { operationNamed } from "../data/catalog.js";
 import { activityUrl, consolePath } from "../shell/urls.js";
-import { button } from "../ui/buttons.js";
+import { button, deliberate, pause } from "../ui/buttons.js";
 import { fill, h } from "../ui/dom.js";
 import { noun } from "../ui/format.js";
 import { badge, disclosure, faint, json, notice } from "../ui/page.js";
@@ -24,9 +24,9 @@ export function callView(name, args) {
 
   return {
     node,
-    approve: (changes, signal) =>
+    approve: (rehearsal, again, signal) =>
       new Promise((resolve) => {
-        const shown = changes && previewView(/** @type {Write[]} */ (changes));
+        const [changes, shown] = [rehearsal?.changes, rehearsal && previewView(rehearsal)];
         // Where the preview says little, the arguments are all that there is to judge by.
         details.open = !changes?.length;
         /** @param {boolean} allowed */
@@ -38,16 +38,27 @@ export function callView(name, args) {
           fill(state, badge("Running"));
           resolve(allowed);
         }
-        const choices = h("div", { class: "actions" }, [
-          button("Approve", () => answer(true), { look: operationNamed(name)?.takes_confirm ? "danger" : "primary" }),
+        const look = operationNamed(name)?.takes_confirm ? "danger" : "primary";
+        const approve = deliberate(button("Approve", () => answer(true), { look }));
+        const choices = h(
+          "div",
+          { class: "actions" },
+          approve,
           button("Refuse", () => answer(false)),
-        ]);
+        );
+        pause(approve);
         signal.addEventListener("abort", () => answer(false));
         node.classList.add("asking");
         fill(state, badge("Needs your approval", "info"));
         const erases =
           changes?.some(({ action }) => action === "purge") && notice("warning", "Erasing cannot be undone.");
-        fill(rest, shown ?? notice("warning", "This call cannot be previewed."), erases, choices);
+        fill(
+          rest,
+          again && notice("warning", OUTDATED),
+          shown ?? notice("warning", "This call cannot be previewed."),
+          erases,
+          choices,
+        );
         choices.scrollIntoView({ block: "nearest" });
       }),
     end(outcome, result) {

@@ -1,6 +1,7 @@
 // The assistant's loop. The server only relays inference: the tools are called from here, as the person.
 
-/** @import { Values } from "../data/types.js" */
+/** @import { Rehearsal, Values } from "../data/types.js" */
+import { isOutdated, rehearse } from "../changes/commit.js";
 import { Problem, request, sentence } from "../data/api.js";
 import { boot, canPreview, confirmed, operationNamed } from "../data/catalog.js";
 import { refreshWatchers } from "../data/events.js";
@@ -16,7 +17,7 @@ const STOPPED = { error: "The person stopped you before this call was made." };
 
 /**
  * @typedef {object} CallView How one tool call shows.
- * @property {(changes: Values[] | undefined, signal: AbortSignal) => Promise<boolean>} approve
+ * @property {(shown: Rehearsal | undefined, again: boolean, signal: AbortSignal) => Promise<boolean>} approve
  * @property {(outcome: "done" | "refused" | "failed", result: Values) => void} end
  *
  * @typedef {object} Audience
@@ -82,17 +83,19 @@ async function perform({ name, arguments: given }, tools, audience, signal) {
     if (!isObject(args)) throw new Error("The arguments are not a JSON object.");
     const previewable = canPreview(operationNamed(name));
     const writes = !tool.read_only && !(previewable && args.dry_run === true);
-    if (writes) {
-      const trial = { ...args, dry_run: true, idempotency_key: undefined };
-      const preview = previewable ? await request(`/console/api/call/${name}`, { body: trial }) : undefined;
-      if (signal.aborted || !(await view.approve(preview?.changes, signal))) {
+    let result = writes ? undefined : await send(args);
+    for (let again = false; !result; again = true) {
+      const shown = previewable ? await rehearse(name, args) : undefined;
+      if (signal.aborted || !(await view.approve(shown, again, signal))) {
         view.end("refused", {});
         return REFUSED;
       }
+      result = await send({ ...confirmed(name, args), _approval: shown?.approval }).catch((error) => {
+        if (!shown || !isOutdated(error)) throw error;
+      });
     }
-    const result = await send(writes ? confirmed(name, args) : args);
     if (writes) refreshWatchers();
-    view.end("done", result ?? {});
+    view.end("done", result);
     return result;
   } catch (error) {
     const problem = {

@@ -1,16 +1,19 @@
 // Makes a write for the person: shows it first where that is wise, and afterwards offers to take it back.
 
-/** @import { Values } from "../data/types.js" */
+/** @import { Rehearsal, Values } from "../data/types.js" */
 /** @import { Content } from "../ui/dom.js" */
-import { call, sentence } from "../data/api.js";
+import { Problem, call, sentence } from "../data/api.js";
 import { confirmed } from "../data/catalog.js";
 import { refreshWatchers } from "../data/events.js";
 import { labelled } from "../data/labels.js";
 import { button } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
+import { fill, h } from "../ui/dom.js";
 import { notice } from "../ui/page.js";
 import { toast } from "../ui/toast.js";
 import { previewView } from "./writes.js";
+
+export const OUTDATED = "The records have changed since this was shown, so nothing was done.";
 
 /** @param {string} operation @param {Values} args */
 export async function commit(operation, args) {
@@ -19,10 +22,39 @@ export async function commit(operation, args) {
   return result;
 }
 
-/** What a write would do, from a dry run. @param {string} operation @param {Values} args */
-export async function preview(operation, args) {
-  const { changes } = await call(operation, { ...args, dry_run: true });
-  return labelled(previewView(changes));
+/**
+ * What a write would do, and the approval with which it does just that or nothing.
+ * @param {string} operation @param {Values} args @returns {Promise<Rehearsal>}
+ */
+export const rehearse = (operation, args) =>
+  call(operation, { ...args, dry_run: true, idempotency_key: undefined, _approval: "ask" });
+
+/** Whether a write was refused because it would no longer do what was shown. @param {unknown} error */
+export const isOutdated = (error) => error instanceof Problem && error.code === "confirmation_required";
+
+/**
+ * Shows what a write would do. `approve` makes it, unless that has changed: then it shows it anew, and throws.
+ * @param {string} operation @param {Values} args
+ */
+export async function review(operation, args) {
+  const node = h("div", { class: "stack" });
+  let _approval = "";
+  async function look() {
+    const shown = await rehearse(operation, args);
+    fill(node, await labelled(previewView(shown)));
+    _approval = shown.approval;
+  }
+  async function approve() {
+    try {
+      return await commit(operation, { ...args, _approval });
+    } catch (error) {
+      if (!isOutdated(error)) throw error;
+      await look();
+      throw new Error(`${OUTDATED} Above is what it would do now.`, { cause: error });
+    }
+  }
+  await look();
+  return { node, approve };
 }
 
 /**
@@ -32,19 +64,22 @@ export async function preview(operation, args) {
  */
 export async function askFirst({ title, verb, operation, args, warning }, done) {
   try {
-    const body = [warning && notice("warning", warning), await preview(operation, args)];
-    openDialog({ title, body, verb, danger: true, submit: async () => void done(await commit(operation, args)) });
+    const { node, approve } = await review(operation, args);
+    const body = [warning && notice("warning", warning), node];
+    openDialog({ title, body, verb, danger: true, submit: async () => void done(await approve()) });
   } catch (error) {
     openDialog({ title, body: notice("problem", sentence(error)) });
   }
 }
 
+/** Adds what an undo could not bring back. @param {string} text @param {Values} result */
+export const undone = (text, { _note }) => (_note ? `${text} ${_note}` : text);
+
 /** Says that a write is done. @param {string} text @param {Values | false} undoable Its result, to offer an undo. */
 export function announce(text, undoable) {
   const change = undoable && undoable._change_id;
   async function undo() {
-    await commit("undo_changes", { change_ids: [change] });
-    toast("Undone.");
+    toast(undone("Undone.", await commit("undo_changes", { change_ids: [change] })));
   }
   toast(text, { action: change && button("Undo", undo, { icon: "undo", look: "quiet" }) });
 }

@@ -1,6 +1,6 @@
 // Shows what a change did or would do: each record, with its values before and after.
 
-/** @import { Field, Write } from "../data/types.js" */
+/** @import { Field, Rehearsal, Write } from "../data/types.js" */
 import { entityNamed, fieldNamed, isBookkeeping } from "../data/catalog.js";
 import { labelField, labelOf, plainLabel } from "../data/labels.js";
 import { reference, valueView } from "../fields/value.js";
@@ -8,9 +8,10 @@ import { button } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
 import { caption, counted, noun, number, words } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
-import { badge, disclosure, facts, faint } from "../ui/page.js";
+import { badge, disclosure, facts, faint, notice } from "../ui/page.js";
 
 const IN_ONE_GO = 50;
+const HIDDEN = Symbol();
 /** @type {Record<string, { done: string, tone: string }>} */
 const ACTIONS = {
   create: { done: "Created", tone: "good" },
@@ -35,12 +36,13 @@ function tally(writes) {
 export const gist = (writes) =>
   writes.length > 1 ? words(tally(writes)) : [ACTIONS[writes[0].action]?.done, " ", recordName(writes[0], false)];
 
-/** What a dry run answered. @param {Write[]} writes */
-export function previewView(writes) {
+/** What a dry run answered. @param {Rehearsal} rehearsal */
+export function previewView({ changes: writes, _note }) {
   if (!writes.length) return h("p", {}, "This would change no record that you can see.");
   return [
     h("p", {}, `This would ${tally(writes)}.`),
     h("div", { class: "preview" }, writesView(writes, { first: 10, planned: true })),
+    _note && notice("warning", _note),
   ];
 }
 
@@ -72,10 +74,11 @@ export function writesView(made, { first, planned = false, unnamed = false }) {
 
 /** @param {Write} write @param {{ planned: boolean, unnamed: boolean, open: boolean }} look */
 function writeView(write, { planned, unnamed, open }) {
-  const { action, transition, secrets = [], erased } = write;
+  const { action, transition, secrets = [], erased, masked } = write;
   const notes = [
     transition && faint(` by “${noun(transition)}”`),
     erased && action !== "purge" && faint(" · its values are erased"),
+    masked && faint(" · values that you could not read at the time are left out"),
   ];
   const title = h("div", { class: "write-title" }, [
     badge(planned ? words(verb(action)) : (ACTIONS[action]?.done ?? words(action)), ACTIONS[action]?.tone),
@@ -100,13 +103,14 @@ function recordName({ entity: name, id, action, before, after }, planned) {
 }
 
 /** @param {Write} write @param {string[]} secrets */
-function valuesView({ entity: name, action, before, after }, secrets) {
+function valuesView({ entity: name, action, before, after, masked }, secrets) {
   const entity = entityNamed(name);
   const values = { ...before, ...after };
   const rows = Object.keys(values).flatMap((key) => {
     const field = fieldNamed(entity, key);
     if (field && isBookkeeping(field)) return [];
-    if (action === "update") return [fact(key, field, difference(field, before?.[key], after?.[key]))];
+    const [old, now] = [before, after].map((side) => (masked && !(side && key in side) ? HIDDEN : side?.[key]));
+    if (action === "update") return [fact(key, field, difference(field, old, now))];
     const isOwnKey = entity?.key.includes(key) && !field?.references;
     return values[key] == null || isOwnKey ? [] : [fact(key, field, valueView(field, values[key]))];
   });
@@ -120,7 +124,8 @@ const fact = (key, field, view) => [caption(key, field), view];
 /** @param {Field | undefined} field @param {unknown} before @param {unknown} after */
 export function difference(field, before, after) {
   /** @param {"del" | "ins"} tag @param {unknown} value */
-  const side = (tag, value) => h(tag, { class: value == null && "nothing" }, valueView(field, value));
+  const side = (tag, value) =>
+    h(tag, { class: value == null && "nothing" }, value === HIDDEN ? faint("Hidden") : valueView(field, value));
   const becomes = [icon("right"), h("span", { class: "unseen" }, " becomes ")];
   return h("span", { class: "difference" }, side("del", before), becomes, side("ins", after));
 }

@@ -65,12 +65,14 @@ export const idempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).j
 
 /**
  * Posts a file's bytes. `fetch` cannot tell how much of them has been sent.
- * @param {string} path @param {File} file @param {(fraction: number) => void} onProgress @returns {Promise<any>}
+ * @param {string} path @param {File} file @param {(fraction: number) => void} onProgress
+ * @param {Record<string, string>} [more] Further headers.
+ * @returns {Promise<any>}
  */
-export async function upload(path, file, onProgress) {
+export async function upload(path, file, onProgress, more) {
   const post = new XMLHttpRequest();
   post.open("POST", path);
-  const headers = { ...sessionHeader, "Content-Type": file.type || "application/octet-stream" };
+  const headers = { ...sessionHeader, "Content-Type": file.type || "application/octet-stream", ...more };
   for (const [name, value] of Object.entries(headers)) post.setRequestHeader(name, value);
   post.upload.addEventListener("progress", ({ loaded, total }) => onProgress(total ? loaded / total : 1));
   await new Promise((resolve) => {

@@ -70,6 +70,9 @@
  * @property {string} [transition]
  * @property {string[]} [secrets]
  * @property {boolean} [erased]
+ * @property {boolean} [masked]
+ *
+ * @typedef {{ changes: Write[], approval: string, _note?: string }} Rehearsal
  *
  * @typedef {object} Origin
  * @property {string} change_id

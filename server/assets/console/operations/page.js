@@ -3,7 +3,7 @@
 /** @import { Operation, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 /** @import { Content } from "../ui/dom.js" */
-import { announce, commit, preview } from "../changes/commit.js";
+import { announce, commit, review } from "../changes/commit.js";
 import { writesView } from "../changes/writes.js";
 import { call, idempotencyKey } from "../data/api.js";
 import { boot, canPreview, fieldNamed, idOf, isBookkeeping, ownOperations } from "../data/catalog.js";
@@ -32,9 +32,8 @@ export function operationPage({ parts: [name] }) {
   const form = fieldSet(fields, { tenant_id: impliedTenant()?.id }, { operation: name });
   const outcome = h("div", { class: "stack outcome" });
 
-  /** @param {Values} args */
-  async function run(args) {
-    const result = await commit(name, args);
+  /** @param {Values} result */
+  function show(result) {
     if (background) return navigate(runUrl(result.run_id));
     fill(
       outcome,
@@ -46,17 +45,23 @@ export function operationPage({ parts: [name] }) {
   }
 
   /** @param {Values} args */
-  const review = async (args) => {
-    const body = canPreview(operation) ? await preview(name, args) : withoutPreview(operation, args);
+  const run = async (args) => show(await commit(name, args));
+
+  /** @param {Values} args */
+  const ask = async (args) => {
     const once = input.properties?.idempotency_key ? { ...args, idempotency_key: idempotencyKey() } : args;
-    openDialog({ title: `${title}?`, body, verb: "Run", danger: takes_confirm, submit: () => run(once) });
+    const { node: body, approve } = canPreview(operation)
+      ? await review(name, once)
+      : { node: withoutPreview(operation, args), approve: () => commit(name, once) };
+    const submit = async () => show(await approve());
+    openDialog({ title: `${title}?`, body, verb: "Run", danger: takes_confirm, submit });
   };
 
   const verb = read_only ? "Run" : canPreview(operation) ? "Preview" : "Review";
   const body = [form.node, !fields.length && faint("It takes no arguments.")];
   return [
     heading(title, { trail: [["Operations", "/console/operations"]], about: description }),
-    pageForm({ body, verb, submit: () => form.submit(read_only ? run : review), others: traits(operation) }),
+    pageForm({ body, verb, submit: () => form.submit(read_only ? run : ask), others: traits(operation) }),
     outcome,
   ];
 }

@@ -1,7 +1,7 @@
 // Imports a file in two steps: a dry run that shows what would happen, then the import itself.
 
 /** @import { Entity, Fault, Values } from "../data/types.js" */
-import { announce } from "../changes/commit.js";
+import { announce, isOutdated } from "../changes/commit.js";
 import { writesView } from "../changes/writes.js";
 import { Problem, sentence, upload } from "../data/api.js";
 import { may } from "../data/catalog.js";
@@ -51,7 +51,7 @@ export function openImport(entity) {
   const more = Object.values(reading).map((control, at) => captioned(captions[at], control));
   const options = disclosure("How to read the file", h("div", { class: "controls" }, more));
   // Counts each change of the file or an option, so that only what was checked is imported.
-  let [edition, checked] = [0, -1];
+  let [edition, checked, approval] = [0, -1, ""];
 
   /** @type {File | undefined} */
   let file;
@@ -82,17 +82,21 @@ export function openImport(entity) {
     fill(outcome, bar);
     try {
       const url = withQuery(`/api/v1/entities/${entity.name}/-/import`, query);
-      const result = await upload(url, chosen, (part) =>
-        part < 1 ? (bar.value = part) : bar.removeAttribute("value"),
+      const result = await upload(
+        url,
+        chosen,
+        (part) => (part < 1 ? (bar.value = part) : bar.removeAttribute("value")),
+        { "Onefold-Approval": dry ? "ask" : approval },
       );
       if (!dry) {
         refreshWatchers();
         return announce(`Imported: ${counts(result)}.`, may(entity, "delete") && result);
       }
       if (sent !== edition) return false;
-      [checked, action.textContent] = [sent, "Import"];
+      [checked, approval, action.textContent] = [sent, result.approval, "Import"];
       fill(outcome, previewOf(result));
     } catch (error) {
+      if (isOutdated(error)) startOver();
       fill(outcome, refusal(error));
     }
     outcome.scrollIntoView({ block: "nearest" });

@@ -3,6 +3,7 @@
 /** @import { Entity, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 /** @import { Content } from "../ui/dom.js" */
+import { credentialsButton } from "../access/clients.js";
 import { passwordLinkButton } from "../access/password.js";
 import { recentChanges } from "../activity/feed.js";
 import { call } from "../data/api.js";
@@ -67,7 +68,8 @@ function header(entity, record) {
   const editable = live && may(entity, "update") && writableFields(entity, "update").length > 0;
   const actions = [
     open.map((transition) => button(words(transition.name), () => makeTransition(entity, record, transition))),
-    entity.name === "user" && boot.user.admin && passwordLinkButton(id, record.email),
+    entity.name === "user" &&
+      boot.user.admin && [credentialsButton(id, record.email), passwordLinkButton(id, record.email)],
     editable && linkButton("Edit", editUrl(entity.name, id), { icon: "edit", look: "primary" }),
     !live &&
       may(entity, "restore") &&

@@ -7,6 +7,8 @@ import { h, newId } from "./dom.js";
 import { icon } from "./icons.js";
 import { toast } from "./toast.js";
 
+const PAUSE_MS = 700;
+
 /** @typedef {{ icon?: IconName, look?: "primary" | "danger" | "quiet", bare?: boolean }} Look `bare` hides the text. */
 
 /** @param {string} text @param {Look} look @returns {[Attributes, Content]} */
@@ -37,6 +39,28 @@ export function button(text, action, look = {}) {
   const element = h("button", { ...attributes, type: "button" }, content);
   element.addEventListener("click", () => whileBusy(element, action));
   return element;
+}
+
+/**
+ * For a button that approves what is shown. The second click of a double click was not meant for what the first has
+ * brought up, and neither is one during a [pause]{@link pause}.
+ * @template {HTMLElement} T @param {T} control
+ */
+export function deliberate(control) {
+  /** @param {MouseEvent} event */
+  function guard(event) {
+    if (event.detail < 2 && !control.ariaDisabled) return;
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  }
+  control.addEventListener("click", guard, { capture: true });
+  return control;
+}
+
+/** Gives the person a moment to see that there is something new to approve. @param {HTMLElement} control */
+export function pause(control) {
+  control.ariaDisabled = "true";
+  setTimeout(() => (control.ariaDisabled = null), PAUSE_MS);
 }
 
 /** @param {string} text @param {Look} look */

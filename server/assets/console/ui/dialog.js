@@ -2,7 +2,7 @@
 
 /** @import { Content } from "./dom.js" */
 import { sentence } from "../data/api.js";
-import { button, submitButton, whileBusy } from "./buttons.js";
+import { button, deliberate, pause, submitButton, whileBusy } from "./buttons.js";
 import { fill, h, newId } from "./dom.js";
 import { notice } from "./page.js";
 
@@ -24,7 +24,7 @@ export function showModal(dialog) {
  */
 export function openDialog({ title, body, verb, danger, submit }) {
   const [titleId, problem] = [newId(), h("div")];
-  const action = submitButton(verb ?? "", { look: danger ? "danger" : "primary" });
+  const action = deliberate(submitButton(verb ?? "", { look: danger ? "danger" : "primary" }));
   const cancel = button(verb ? "Cancel" : "Close", () => dialog.close());
   const content = h("div", { class: "dialog-body stack" }, body, problem);
   const footer = h("footer", {}, cancel, verb && action);
@@ -37,6 +37,7 @@ export function openDialog({ title, body, verb, danger, submit }) {
     } catch (error) {
       fill(problem, notice("problem", sentence(error)));
       problem.scrollIntoView({ block: "nearest" });
+      pause(action);
     }
   }
   form.addEventListener("submit", (event) => {

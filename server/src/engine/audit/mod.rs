@@ -1,10 +1,12 @@
-//! Reads the audit: an entry is visible under its record's present rules.
+//! Reads the audit: an entry is visible under its record's present rules, and its values under those of their time.
 
+mod past;
 mod stored;
 
 use std::collections::HashMap;
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
+pub(super) use past::{Past, Side};
 use sea_orm::sea_query::{self, CaseStatement, Expr, ExprTrait, Func};
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
@@ -15,7 +17,7 @@ use super::{Cx, budget, journal::key_text};
 use crate::{
     Error, Result, Timestamp,
     query::{Cond, Select, Sql},
-    registry::{Action, Entity, Key, Record},
+    registry::{Action, Entity, Field, Key, Record},
     value::{Kind, Value},
 };
 
@@ -163,7 +165,7 @@ impl Cx {
         cases.finally(never).into()
     }
 
-    /// The entries as callers see them: with only the fields that the caller may read in the record now.
+    /// The entries as callers see them: with only the fields that the caller may read now, and could have then.
     async fn present(&self, entries: &[Stored]) -> Result<Vec<Map<String, Json>>> {
         let view = self.callers_view();
         let mut sights: HashMap<_, Record> = HashMap::new();
@@ -171,29 +173,36 @@ impl Cx {
             view.entities().filter(|entity| entity.fields.iter().any(|field| field.read.is_some()) && !view.is_admin())
         {
             let keys = entries.iter().filter(|entry| entry.entity.name == entity.name).map(|entry| &entry.key);
-            let wanted = |field: &crate::registry::Field| field.read.is_some() || entity.key.contains(&field.index);
+            let wanted = |field: &Field| field.read.is_some() || entity.key.contains(&field.index);
             let found = self.fetch(&Select::visible(&view, entity, wanted, Cond::keys(entity, keys))).await?;
             sights.extend(found.into_iter().map(|record| (record.identity(), record)));
         }
         let emails = self.emails(entries.iter().filter_map(|entry| entry.actor_id)).await?;
 
-        let presented = entries.iter().map(|entry| {
+        let (mut past, mut presented) = (Past::new(self), Vec::new());
+        for entry in entries {
             let (entity, id) = (entry.entity, entry.entity.format_id(&entry.key));
             let sight = sights.get(&(entity.name, id.clone()));
             let readable = entity.fields.iter().filter(|field| {
                 view.mask(entity, field).is(true) || sight.is_some_and(|seen| seen.cell(field).is_some())
             });
             let readable: Vec<_> = readable.collect();
-            let side = |values: &Option<Map<String, Json>>| {
-                let named = |values: &Map<String, Json>| {
-                    readable
-                        .iter()
-                        .flat_map(|field| {
-                            field.names().filter_map(|name| Some((name.to_owned(), values.get(field.lineage)?.clone())))
-                        })
-                        .collect::<Map<_, _>>()
+            let hidden =
+                [past.hidden(entry, Side::Before, &readable).await?, past.hidden(entry, Side::After, &readable).await?];
+            let side = |values: &Option<Map<String, Json>>, hidden: &[&Field]| {
+                let shown = readable.iter().filter(|field| hidden.iter().all(|hidden| hidden.index != field.index));
+                values.as_ref().map(|values| {
+                    let named = shown.flat_map(|field| {
+                        field.names().filter_map(|name| Some((name.to_owned(), values.get(field.lineage)?.clone())))
+                    });
+                    named.collect::<Map<_, _>>()
+                })
+            };
+            let shows_state = |name: &String| {
+                let has = |fields: &[&Field]| {
+                    fields.iter().any(|field| field.transitions.iter().any(|each| each.name == name))
                 };
-                values.as_ref().map(named)
+                has(&readable) && !has(&hidden.concat())
             };
             let actor = entry.actor_id.map(|id| emails.get(&id).cloned().unwrap_or_else(|| id.to_string()));
             let mut shown = crate::object(json!({
@@ -206,30 +215,24 @@ impl Cx {
                 "client": entry.client,
                 "surface": entry.surface,
                 "operation": entry.operation,
-                "before": side(&entry.before),
-                "after": side(&entry.after),
+                "before": side(&entry.before, &hidden[0]),
+                "after": side(&entry.after, &hidden[1]),
             }));
             let secrets: Vec<_> = entry.secrets().filter(|_| view.is_admin()).map(|field| field.name).collect();
             let extras = [
                 ("tenant_id", entry.tenant_id.map(|id| json!(id))),
-                (
-                    "transition",
-                    entry
-                        .transition
-                        .clone()
-                        .filter(|name| readable.iter().any(|f| f.transitions.iter().any(|t| t.name == name)))
-                        .map(Json::from),
-                ),
+                ("transition", entry.transition.clone().filter(shows_state).map(Json::from)),
+                ("masked", hidden.iter().any(|side| !side.is_empty()).then_some(json!(true))),
                 ("secrets", (!secrets.is_empty()).then(|| json!(secrets))),
                 ("erased", entry.erased.then_some(json!(true))),
             ];
             shown.extend(extras.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));
-            shown
-        });
-        Ok(presented.collect())
+            presented.push(shown);
+        }
+        Ok(presented)
     }
 
-    fn users(&self) -> Result<(&'static Entity, &'static crate::registry::Field)> {
+    fn users(&self) -> Result<(&'static Entity, &'static Field)> {
         let users = self.view().registry.entity("user").and_then(|users| Some((users, users.field("email")?)));
         users.ok_or_else(|| Error::internal("the user entity is missing"))
     }
@@ -252,7 +255,7 @@ impl Cx {
             return Ok(id);
         }
         let (users, email) = self.users()?;
-        let cond = self.callers_view().readable(users).and(Cond::same(email, &Value::Text(actor.to_lowercase())));
+        let cond = self.callers_view().readable(users).and(Cond::same(email, &Value::Text(crate::case::lower(actor))));
         let found = self.fetch(&Select::keys(users, cond)).await?;
         Ok(found.first().and_then(|user| user.key().first()?.as_uuid()).unwrap_or_default())
     }

@@ -15,13 +15,13 @@ use uuid::Uuid;
 
 use super::{
     Cx,
-    audit::{Stored, entry_column},
+    audit::{Past, Side, Stored, entry_column},
     preview::enumerate,
 };
 use crate::{
     Error, Result, limits,
     query::{Cond, Select},
-    registry::Record,
+    registry::{Field, Record},
 };
 
 fn cannot(why: &str) -> Error {
@@ -31,10 +31,12 @@ fn cannot(why: &str) -> Error {
 impl Cx {
     /// Gives the number of writes reversed, of those that the caller can see.
     pub(crate) async fn undo(&self, change_ids: &[Uuid]) -> Result<usize> {
+        self.db().lock_purges(false).await?;
         let entries = self.entries_to_undo(change_ids).await?;
         let oldest = entries.last().map_or(0, |entry| entry.seq);
         // `None` for a record that has changed since.
         let mut histories: HashMap<_, Option<History>> = HashMap::new();
+        let unseen = self.unseen_values(&entries).await?;
         let (mut stale, mut touched) = (Vec::new(), BTreeMap::new());
         for entry in &entries {
             let (entity, identity) = (entry.entity, (entry.entity.name, entry.entity.format_id(&entry.key)));
@@ -78,7 +80,32 @@ impl Cx {
             return Err(self.changed_since(stale).await?);
         }
         self.check_outcome(&touched).await?;
+        for (entry, hidden) in unseen {
+            self.check_stays_hidden(entry, &hidden).await?;
+        }
         Ok(self.visible_entries().await?.len())
+    }
+
+    /// The updates that replaced values which the caller could not read, in a record that they can.
+    async fn unseen_values<'a>(&self, entries: &'a [Stored]) -> Result<Vec<(&'a Stored, Vec<&'static Field>)>> {
+        let (mut past, mut unseen) = (Past::new(self), Vec::new());
+        for entry in entries.iter().filter(|entry| entry.action == "update") {
+            let hidden = past.hidden(entry, Side::Before, &entry.entity.data_fields().collect::<Vec<_>>()).await?;
+            unseen.extend((!hidden.is_empty()).then_some((entry, hidden)));
+        }
+        Ok(unseen)
+    }
+
+    /// An undo must not bring into the caller's sight a value that the audit keeps from them.
+    async fn check_stays_hidden(&self, entry: &Stored, hidden: &[&'static Field]) -> Result<()> {
+        let wanted = |field: &Field| hidden.iter().any(|each| each.index == field.index);
+        let seen = self
+            .fetch(&Select::visible(&self.callers_view(), entry.entity, wanted, Cond::key(entry.entity, &entry.key)))
+            .await?;
+        match seen.iter().any(|seen| seen.cells.iter().any(Option::is_some)) {
+            true => Err(Error::forbidden("You may not undo this: it would bring back values that you could not read.")),
+            false => Ok(()),
+        }
     }
 
     async fn entries_to_undo(&self, change_ids: &[Uuid]) -> Result<Vec<Stored>> {

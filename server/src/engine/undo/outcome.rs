@@ -53,7 +53,7 @@ impl Cx {
                     return Err(self.still_referred_to(hop, &referrers).await?.during("This cannot be undone"));
                 }
                 let derived = self.system().with_origin(Origin { derived: true, ..Origin::default() });
-                derived.take_away(&referrer, None, self.sight(&self.callers_view(), &referrer).await?).await?;
+                derived.take_away(&referrer, None, self.sight(&self.persons_view(), &referrer).await?).await?;
                 Box::pin(self.check_unreferenced(&referrer, true, touched)).await?;
             }
         }

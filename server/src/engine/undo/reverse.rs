@@ -81,11 +81,14 @@ impl Cx {
     pub(super) async fn reverse(&self, entry: &Stored, current: Option<Record>) -> Result<Record> {
         let (entity, action) = (entry.entity, opposite(entry, current.is_some()));
         let mut earlier = self.as_before(entry, current.as_ref()).await?;
+        if entity.builtin && entity.name == "user" {
+            self.ledger().notes.extend(crate::identity::lost_for_good(current.as_ref(), &earlier)?);
+        }
         let record = current.unwrap_or_else(|| earlier.clone());
         let outcome = match action {
             Action::Delete => {
                 let time = entry.binned_at.map_or_else(|| bin_time(self), Value::Timestamp);
-                let seen = self.sight(&self.callers_view(), &record).await?;
+                let seen = self.sight(&self.persons_view(), &record).await?;
                 self.take_away(&record, Some(time), seen).await.map(|()| record.clone())
             }
             Action::Restore => self.bring_back(&record).await,

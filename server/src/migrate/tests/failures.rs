@@ -48,7 +48,11 @@ async fn an_edited_migration_or_a_newer_database_stops_the_start() {
     let mut project = Project::new(&[entity("book", [])]).await;
     project.evolve(&[entity("book", [optional("title", Kind::Text)])]).await.unwrap();
     let refusal = async |migrations: &[Migration]| {
-        Migrator::new(&project.store, migrations).apply().await.err().map(|error| error.to_string())
+        Migrator::new(&project.store, migrations)
+            .apply(&project.database.keys(&project.store).load(&project.store, false).await.unwrap())
+            .await
+            .err()
+            .map(|error| error.to_string())
     };
     assert!(
         refusal(&project.migrations[..1])
@@ -70,7 +74,7 @@ async fn an_edited_migration_or_a_newer_database_stops_the_start() {
 
     let db = project.store.writer().await.unwrap();
     assert_eq!(
-        db.fetch("SELECT 1 FROM onefold_meta WHERE name = 'storage_format' AND value = '1'", Vec::new())
+        db.fetch("SELECT 1 FROM onefold_meta WHERE name = 'storage_format' AND value = '2'", Vec::new())
             .await
             .unwrap()
             .len(),
@@ -129,7 +133,12 @@ async fn a_process_killed_in_the_middle_of_a_migration_changes_nothing() {
         migrations[1].postgres += "SELECT pg_sleep(2);";
         migrations[1].sqlite += "CREATE TABLE ballast AS WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 1e8) SELECT i FROM n;";
         let store = Store::open(&url, Default::default()).await.unwrap();
-        panic!("it was not killed: {:?}", Migrator::new(&store, &migrations).apply().await);
+        panic!(
+            "it was not killed: {:?}",
+            Migrator::new(&store, &migrations)
+                .apply(&crate::encryption::Keyring::new(&["any".into()], false).unwrap())
+                .await
+        );
     }
 
     let mut project = Project::new(&before).await;

@@ -58,3 +58,27 @@ async fn an_undo_that_a_migration_has_overtaken_is_refused_clearly() {
     }
     assert_eq!(project.column("book", "price").await, json!(["2.0", null]));
 }
+
+#[tokio::test]
+async fn a_field_that_becomes_a_secret_is_encrypted_and_leaves_the_audit_and_can_become_text_again() {
+    let with = |kind, more: &[Field]| [entity("account", [&[optional("pin", kind)], more].concat())];
+    let mut project = Project::new(&with(Kind::Text, &[])).await;
+    project.create("account", json!({"pin": "4711"})).await.unwrap();
+    project.evolve(&with(Kind::Secret, &[])).await.unwrap();
+    let stored =
+        async |project: &Project, sql| project.store.reader().one::<String>(sql, Vec::new()).await.unwrap().unwrap();
+    assert!(stored(&project, "SELECT pin FROM account").await.starts_with("ofs1:"));
+    assert_eq!(stored(&project, "SELECT after FROM onefold_audit WHERE entity = 'account'").await, r#"{"id":1}"#);
+
+    // A data step that names it reads its text.
+    let hinted = with(Kind::Secret, &[optional("hint", Kind::Text)]);
+    let mut next = project.plan(&hinted).migration(None);
+    for sql in [&mut next.sqlite, &mut next.postgres] {
+        *sql += "UPDATE account SET hint = substr(pin, 1, 2);\n";
+    }
+    project.start(&hinted, next).await.unwrap();
+    assert_eq!(project.column("account", "hint").await, json!(["47"]));
+    assert!(stored(&project, "SELECT pin FROM account").await.starts_with("ofs1:"));
+    project.evolve(&with(Kind::Text, &[])).await.unwrap();
+    assert_eq!(project.column("account", "pin").await, json!(["4711"]));
+}

@@ -82,7 +82,7 @@ impl Project {
                 &app,
                 app.registry(&migrations)?,
                 &migrations,
-                (store.clone(), crate::engine::Site::in_folder(self.database.folder())?),
+                (store.clone(), crate::engine::Site::in_folder(self.database.folder())?, self.database.keys(&store)),
                 "admin@localhost",
             )
             .await?,

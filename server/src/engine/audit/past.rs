@@ -1,0 +1,273 @@
+//! Whether the caller could have read a value while it was current, with the roles that they have now.
+//!
+//! It winds a record, and those that its rules look at, back through their audit entries. What cannot be told counts
+//! as unreadable.
+
+use std::collections::{HashMap, HashSet};
+
+use futures_util::future::BoxFuture;
+use serde_json::{Map, Value as Json};
+use uuid::Uuid;
+
+use super::Stored;
+use crate::{
+    Cx, Result, Timestamp,
+    engine::key_text,
+    query::{Cond, Select},
+    registry::{Entity, Field, Key, Record, Source},
+    value::Value,
+};
+
+/// Related records that are tried for one `some` in a rule.
+const TRIED: usize = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Side {
+    Before,
+    After,
+}
+
+/// A state of the database: on one side of an entry, or of the whole transaction that wrote it.
+#[derive(Clone, Copy)]
+struct Moment<'a> {
+    entry: &'a Stored,
+    side: Side,
+    of_transaction: bool,
+}
+
+/// One write to a record, with what it replaced of the fields that rules look at.
+struct Step {
+    seq: i64,
+    transaction: (Uuid, Timestamp),
+    action: String,
+    binned_at: Option<Timestamp>,
+    /// `None` where a value has been erased, or no longer fits its field.
+    replaced: Option<Vec<(&'static Field, Value)>>,
+}
+
+impl Moment<'_> {
+    fn is_before(self, step: &Step) -> bool {
+        let Self { entry, side, of_transaction } = self;
+        let is_own = step.seq == entry.seq || (of_transaction && step.transaction == (entry.change_id, entry.at));
+        if is_own { side == Side::Before } else { step.seq > entry.seq }
+    }
+}
+
+/// A record as it is now, and its writes, newest first.
+struct Timeline {
+    present: Option<Record>,
+    steps: Vec<Step>,
+}
+
+pub struct Past<'a> {
+    cx: &'a Cx,
+    /// The fields that the caller's read rules look at, by entity and index.
+    watched: HashSet<(&'static str, usize)>,
+    timelines: HashMap<(&'static str, String), Timeline>,
+}
+
+/// Calls `each` with the fields that a condition on `entity` looks at. `outer` has the entities that led to it.
+fn fields_in(cond: &Cond, outer: &[&'static Entity], each: &mut dyn FnMut(&'static Entity, &'static Field)) {
+    let Some(entity) = outer.last() else { return };
+    match cond {
+        Cond::Always(_) => {}
+        Cond::All(parts) | Cond::Any(parts) => parts.iter().for_each(|part| fields_in(part, outer, each)),
+        Cond::Not(inner) => fields_in(inner, outer, each),
+        Cond::Compare(field, ..)
+        | Cond::In(field, _)
+        | Cond::Present(field)
+        | Cond::Text(field, ..)
+        | Cond::Lowered(field, _)
+        | Cond::Has(field, _) => each(entity, field),
+        Cond::Outer(field, _, back, other) => {
+            each(entity, field);
+            outer.iter().rev().nth(*back).into_iter().for_each(|far| each(far, other));
+        }
+        Cond::Related(hop, inner) => {
+            each(entity, hop.here);
+            each(hop.target, hop.there);
+            fields_in(inner, &[outer, &[hop.target]].concat(), each);
+        }
+        Cond::Exists(other, inner) => fields_in(inner, &[outer, &[*other]].concat(), each),
+    }
+}
+
+fn is_fixed(entity: &Entity, field: &Field) -> bool {
+    entity.key.contains(&field.index) || entity.tenant == Some(field.index) || field.index == entity.created_at().index
+}
+
+impl<'a> Past<'a> {
+    pub fn new(cx: &'a Cx) -> Self {
+        let (view, mut watched) = (cx.callers_view(), HashSet::new());
+        for entity in view.entities() {
+            for cond in entity.fields.iter().map(|field| view.mask(entity, field)).chain([view.readable(entity)]) {
+                fields_in(&cond, &[entity], &mut |entity, field| _ = watched.insert((entity.name, field.index)));
+            }
+        }
+        Self { cx, watched, timelines: HashMap::new() }
+    }
+
+    /// Those of these fields, which the caller may read in the record now, whose values on one side of the entry they
+    /// could not have read.
+    pub async fn hidden(
+        &mut self,
+        entry: &Stored,
+        side: Side,
+        fields: &[&'static Field],
+    ) -> Result<Vec<&'static Field>> {
+        let (view, entity) = (self.cx.callers_view(), entry.entity);
+        let values = if side == Side::Before { &entry.before } else { &entry.after };
+        let Some(values) = values.as_ref().filter(|_| !view.is_admin()) else { return Ok(Vec::new()) };
+        let (was_readable, mut hidden) = (self.held(&view.readable(entity), entry, side).await?, Vec::new());
+        for field in fields.iter().filter(|field| values.contains_key(field.lineage)) {
+            if !was_readable || !self.held(&view.mask(entity, field), entry, side).await? {
+                hidden.push(*field);
+            }
+        }
+        if !hidden.is_empty() {
+            // A value that the record still has is there for them to read.
+            let wanted = |field: &Field| hidden.iter().any(|each| each.index == field.index);
+            let present =
+                self.cx.fetch(&Select::visible(&view, entity, wanted, Cond::key(entity, &entry.key))).await?.pop();
+            let is_current = |field: &Field| {
+                let value = values.get(field.lineage).and_then(|value| field.kind.parse(value).ok());
+                value.is_some() && present.as_ref().and_then(|present| present.cell(field)) == value.as_ref()
+            };
+            hidden.retain(|field| !is_current(field));
+        }
+        Ok(hidden)
+    }
+
+    /// Whether a condition that holds for the entry's record now held on one side of it. A state in the middle of a
+    /// transaction was there for nobody to read, so it must have held at the transaction's edge too.
+    async fn held(&mut self, cond: &Cond, entry: &Stored, side: Side) -> Result<bool> {
+        let mut can_change = false;
+        fields_in(cond, &[entry.entity], &mut |entity, field| {
+            can_change |= entity.name != entry.entity.name || !is_fixed(entity, field)
+        });
+        for of_transaction in [false, true].into_iter().filter(|_| can_change) {
+            let moment = Moment { entry, side, of_transaction };
+            let holds = match self.record_at(entry.entity, &entry.key, moment).await? {
+                Some(Some(record)) => self.holds_at(cond, &record, moment).await?,
+                _ => None,
+            };
+            if holds != Some(true) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// `None` where it cannot be told.
+    fn holds_at<'b>(
+        &'b mut self,
+        cond: &'b Cond,
+        record: &'b Record,
+        moment: Moment<'b>,
+    ) -> BoxFuture<'b, Result<Option<bool>>> {
+        Box::pin(async move {
+            Ok(match cond {
+                Cond::All(parts) | Cond::Any(parts) => {
+                    let deciding = matches!(cond, Cond::Any(_));
+                    let mut outcome = Some(!deciding);
+                    for part in parts {
+                        match self.holds_at(part, record, moment).await? {
+                            Some(holds) if holds == deciding => return Ok(Some(deciding)),
+                            Some(_) => {}
+                            None => outcome = None,
+                        }
+                    }
+                    outcome
+                }
+                Cond::Not(inner) => self.holds_at(inner, record, moment).await?.map(|holds| !holds),
+                Cond::Related(hop, _) if record.get(hop.here).is_null() => Some(false),
+                Cond::Related(hop, inner) => {
+                    let inner = Cond::beyond(*hop, record).and(inner.with_outer(record, 1));
+                    let is_to_one = hop.target.key == [hop.there.index];
+                    let keys = match is_to_one {
+                        true => vec![vec![record.get(hop.here).clone()]],
+                        false => self
+                            .cx
+                            .fetch(&Select::keys(hop.target, inner.clone()).limit(TRIED))
+                            .await?
+                            .iter()
+                            .map(Record::key)
+                            .collect(),
+                    };
+                    let mut last = None;
+                    for key in &keys {
+                        last = match self.record_at(hop.target, key, moment).await? {
+                            Some(Some(related)) => self.holds_at(&inner, &related, moment).await?,
+                            absent => absent.map(|_| false),
+                        };
+                        if last == Some(true) {
+                            break;
+                        }
+                    }
+                    // Of many, one that passed then may have been changed or deleted since.
+                    last.filter(|holds| *holds || is_to_one)
+                }
+                leaf => [true, false].into_iter().find(|holds| leaf.given(record).is(*holds)),
+            })
+        })
+    }
+
+    /// The watched fields of a record at a moment: `None` where they cannot be told, and `Some(None)` where it did not
+    /// exist.
+    async fn record_at(
+        &mut self,
+        entity: &'static Entity,
+        key: &Key,
+        moment: Moment<'_>,
+    ) -> Result<Option<Option<Record>>> {
+        let identity = (entity.name, key_text(entity, key));
+        if !self.timelines.contains_key(&identity) {
+            self.timelines.insert(identity.clone(), self.timeline(entity, key).await?);
+        }
+        let Timeline { present, steps } = &self.timelines[&identity];
+        let mut record = present.clone();
+        for step in steps.iter().filter(|step| moment.is_before(step)) {
+            let Some(replaced) = &step.replaced else { return Ok(None) };
+            if step.action == "create" {
+                record = None;
+                continue;
+            }
+            let record = record.get_or_insert_with(|| Record::empty(entity));
+            replaced.iter().for_each(|(field, value)| record.set(field, value.clone()));
+            entity
+                .deleted_at()
+                .into_iter()
+                .for_each(|field| record.set(field, step.binned_at.map_or(Value::Null, Value::Timestamp)));
+        }
+        let is_watched = |field: &Field| self.watched.contains(&(entity.name, field.index));
+        // The audit does not keep these.
+        let is_untold = |field: &Field| field.source == Source::Runtime && !field.nullable && !is_fixed(entity, field);
+        Ok((!entity.fields.iter().any(|field| is_watched(field) && is_untold(field))).then_some(record))
+    }
+
+    async fn timeline(&self, entity: &'static Entity, key: &Key) -> Result<Timeline> {
+        let is_watched = |field: &Field| self.watched.contains(&(entity.name, field.index)) || is_fixed(entity, field);
+        let present = self
+            .cx
+            .fetch(&Select::visible(&self.cx.system().view(), entity, is_watched, Cond::key(entity, key)))
+            .await?
+            .pop();
+        let watched: Vec<_> = entity.data_fields().filter(|field| is_watched(field)).collect();
+        let touches: String = watched.iter().map(|field| format!(" OR fields LIKE '%,{},%'", field.lineage)).collect();
+        let select = format!(
+            "SELECT seq, change_id, at, action, binned_at, erased, before FROM onefold_audit \
+             WHERE entity = $1 AND record_key = $2 AND (action <> 'update'{touches}) ORDER BY seq DESC"
+        );
+        let step = |row: sea_orm::QueryResult| {
+            let (seq, change_id, at, action, binned_at, erased, before): (_, _, _, _, _, bool, Option<String>) =
+                row.try_get_many_by_index()?;
+            let before: Map<String, Json> = serde_json::from_str(before.as_deref().unwrap_or("{}"))?;
+            let values = watched.iter().filter_map(|field| Some((*field, before.get(field.lineage)?)));
+            let replaced =
+                values.map(|(field, value)| Some((field, field.kind.parse(value).ok()?))).collect::<Option<_>>();
+            Ok(Step { seq, transaction: (change_id, at), action, binned_at, replaced: replaced.filter(|_| !erased) })
+        };
+        let (db, values) = (self.cx.db(), vec![entity.lineage.into(), key_text(entity, key).into()]);
+        Ok(Timeline { present, steps: db.query_map(db.statement(&select, values), step).await? })
+    }
+}

@@ -1,0 +1,134 @@
+//! Erases a record's values from all that Onefold keeps: the audit, files, runs, kept answers and copies.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use serde_json::{Map, Value as Json};
+use uuid::Uuid;
+
+use super::{Cx, Engine, Sources, key_text};
+use crate::{
+    Result, limits,
+    migrate::copies,
+    query::{Cond, Select},
+    registry::{Entity, Hop, Key, OnDelete, Record},
+    value::Value,
+};
+
+/// In `onefold_meta`, from a purge's commit until what lies outside the database is erased too.
+const UNFINISHED: &str = "purge_unfinished";
+
+impl Cx {
+    /// Call before a purge reads anything. It waits for the calls that may copy a record's values, and they for it.
+    pub(crate) async fn begin_purge(&self) -> Result<()> {
+        if !self.view().is_admin() {
+            return Err(self.view().refusal("Only an admin may purge.".into()));
+        }
+        self.db().lock_purges(true).await?;
+        self.db().set_meta(UNFINISHED, &self.change_id().to_string()).await?;
+        let engine = self.engine().clone();
+        self.after_commit(async move { engine.finish_purges().await });
+        Ok(())
+    }
+
+    /// Erases what is kept of a record whose row is gone, and notes the purge.
+    pub(super) async fn erase(&self, record: &Record, seen_before: Option<Record>) -> Result<()> {
+        let db = self.db();
+        for holder in Sources::take_holders(db, record).await? {
+            self.forget_answer(holder).await?;
+            crate::runs::erase(db, holder).await?;
+        }
+        self.purge_files(record).await?;
+        let erase =
+            "UPDATE onefold_audit SET before = NULL, after = NULL, erased = TRUE WHERE entity = $1 AND record_key = $2";
+        db.run(erase, vec![record.entity.lineage.into(), key_text(record.entity, &record.key()).into()]).await?;
+        self.note_purge(record, seen_before);
+        Ok(())
+    }
+
+    /// All that is left of a record whose row went earlier.
+    fn remnant(&self, entity: &'static Entity, key: &Key) -> Record {
+        let mut record = Record::empty(entity);
+        entity.key_fields().zip(key).for_each(|(field, value)| record.set(field, value.clone()));
+        record.set(entity.created_at(), Value::Timestamp(self.now()));
+        record
+    }
+
+    /// Purges what the audit still holds of a record whose row is gone. Gives `false` where that is not the case.
+    pub(crate) async fn purge_history(&self, entity: &'static Entity, key: &Key) -> Result<bool> {
+        if !self.fetch(&Select::keys(entity, Cond::key(entity, key))).await?.is_empty() {
+            return Ok(false);
+        }
+        self.user()?.need_all_tenants()?;
+        let remembered = "SELECT 1 FROM onefold_audit WHERE entity = $1 AND record_key = $2 AND NOT erased LIMIT 1";
+        if self.db().fetch(remembered, vec![entity.lineage.into(), key_text(entity, key).into()]).await?.is_empty() {
+            return Ok(false);
+        }
+        let record = self.remnant(entity, key);
+        self.erase(&record, Some(record.clone())).await?;
+        self.erase_former_children([&record]).await.map(|()| true)
+    }
+
+    /// Erases the records that would have cascaded from these, had their rows not gone earlier.
+    pub(super) async fn erase_former_children<'a>(&self, parents: impl IntoIterator<Item = &'a Record>) -> Result<()> {
+        let mut ids = HashMap::<_, (&Entity, HashSet<_>)>::new();
+        for parent in parents {
+            ids.entry(parent.entity.name).or_insert((parent.entity, HashSet::new())).1.insert(parent.id());
+        }
+        let mut generations: VecDeque<_> = ids.into_values().collect();
+        while let Some((entity, ids)) = generations.pop_front() {
+            let cascades =
+                self.view().registry.referrers(entity).filter(|(_, on_delete)| *on_delete == OnDelete::Cascade);
+            for hop in cascades.map(|(hop, _)| hop).collect::<Vec<_>>() {
+                let children = self.former_children(hop, &ids).await?;
+                for child in &children {
+                    self.derived().erase(child, Some(child.clone())).await?;
+                }
+                generations
+                    .extend((!children.is_empty()).then(|| (hop.target, children.iter().map(Record::id).collect())));
+            }
+        }
+        Ok(())
+    }
+
+    async fn former_children(&self, hop: Hop, parents: &HashSet<String>) -> Result<Vec<Record>> {
+        let (entity, caller) = (hop.target, self.user()?);
+        let child = |row: sea_orm::QueryResult| {
+            let (key, tenant, before): (String, Option<Uuid>, String) = row.try_get_many_by_index()?;
+            let (key, before): (Vec<Json>, Map<String, Json>) =
+                (serde_json::from_str(&key)?, serde_json::from_str(&before)?);
+            let parent = before.get(hop.there.lineage).and_then(|value| hop.there.kind.parse(value).ok());
+            if !parent.is_some_and(|parent| !parent.is_null() && parents.contains(&hop.there.kind.to_text(&parent))) {
+                return Ok(None);
+            } else if tenant.is_some_and(|tenant| !caller.reaches(tenant)) {
+                caller.need_all_tenants()?;
+            }
+            let key: Option<Key> =
+                entity.key_fields().zip(&key).map(|(field, part)| field.kind.parse(part).ok()).collect();
+            Ok(key.map(|key| (entity.format_id(&key), key)))
+        };
+        let deletes = "SELECT record_key, tenant_id, before FROM onefold_audit WHERE entity = $1 AND action = 'delete' AND NOT erased";
+        let deletes = self.db().statement(deletes, vec![entity.lineage.into()]);
+        let mut gone: HashMap<_, _> = self.db().query_map(deletes, child).await?.into_iter().flatten().collect();
+        for batch in gone.values().cloned().collect::<Vec<_>>().chunks(limits::PAGE) {
+            for present in self.fetch(&Select::keys(entity, Cond::keys(entity, batch))).await? {
+                gone.remove(&present.id());
+            }
+        }
+        Ok(gone.values().map(|key| self.remnant(entity, key)).collect())
+    }
+}
+
+impl Engine {
+    /// Erases what lies outside the database. Upkeep calls it too, for a purge whose process died after the commit.
+    pub(crate) async fn finish_purges(&self) -> Result<()> {
+        let Some(last) = self.store.reader().meta(UNFINISHED).await? else { return Ok(()) };
+        copies::remove_all(&self.store)?;
+        self.remove_lapsed_files().await?;
+        if self.store.wipe(false).await? {
+            self.store
+                .write("DELETE FROM onefold_meta WHERE name = $1 AND value = $2", vec![UNFINISHED.into(), last.into()])
+                .await?;
+        }
+        Ok(())
+    }
+}
