@@ -43,7 +43,8 @@ async fn an_order_is_billed_as_it_was_previewed_whatever_its_id_and_time() {
     assert_eq!(admin.count("invoice").await, 3);
     let dear = preview().await;
     admin.ok("place_order", order.clone()).await;
-    assert_has(&place(&dear).await.body, json!({"invoice_id": 5, "total": "49.00"}));
+    assert_eq!(place(&dear).await.body["total"], "49.00");
+    assert_eq!(admin.count("invoice").await, 5);
 }
 
 #[tokio::test]
