@@ -96,7 +96,6 @@ def connects(cluster: Cluster, files: Path, who: str, query: str, **variables: s
         ("postgres@localhost", "sslmode=verify-full&sslrootcert=ca.crt&hostaddr=127.0.0.1", True),
         ("postgres@127.0.0.1", "sslmode=verify-full&sslrootcert=ca.crt", False),
         ("postgres@localhost", "sslmode=verify-full", False),
-        ("postgres@localhost", "sslrootcert=system", False),
         ("postgres@localhost", "sslmode=require&channel_binding=require", False),
         ("certified@localhost", "sslmode=require", False),
         ("certified@localhost", "sslmode=require&sslcert=client.crt&sslkey=client.key", True),
@@ -111,8 +110,9 @@ def test_the_system_the_variables_and_the_home_folder(cluster: Cluster, files: P
     def tried(host: str, query: str, **variables: str) -> list[bool]:
         return connects(cluster, files, f"postgres@{host}", query, **variables)
 
-    assert tried("localhost", "sslrootcert=system", SSL_CERT_FILE="ca.crt") == [True] * 2
-    assert tried("127.0.0.1", "sslrootcert=system", SSL_CERT_FILE="ca.crt") == [False] * 2
+    # `psql` knows `system` only from version 16 on.
+    system = [("localhost", "ca.crt"), ("127.0.0.1", "ca.crt"), ("localhost", "other.crt")]
+    assert [tried(host, "sslrootcert=system", SSL_CERT_FILE=ca)[1] for host, ca in system] == [True, False, False]
     assert tried("localhost", "sslmode=verify-ca&sslrootcert=other.crt", SSL_CERT_FILE="ca.crt") == [False] * 2
     assert tried("localhost", "", PGSSLMODE="require", PGSSLROOTCERT="other.crt") == [False] * 2
     (tmp_path / ".postgresql").mkdir()

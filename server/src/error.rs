@@ -131,6 +131,7 @@ struct Parts {
     errors: Vec<FieldError>,
     cause: Option<String>,
     lost_race: bool,
+    too_heavy: bool,
     needed_scope: Option<Scope>,
     /// In a request for confirmation: what would happen, in words for a person, and the approval of just that.
     consequence: Option<String>,
@@ -145,6 +146,7 @@ impl Error {
             errors: Vec::new(),
             cause: None,
             lost_race: false,
+            too_heavy: false,
             needed_scope: None,
             consequence: None,
             approval: None,
@@ -250,9 +252,31 @@ impl Error {
         faults.finish()
     }
 
+    pub(crate) fn too_heavy() -> Self {
+        let most = crate::limits::READ_BYTES >> 20;
+        let mut error = Self::invalid(format!(
+            "These records hold more than {most} MiB. Take fewer records, fields or relations at a time."
+        ));
+        error.0.too_heavy = true;
+        error
+    }
+
+    pub(crate) fn is_too_heavy(&self) -> bool {
+        self.0.too_heavy
+    }
+
     /// Marks an error that running the whole call again may cure.
     pub(crate) fn lost_race(mut self) -> Self {
         self.0.lost_race = true;
+        self
+    }
+
+    /// For a call whose handler has acted outside the database: it is not run again, and its caller must know why.
+    pub(crate) fn after_acting(mut self) -> Self {
+        if std::mem::take(&mut self.0.lost_race) {
+            self.0.code = Code::Conflict;
+            self.0.detail = "The call lost a race with another, and stored nothing. It may have had its outside effects, so it was not run again.".into();
+        }
         self
     }
 

@@ -75,6 +75,7 @@ impl Instance {
     ) -> Result<Self> {
         let (migrator, keyring) =
             (Migrator::new(&store, migrations), keys.load(&store, has_secrets(registry, migrations)).await?);
+        crate::backup::unpack(&store, &site.shelf).await?;
         migrator.apply(&keyring).await?;
         migrator.protect(&keyring).await?;
         let mut engine = Engine {

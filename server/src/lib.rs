@@ -37,6 +37,7 @@
 extern crate self as onefold;
 
 mod app;
+mod backup;
 mod builtin;
 mod caller;
 mod case;
@@ -53,6 +54,7 @@ mod instance;
 mod limits;
 mod links;
 mod mcp;
+mod memory;
 mod metrics;
 mod migrate;
 mod model;

@@ -26,6 +26,15 @@ pub const TERMS: usize = 12;
 pub const EXPANDED_PER_RECORD: usize = 100;
 /// Related records in one answer.
 pub const EXPANDED_RECORDS: usize = 25_000;
+/// Bytes that reads, arguments and unsent answers take in one process, and that SQLite itself may.
+pub const MEMORY_BYTES: usize = 384 << 20;
+/// Values in one JSON text from a caller.
+pub const JSON_VALUES: usize = 250_000;
+/// Bytes of records that a write keeps whole. Beyond them it keeps only digests of long values.
+pub const WHOLE_BYTES: usize = 16 << 20;
+/// Bytes in a page of the audit, and in the values that one entry shows.
+pub const AUDIT_PAGE_BYTES: usize = 16 << 20;
+pub const AUDIT_ENTRY_BYTES: usize = 32 << 20;
 /// Bytes of values that one statement may read, and that the expansions of one answer may add.
 pub const READ_BYTES: usize = 64 << 20;
 /// Bytes of records, before and after, that one call may change.
@@ -59,8 +68,14 @@ pub const IMPORT_BYTES: u64 = 1 << 30;
 pub const IMPORT_ROW_BYTES: u64 = 8 << 20;
 /// Bytes in the rest of a workbook, such as its texts, which the reader holds in memory.
 pub const WORKBOOK_HELD_BYTES: u64 = 64 << 20;
-/// Uploaded imports and xlsx exports under way in one process.
-pub const TRANSFERS: usize = 8;
+/// Uploaded imports under way in one process.
+pub const IMPORTS: usize = 8;
+/// Exports that one process reads at once, those that it has in hand, and bytes in one that it sends.
+pub const EXPORTS_READ: usize = 2;
+pub const EXPORTS: usize = 32;
+pub const EXPORT_BYTES: u64 = 2 << 30;
+/// Merged ranges in a workbook's sheet.
+pub const MERGED_RANGES: usize = 1_000_000;
 /// Events and usage figures of one run, and characters in each.
 pub const RUN_EVENTS: usize = 100;
 pub const RUN_TEXT_CHARS: usize = 200;

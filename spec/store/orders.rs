@@ -1,11 +1,11 @@
 //! Sales: invoices, and the operation that makes them.
 
-use onefold::prelude::*;
+use onefold::{Code, prelude::*};
 
 use super::{Customer, Track};
 
 /// One sale to one customer.
-#[entity(soft_delete)]
+#[entity(soft_delete, hooks)]
 #[access(read = via(customer))]
 pub struct Invoice {
     #[field(key)]
@@ -30,7 +30,7 @@ pub struct Invoice {
 }
 
 /// One track on an invoice.
-#[entity(soft_delete)]
+#[entity(soft_delete, hooks)]
 #[access(read = via(invoice))]
 pub struct InvoiceLine {
     #[field(key)]
@@ -44,6 +44,56 @@ pub struct InvoiceLine {
     pub unit_price: Decimal<2>,
     #[field(range = 1..)]
     pub quantity: i32,
+}
+
+fn too_large() -> Error {
+    Error::invalid("The total is too large for one invoice.")
+}
+
+async fn lines_of(cx: &Cx, invoice_id: i64) -> Result<Vec<InvoiceLine>> {
+    cx.elevated().find(InvoiceLine::INVOICE_ID.eq(invoice_id)).await
+}
+
+fn sum(lines: &[InvoiceLine]) -> Result<Decimal<2>> {
+    let add = |total: Decimal<2>, line: &InvoiceLine| total.checked_add(line.unit_price.checked_mul(line.quantity)?);
+    lines.iter().try_fold(Decimal::ZERO, add).ok_or_else(too_large)
+}
+
+async fn add_up(cx: Cx, invoice_id: i64) -> Result<()> {
+    let books = cx.elevated();
+    // `get` locks the invoice, so that of two changes to its lines the second sees the first.
+    match books.get::<Invoice>(invoice_id).await {
+        // The lines went with it.
+        Err(error) if error.code() == Code::NotFound => return Ok(()),
+        found => found?,
+    };
+    let total = Some(sum(&lines_of(&cx, invoice_id).await?)?);
+    books.update(invoice_id, InvoicePatch { total, ..Default::default() }).await.map(drop)
+}
+
+impl Hooks for InvoiceLine {
+    async fn after_write(cx: &Cx, write: &Write<Self>) -> Result<()> {
+        // Once for each invoice, when all the lines of the change are written. A line may have moved between two.
+        for &InvoiceLine { invoice_id, .. } in write.old.iter().chain(&write.new) {
+            cx.before_commit(format!("total of {invoice_id}"), move |cx| add_up(cx, invoice_id));
+        }
+        Ok(())
+    }
+}
+
+impl Hooks for Invoice {
+    /// An invoice may be imported with its total before its lines are. Once it has lines, they decide.
+    async fn before_write(cx: &Cx, write: &mut Write<Self>) -> Result<()> {
+        let Some((_, new)) = write.old.as_ref().zip(write.new.as_ref()).filter(|(old, new)| old.total != new.total)
+        else {
+            return Ok(());
+        };
+        let lines = lines_of(cx, new.invoice_id).await?;
+        if !lines.is_empty() && sum(&lines)? != new.total {
+            return Err(Error::field("total", "Is the sum of the invoice's lines. Change those instead."));
+        }
+        Ok(())
+    }
 }
 
 #[input]
@@ -77,7 +127,7 @@ pub async fn place_order(cx: &Cx, order: Order) -> Result<Invoice> {
             ));
         };
         let sum = track.unit_price.checked_mul(line.quantity).and_then(|amount| total.checked_add(amount));
-        total = sum.ok_or_else(|| Error::invalid("The total is too large for one invoice."))?;
+        total = sum.ok_or_else(too_large)?;
         prices.push(track.unit_price);
     }
 

@@ -55,7 +55,8 @@ impl Api {
 impl World {
     /// The number of files in the storage, whole or not.
     pub fn stored_files(&self) -> usize {
-        std::fs::read_dir(self.app.database().folder().join("files")).map_or(0, Iterator::count)
+        let entries = std::fs::read_dir(self.app.database().folder().join("files")).into_iter().flatten();
+        entries.filter(|entry| entry.as_ref().unwrap().path().is_file()).count()
     }
 
     pub async fn sql(&self, sql: &str) {

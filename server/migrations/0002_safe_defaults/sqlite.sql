@@ -1,6 +1,7 @@
 -- When all of a user's access was last ended, in microseconds. Disabling a user ends it.
 ALTER TABLE onefold_user ADD COLUMN revoked_at INTEGER NOT NULL DEFAULT 0;
 UPDATE onefold_user SET revoked_at = 1 WHERE disabled;
+UPDATE onefold_invitation SET expires_at = created_at WHERE invited_by IN (SELECT id FROM onefold_user WHERE disabled);
 DELETE FROM onefold_passwords WHERE user_id IN (SELECT id FROM onefold_user WHERE disabled);
 DELETE FROM onefold_codes WHERE grant_id IN (
     SELECT c.id FROM onefold_credentials c JOIN onefold_user u ON u.id = c.user_id WHERE u.disabled);
@@ -25,3 +26,4 @@ SELECT '', '', id FROM onefold_runs WHERE attempts > 0 UNION SELECT '', '', chan
 CREATE INDEX onefold_idempotency_change ON onefold_idempotency (change_id);
 CREATE INDEX onefold_audit_purges ON onefold_audit (seq) WHERE action = 'purge';
 CREATE INDEX onefold_audit_deletes ON onefold_audit (entity) WHERE action = 'delete' AND NOT erased;
+CREATE INDEX onefold_audit_entity ON onefold_audit (entity);

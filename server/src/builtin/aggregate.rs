@@ -42,13 +42,11 @@ async fn aggregate_records(cx: &Cx, input: AggregateRecords) -> Result<Object> {
     crate::Error::together([filter.as_ref().err(), aggregate.as_ref().err()])?;
     let aggregate = aggregate?;
 
-    // Without a limit of the caller's, one more row than can be shown says whether there are more.
-    let rows = db.query(db.build(&aggregate.statement(db.dialect(), input.limit.unwrap_or(limits::PAGE + 1)))).await?;
-    let mut groups = rows
-        .iter()
-        .take(limits::PAGE)
-        .map(|row| aggregate.decode(row).map(crate::object))
-        .collect::<Result<Vec<_>>>()?;
+    // One more row than is asked for says whether there are more.
+    let limit = input.limit.unwrap_or(limits::PAGE);
+    let rows = db.query(db.build(&aggregate.statement(db.dialect(), limit + 1))).await?;
+    let mut groups =
+        rows.iter().take(limit).map(|row| aggregate.decode(row).map(crate::object)).collect::<Result<Vec<_>>>()?;
     if cx.is_tool_call() {
         budget::fit_page(&mut groups, budget::fit_item);
     }
@@ -57,7 +55,9 @@ async fn aggregate_records(cx: &Cx, input: AggregateRecords) -> Result<Object> {
         result.insert("truncated".into(), true.into());
     }
     if cx.is_tool_call() && (shown == 0 || shown < rows.len()) {
-        let cut = format!("Only the first {shown} groups fit. Sort by what matters, or narrow the filter.");
+        let cut = format!(
+            "Only the first {shown} groups are shown, and there are more. Sort by what matters, or narrow the filter."
+        );
         result
             .insert("_note".into(), if shown == 0 { format!("No {} records match.", entity.name) } else { cut }.into());
     }

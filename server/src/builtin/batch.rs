@@ -12,7 +12,9 @@ use super::{
 use crate::{
     Cx, Error, Result,
     engine::{Edit, conform_arguments},
-    enumeration, input, limits, operation, output,
+    enumeration, input, limits,
+    memory::{self, COPIES},
+    operation, output,
     registry::{Effect, Entity, Operation},
     spelling::{self, excerpt},
     value::Kind,
@@ -86,7 +88,7 @@ async fn apply_changes(cx: &Cx, input: ApplyChanges) -> Result<Applied> {
     if input.steps.iter().any(destroys) {
         cx.require_confirmation();
     }
-    let mut earlier = Earlier::default();
+    let (mut earlier, mut weight) = (Earlier::default(), 0);
     for (at, step) in input.steps.into_iter().enumerate() {
         let name = step.r#as.clone();
         let subject = step.entity.as_deref().or(step.operation.as_deref()).map(excerpt).unwrap_or_default();
@@ -95,7 +97,11 @@ async fn apply_changes(cx: &Cx, input: ApplyChanges) -> Result<Applied> {
             Some(_) => Err(Error::field("as", "An earlier step has this name.")),
             None => run(cx, step, &earlier).await,
         };
-        earlier.results.push(outcome.map_err(|error| error.under(&format!("steps[{at}]")).during(place))?);
+        let result = outcome.map_err(|error| error.under(&format!("steps[{at}]")).during(place))?;
+        weight += COPIES * result.values().map(memory::weight).sum::<usize>();
+        cx.check_weight(weight)?;
+        cx.shed().await?;
+        earlier.results.push(result);
         earlier.names.extend(name.map(|name| (name, at)));
     }
     Ok(Applied { results: earlier.results })

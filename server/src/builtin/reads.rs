@@ -53,7 +53,7 @@ async fn list_records(cx: &Cx, input: ListRecords) -> Result<Object> {
         cursor: input.cursor.as_deref(),
         count: input.count.unwrap_or_default(),
     };
-    cx.read_page(listing).await.map(crate::object)
+    cx.read_page(&listing).await.map(crate::object)
 }
 
 #[input]

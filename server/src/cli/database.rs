@@ -1,9 +1,7 @@
-//! Opening the database, and the commands that work on it as a whole: `migrate` and `backup`.
-
-use std::path::Path;
+//! Opening the database, and the `migrate` command.
 
 use super::{Settings, say};
-use crate::{App, Error, Instance, Result, migrate::Migrator};
+use crate::{App, Instance, Result, migrate::Migrator};
 
 pub async fn open(app: &App, settings: &Settings) -> Result<Instance> {
     let (registry, migrations) = app.migrated_registry()?;
@@ -39,25 +37,5 @@ pub async fn migrate(app: &App, settings: &Settings, status: bool, preview: bool
         say("The database is up to date.");
     }
     store.close().await;
-    Ok(())
-}
-
-/// It does not migrate: a backup taken before an upgrade must be of the database as it was.
-pub async fn back_up(settings: &Settings, file: &Path) -> Result<()> {
-    if file.exists() {
-        return Err(Error::invalid(format!("{} exists. Name a new file.", file.display())));
-    }
-    let store = settings.open_store().await?;
-    let copied = match store.reader().has_table("onefold_migrations").await? {
-        true => store.copy_to(file).await,
-        false => {
-            Err(Error::invalid("The database is empty, so there is nothing to back up. Is ONEFOLD_DATA_DIR right?"))
-        }
-    };
-    store.close().await;
-    copied.map_err(|error| {
-        Error::invalid(format!("{} was not written. {}", file.display(), error.cause().unwrap_or(error.detail())))
-    })?;
-    say(format!("Wrote {}", file.display()));
     Ok(())
 }

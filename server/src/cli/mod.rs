@@ -1,6 +1,7 @@
 //! The command line.
 
 mod accounts;
+mod backup;
 mod database;
 mod mount;
 mod new;
@@ -61,8 +62,10 @@ enum Command {
         #[arg(long, visible_alias = "dry-run", conflicts_with = "status")]
         preview: bool,
     },
-    /// Write a consistent copy of the SQLite database, which may be in use
+    /// Write the whole installation to one file, also while the server runs. Its secrets need their key
     Backup { file: PathBuf },
+    /// Fill an empty database, SQLite or PostgreSQL, from a backup of either. Its secrets need their key
+    Restore { file: PathBuf },
     /// Write the contract and the next migration from the declarations
     Gen(generate::Options),
     /// Write a new application in a folder
@@ -102,7 +105,8 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
         Command::Migrate { status, preview } => return database::migrate(&app, settings, *status, *preview).await,
         Command::SecretKey(command) => return secret_key::run(&app, settings, command).await,
         Command::New(new) => return new::run(new),
-        Command::Backup { file } => return database::back_up(settings, file).await,
+        Command::Backup { file } => return backup::back_up(&app, settings, file).await,
+        Command::Restore { file } => return backup::restore(&app, settings, file).await,
         _ => database::open(&app, settings).await?,
     };
     let outcome = match command {
@@ -116,7 +120,8 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
         | Command::SecretKey(_)
         | Command::New(_)
         | Command::Migrate { .. }
-        | Command::Backup { .. } => Ok(()),
+        | Command::Backup { .. }
+        | Command::Restore { .. } => Ok(()),
     };
     instance.engine.store.close().await;
     outcome

@@ -112,8 +112,10 @@ async fn first_credentials(engine: &Engine, with_token: bool) -> Result<(Option<
 pub async fn keep_up(engine: Engine) {
     loop {
         let records = engine.sweep().await.and(engine.sweep_credentials().await).and(engine.sweep_runs().await);
-        let records =
-            records.and(engine.finish_purges().await).and(crate::migrate::copies::remove_expired(&engine.store));
+        let records = records
+            .and(engine.settle_stray_files().await)
+            .and(engine.finish_purges().await)
+            .and(crate::migrate::copies::remove_expired(&engine.store));
         if let Err(error) = records.and(engine.remove_lapsed_files().await).and(engine.store.refresh_statistics().await)
         {
             tracing::warn!(?error, "upkeep failed");

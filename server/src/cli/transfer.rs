@@ -57,6 +57,9 @@ struct ImportFlags {
     /// UTC or an offset such as +02:00, for times that name none
     #[arg(long, alias = "time_zone", allow_hyphen_values = true)]
     time_zone: Option<String>,
+    /// null or text, for words such as NULL and \N in an optional text column
+    #[arg(long, alias = "null_words")]
+    null_words: Option<String>,
     /// The sheet of a workbook
     #[arg(long)]
     sheet: Option<String>,
@@ -118,6 +121,7 @@ pub async fn import(engine: &Engine, Import { entity, file, dir, dry_run, option
     bar.finish_and_clear();
     let outcome = outcome?;
     sources.iter().zip(&outcome.rows).for_each(|(source, count)| say(format!("{count:>8} {}", source.entity.name)));
+    outcome.notes.iter().for_each(|note| eprintln!("{note}"));
     let (total, transfer::Outcome { created, updated, unchanged, .. }) = (outcome.rows.iter().sum::<usize>(), outcome);
     let parts = if created == total {
         String::new()

@@ -11,11 +11,12 @@ use serde_json::{Value as Json, json};
 use super::{access_table, breaks, openapi, tools};
 use crate::{
     App, Error, Result, limits,
-    migrate::{Migration, Plan, Schema},
+    migrate::{Migration, Plan, Schema, Shapes},
     registry::Registry,
 };
 
 const GENERATED: &str = "spec/generated";
+const SHAPES: &str = "spec/generated/shapes.json";
 const MIGRATIONS: &str = "spec/migrations";
 
 #[derive(clap::Args)]
@@ -71,7 +72,14 @@ pub fn run(app: &App, options: &Options) -> Result<String> {
     }
     let earlier = migrations_on_disk(&root.join(MIGRATIONS))?;
     let registry = app.registry(&earlier)?;
-    let plan = Plan::new(&earlier, Schema::declared(&registry.entities)).map_err(Error::invalid)?;
+    let (mut last, declared) = (Schema::after(&earlier).map_err(Error::invalid)?, Schema::declared(&registry.entities));
+    let kept = fs::read_to_string(root.join(SHAPES)).map_or(Ok(Shapes::new()), |text| serde_json::from_str(&text));
+    let kept = kept.map_err(|error| {
+        Error::invalid(format!("{SHAPES} cannot be read ({error}); restore it from version control."))
+    })?;
+    let shapes = last.complete_shapes(kept, &declared);
+    let plan = Plan::between(last, declared, earlier.len() + 1);
+    let writes_migration = !plan.is_empty() || options.data;
     let api = openapi::whole(registry);
     let listing = json!({"instructions": tools::instructions(registry), "tools": tools::all(registry).map(|tool| tools::definition(registry, tool)).collect::<Json>()});
 
@@ -85,6 +93,9 @@ pub fn run(app: &App, options: &Options) -> Result<String> {
             .into_iter()
             .map(|(path, text)| (format!("{GENERATED}/plugin/{path}"), text)),
     );
+    if !shapes.is_empty() && !writes_migration {
+        files.push((SHAPES.into(), serde_json::to_string_pretty(&shapes)? + "\n"));
+    }
     let committed =
         |path: &str| fs::read_to_string(root.join(path)).map(|text| text.replace("\r\n", "\n")).unwrap_or_default();
     let [old_api, old_listing] =
@@ -104,7 +115,7 @@ pub fn run(app: &App, options: &Options) -> Result<String> {
     objections(&plan, &broken, options)?;
 
     let mut report = String::new();
-    if !plan.is_empty() || options.data {
+    if writes_migration {
         let Migration { name, sqlite, postgres, schema } = plan.migration(options.name.as_deref());
         files.extend(
             Migration::FILES.iter().map(|file| format!("{MIGRATIONS}/{name}/{file}")).zip([sqlite, postgres, schema]),
@@ -117,6 +128,9 @@ pub fn run(app: &App, options: &Options) -> Result<String> {
     for (path, text) in &files {
         write(root, path, text)?;
         writeln!(report, "Wrote {path}")?;
+    }
+    if writes_migration && root.join(SHAPES).exists() {
+        fs::remove_file(root.join(SHAPES))?;
     }
     Ok(report + if files.is_empty() { "Nothing changed.\n" } else { "" } + &budget_line(registry))
 }

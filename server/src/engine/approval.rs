@@ -5,13 +5,18 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    sync::{Arc, PoisonError},
 };
 
 use chrono::TimeDelta;
 use serde_json::{Map, Value as Json, json};
 
-use super::{Cx, Engine, Visitor, cx::Call, pipeline::Controls, transaction::guarded};
+use super::{
+    Cx, Engine, Visitor,
+    cx::Call,
+    pipeline::Controls,
+    transaction::{guarded, run_effects},
+};
 use crate::{
     Code, Error, Result,
     identity::secrets::digest,
@@ -82,7 +87,7 @@ impl Cx {
         let effects = entries.iter().map(|(entry, seen)| {
             let name = |field: &Field| format!("{}.{}", seen.entity.name, field.name);
             let mut values: Vec<_> = seen.entity.key_fields().map(|field| (name(field), value(seen, field))).collect();
-            for side in entry.sides().iter().flatten() {
+            for side in &entry.sides().into_iter().flatten().map(Record::abridged).collect::<Vec<_>>() {
                 let shown = side.entity.fields.iter().filter(|field| side.cell(field).and(seen.cell(field)).is_some());
                 values.extend(shown.map(|field| (name(field), value(side, field))));
             }
@@ -112,6 +117,7 @@ impl Engine {
     ) -> Result<Map<String, Json>> {
         let db = Arc::new(self.store.writer().await?);
         db.read_one_state().await?;
+        let at_end = std::sync::Mutex::new(Vec::new());
         let rehearse = async |later: TimeDelta| {
             db.script("SAVEPOINT rehearsal").await?;
             let call = self.call_on(db.clone(), visitor, operation.name, true);
@@ -122,7 +128,7 @@ impl Engine {
                 Err(error) if error.code() != Code::ConfirmationRequired => Err(error.clone()),
                 _ => cx.effects().await,
             };
-            cx.abandon().await;
+            at_end.lock().unwrap_or_else(PoisonError::into_inner).extend(cx.abandon());
             let effects = effects?;
             db.script("ROLLBACK TO rehearsal").await.map(|()| (outcome, effects))
         };
@@ -143,6 +149,7 @@ impl Engine {
         if let Some(db) = Arc::into_inner(db) {
             db.rollback().await;
         }
+        run_effects(operation.name, at_end.into_inner().unwrap_or_else(PoisonError::into_inner)).await;
         outcome
     }
 }

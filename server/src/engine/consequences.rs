@@ -26,6 +26,15 @@ impl Cx {
 
     /// Runs when a change has made its last write, before it is shown or committed.
     pub(crate) async fn settle(&self) -> Result<()> {
+        loop {
+            let jobs = std::mem::take(&mut self.ledger().before_commit);
+            if jobs.is_empty() {
+                break;
+            }
+            for job in jobs.into_values() {
+                self.unless_doomed(self.engine().keyring.lend(job(self.call.clone())).await)?;
+            }
+        }
         let Pending { lost_admin, former_memberships } = std::mem::take(&mut self.ledger().pending);
         if lost_admin {
             self.check_an_admin_remains().await?;

@@ -8,6 +8,7 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
+use indexmap::IndexMap;
 use sea_orm::DatabaseTransaction;
 use uuid::Uuid;
 
@@ -71,12 +72,16 @@ impl Standing {
 
 static ANY_MEMBERSHIP: Rule = Rule { test: Test::Member, text: "member" };
 
+pub(super) type Deferred = Box<dyn FnOnce(Arc<Call>) -> BoxFuture<'static, Result<()>> + Send>;
+
 #[derive(Default)]
 pub(super) struct Ledger {
-    /// The writes whose audit entries are not yet stored.
+    /// The writes, and how many of them are stored in the audit.
     pub entries: Vec<Entry>,
-    /// The bytes of the records that those writes have handled.
+    pub stored: usize,
+    /// The bytes of the records that those writes have handled, and of those among them that are abridged.
     pub weight: usize,
+    pub abridged_weight: usize,
     /// Records that a write returned without changing them.
     pub unchanged: Vec<Record>,
     /// The number of statements that have changed something.
@@ -96,9 +101,13 @@ pub(super) struct Ledger {
     /// For each table, the highest key that was given rather than generated, until its sequence is told.
     pub given_keys: HashMap<&'static str, (&'static str, i64)>,
     pub after_commit: Vec<BoxFuture<'static, Result<()>>>,
-    pub after_rollback: Vec<BoxFuture<'static, Result<()>>>,
-    /// Whether readers of the audit have been told that this transaction writes entries.
-    pub announced: bool,
+    pub at_end: Vec<BoxFuture<'static, Result<()>>>,
+    /// How many entries wait in a temporary table, where there is one.
+    pub staged: Option<usize>,
+    /// Whether a handler with outside effects has begun, so that the call must not run again.
+    pub has_acted: bool,
+    /// What is to run at the end of the change, by its name.
+    pub before_commit: IndexMap<String, Deferred>,
     /// Where a page's records go as JSON text, if the surface can take them so.
     pub page_text: Option<Vec<u8>>,
 }
@@ -159,6 +168,19 @@ impl Cx {
         self.call.engine.state()
     }
 
+    /// Runs `job` once the change has made its other writes, in the same transaction, also in a dry run. Of several
+    /// jobs with one name, only the first runs.
+    ///
+    /// It is for what depends on several records, such as a total: each line's hook names the job after its invoice.
+    pub fn before_commit<F>(&self, name: impl Into<String>, job: impl FnOnce(Cx) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (authority, depth, reach, origin) = (self.authority.clone(), self.depth, self.reach, self.origin);
+        let deferred: Deferred = Box::new(move |call| Box::pin(job(Cx { call, authority, depth, reach, origin })));
+        self.ledger().before_commit.entry(name.into()).or_insert(deferred);
+    }
+
     /// Runs `effect` once the transaction has committed, and never in a dry run or an attempt that is rolled back.
     ///
     /// Outside effects, such as mail, belong here, because a handler may run more than once. The caller's answer
@@ -192,7 +214,10 @@ impl Cx {
 
     /// The context that an operation's handler gets.
     pub(crate) fn for_handler(&self, operation: &'static Operation) -> Cx {
-        self.ledger().irreversible |= operation.outside_effects;
+        if operation.outside_effects {
+            let mut ledger = self.ledger();
+            (ledger.irreversible, ledger.has_acted) = (true, true);
+        }
         if operation.builtin {
             return self.copy();
         }
@@ -272,9 +297,9 @@ impl Cx {
         self.ledger().mutations
     }
 
-    /// Runs `cleanup` if the transaction is rolled back.
-    pub(crate) fn after_rollback(&self, cleanup: impl Future<Output = Result<()>> + Send + 'static) {
-        self.ledger().after_rollback.push(Box::pin(cleanup));
+    /// Runs `cleanup` once the transaction has ended, whichever way.
+    pub(crate) fn at_end(&self, cleanup: impl Future<Output = Result<()>> + Send + 'static) {
+        self.ledger().at_end.push(Box::pin(cleanup));
     }
 
     /// Whether a model reads the result.

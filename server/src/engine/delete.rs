@@ -32,6 +32,7 @@ struct Doomed {
 #[derive(Default)]
 struct Plan {
     doomed: Vec<Doomed>,
+    weight: usize,
     places: HashMap<(&'static str, String), usize>,
     /// The references that restrict, and those that are set to null, each with the records that hold it and
     /// whether the rows that they refer to go for good.
@@ -82,7 +83,7 @@ impl Cx {
         }
     }
 
-    /// Takes whole locked records of one entity. Gives how many records went, of those that the caller could see.
+    /// Takes locked records of one entity. Gives how many records went, of those that the caller could see.
     /// A purge must have [begun](Cx::begin_purge).
     pub(crate) async fn delete_records(&self, records: Vec<Record>, purge: bool) -> Result<usize> {
         for record in &records {
@@ -93,23 +94,33 @@ impl Cx {
         for (hop, referrers, for_good) in &plan.restricting {
             let doomed = plan.doomed.iter().filter(|doomed| doomed.record.entity.name == hop.target.name).count();
             let found =
-                self.fetch(&Select::whole(hop.target, referrers.clone()).in_key_order().limit(doomed + 1)).await?;
+                self.fetch(&Select::keys(hop.target, referrers.clone()).in_key_order().limit(doomed + 1)).await?;
             if found.iter().any(|record| !plan.goes_too(record, *for_good)) {
                 return Err(self.still_referred_to(*hop, referrers).await?);
             }
         }
 
         let mut sights = Vec::new();
-        for Doomed { record, .. } in &plan.doomed {
+        for Doomed { record, .. } in &mut plan.doomed {
             sights.push(self.sight(&self.persons_view(), record).await?);
+            // A hook gets the whole record, also once its row is gone.
+            if record.is_abridged && record.entity.hooks.is_some() {
+                *record = self.unabridged(record.clone()).await?;
+                plan.weight += record.weight();
+                self.check_weight(plan.weight)?;
+            }
             if !record.is_deleted() {
                 self.before_write(Action::Delete, Some(record), None).await?;
             }
         }
         for (hop, referrers, for_good) in std::mem::take(&mut plan.clearing) {
-            let found = self.fetch(&Select::whole(hop.target, referrers.clone()).locked(LockType::NoKeyUpdate)).await?;
+            let found = self
+                .fetch_lightly(&Select::whole(hop.target, referrers.clone()).locked(LockType::NoKeyUpdate), &mut 0)
+                .await?;
             for old in found {
                 if !plan.goes_too(&old, for_good) {
+                    self.shed().await?;
+                    let old = self.unabridged(old).await?;
                     let mut new = old.clone();
                     new.set(hop.there, Value::Null);
                     let new = derived.store_update(&old, new, Vec::new()).await?;
@@ -124,7 +135,9 @@ impl Cx {
         let seen = sights.iter().flatten().filter(|seen| seen.entity.exposure <= depth).count();
         // Children first, so that an undo, which runs backwards, brings parents back first.
         for (doomed, seen) in plan.doomed.iter().zip(sights).rev() {
-            let (cx, record) = (if doomed.derived { &derived } else { self }, &doomed.record);
+            self.shed().await?;
+            let (cx, record) =
+                (if doomed.derived { &derived } else { self }, &self.unabridged(doomed.record.clone()).await?);
             if purge {
                 cx.delete_row(record).await?;
                 cx.erase(record, seen).await?;
@@ -189,7 +202,7 @@ impl Cx {
                     OnDelete::Cascade => {
                         let children =
                             Select::whole(hop.target, referrers).locked(LockType::Update).limit(MOST_RECORDS + 1);
-                        generations.push_back((self.fetch(&children).await?, for_good, true));
+                        generations.push_back((self.fetch_lightly(&children, &mut plan.weight).await?, for_good, true));
                     }
                 }
             }
@@ -201,8 +214,12 @@ impl Cx {
     pub(super) async fn still_referred_to(&self, hop: Hop, referrers: &Cond) -> Result<Error> {
         let view = self.callers_view();
         let Some(step) = view.step(hop) else { return Ok(Error::conflict("Other records still refer to it.")) };
-        let visible =
-            self.fetch(&Select::whole(hop.target, referrers.clone().and(step.far)).in_key_order().limit(100)).await?;
+        let visible = self
+            .fetch_lightly(
+                &Select::whole(hop.target, referrers.clone().and(step.far)).in_key_order().limit(100),
+                &mut 0,
+            )
+            .await?;
         let names =
             visible.iter().map(|record| record.title() + if record.is_deleted() { " (in the bin)" } else { "" });
         Ok(Error::conflict(match visible.len() {

@@ -58,11 +58,12 @@ impl Cx {
                     for copy in kept {
                         (*inside, all_records) = (*inside + copy.records, all_records + copy.records);
                         (*weight, all_weight) = (*weight + copy.weight, all_weight + copy.weight);
+                        self.db().hold(copy.weight)?;
                     }
                     if all_records > limits::EXPANDED_RECORDS {
                         return Err(too_many());
                     } else if all_weight > limits::READ_BYTES {
-                        return Err(super::read::too_heavy());
+                        return Err(Error::too_heavy());
                     }
                     let mut kept = kept.iter().map(|copy| Json::Object(copy.members.clone()));
                     members.insert(

@@ -16,6 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use super::{Cx, Engine, Visitor, journal::store_audit_rows, pipeline::Controls, transaction::guarded};
 use crate::{
     Code, Error, Result,
+    memory::Charge,
     registry::Operation,
     store::{Dialect, Session},
 };
@@ -30,7 +31,7 @@ struct Write {
     arguments: Json,
     answer: oneshot::Sender<Outcome>,
     came: Instant,
-    _turn: OwnedSemaphorePermit,
+    _turn: (OwnedSemaphorePermit, Charge),
 }
 
 #[derive(Default)]
@@ -76,7 +77,7 @@ impl Engine {
         visitor: Visitor,
         operation: &'static Operation,
         arguments: Json,
-        _turn: OwnedSemaphorePermit,
+        _turn: (OwnedSemaphorePermit, Charge),
     ) -> Outcome {
         let (answer, outcome) = oneshot::channel();
         let most_leaders = if self.store.dialect() == Dialect::Sqlite { 1 } else { 3 };
@@ -152,15 +153,15 @@ impl Engine {
             match &outcome {
                 Err(error) if cx.mutations() > 0 || spoils_group(error, db.dialect()) => return Err(error.clone()),
                 Err(_) => {}
-                Ok(_) => audit.extend(cx.audit_rows().await?),
+                Ok(_) => {
+                    audit.extend(cx.audit_rows());
+                    cx.continue_generated_keys().await?;
+                }
             }
             outcomes.push(outcome);
             if group.len() < MOST_WRITES {
                 group.extend(self.site.groups.waiting().writes.pop_front());
             }
-        }
-        if !audit.is_empty() {
-            db.announce_audit_entries().await?;
         }
         store_audit_rows(db, audit).await.map(|()| outcomes)
     }

@@ -92,6 +92,7 @@ impl Cx {
         if self.insert_row(record).await? {
             return Ok(());
         }
+        entity.generated_key().filter(|_| !key_was_given).into_iter().for_each(|key| record.unset(key));
         if let Some(existing) = self.reload(record).await?.filter(|_| key_was_given) {
             let place = if existing.is_deleted() { ", in the bin; restore it instead" } else { "" };
             let mut faults = Faults::default();

@@ -8,14 +8,15 @@ use serde_json::{Map, Value as Json};
 
 use super::{Cx, cx::Origin};
 use crate::{
-    Result,
+    Result, limits,
     registry::{Action, Entity, Field, Record},
-    store::bind,
+    store::{Dialect, Session, bind},
     value::{Kind, Value},
 };
 
 /// Entries in one statement.
 const BATCH: usize = 500;
+const MOVED: usize = 10_000;
 
 const COLUMNS: [&str; 21] = [
     "change_id",
@@ -61,17 +62,28 @@ pub fn key_text(entity: &Entity, key: &[Value]) -> String {
     entity.key_fields().zip(key).map(|(field, value)| field.kind.to_json(value)).collect::<Json>().to_string()
 }
 
-/// The transaction must have announced its entries.
-pub(super) async fn store_audit_rows(db: &crate::store::Session, mut rows: Vec<Vec<Bound>>) -> Result<()> {
+const AUDIT: &str = "onefold_audit";
+/// On PostgreSQL, where a long job keeps its entries until it ends.
+const STAGED: &str = "onefold_staged";
+
+/// For the audit itself, the transaction must have announced its entries.
+async fn insert(db: &Session, table: &'static str, mut rows: Vec<Vec<Bound>>) -> Result<()> {
     for batch in rows.chunks_mut(BATCH) {
         let mut insert = Query::insert();
-        insert.into_table("onefold_audit").columns(COLUMNS);
+        insert.into_table(table).columns(COLUMNS);
         for row in batch {
             insert.values(row.drain(..).map(Expr::val))?;
         }
         db.execute(db.build(&insert)).await?;
     }
     Ok(())
+}
+
+pub(super) async fn store_audit_rows(db: &Session, rows: Vec<Vec<Bound>>) -> Result<()> {
+    if !rows.is_empty() {
+        db.announce_audit_entries().await?;
+    }
+    insert(db, AUDIT, rows).await
 }
 
 impl Entry {
@@ -178,28 +190,81 @@ impl Cx {
         });
     }
 
-    /// Stores the entries noted so far. A long job calls it as it goes, to bound its memory.
-    pub(crate) async fn flush(&self) -> Result<()> {
-        let rows = self.audit_rows().await?;
-        if !rows.is_empty() && !std::mem::replace(&mut self.ledger().announced, true) {
-            self.db().announce_audit_entries().await?;
+    /// Stores the entries that are not yet.
+    pub(super) async fn store_entries(&self) -> Result<()> {
+        let (rows, staged) = (self.audit_rows(), self.ledger().staged);
+        match staged {
+            Some(staged) => {
+                self.ledger().staged = Some(staged + rows.len());
+                insert(self.db(), STAGED, rows).await
+            }
+            None => store_audit_rows(self.db(), rows).await,
         }
-        store_audit_rows(self.db(), rows).await
     }
 
-    /// Takes the entries noted so far, as the values of their columns.
-    pub(super) async fn audit_rows(&self) -> Result<Vec<Vec<Bound>>> {
-        if !self.call.dry_run {
-            self.continue_generated_keys().await?;
-        }
-        let (entries, irreversible) = {
-            let mut ledger = self.ledger();
-            (ledger.weight, ledger.unchanged) = Default::default();
-            (std::mem::take(&mut ledger.entries), ledger.irreversible)
+    /// A call that writes many records calls it as it goes. Once they weigh much, it stores their entries and keeps
+    /// only enough of them to say what the call did.
+    pub(crate) async fn shed(&self) -> Result<()> {
+        let (weight, abridged) = {
+            let ledger = self.ledger();
+            (ledger.weight, ledger.abridged_weight)
         };
-        if entries.is_empty() || self.call.dry_run {
-            return Ok(Vec::new());
+        if weight - abridged <= limits::WHOLE_BYTES {
+            return Ok(());
+        } else if !self.is_rehearsal() {
+            Box::pin(self.store_entries()).await?;
         }
+        let ledger = &mut *self.ledger();
+        ledger.stored = ledger.entries.len();
+        let sides =
+            ledger.entries.iter_mut().flat_map(|entry| [&mut entry.before, &mut entry.after, &mut entry.seen_before]);
+        let abridged = sides.flatten().chain(&mut ledger.unchanged).map(|record| {
+            record.abridge();
+            record.weight()
+        });
+        ledger.weight = abridged.sum();
+        ledger.abridged_weight = ledger.weight;
+        Ok(())
+    }
+
+    /// Stores the entries noted so far, and forgets them. An import calls it as it goes.
+    pub(crate) async fn flush(&self) -> Result<()> {
+        if !self.call.dry_run {
+            // Readers of the audit cannot read past entries that are stored and not committed.
+            if self.db().dialect() == Dialect::Postgres && self.ledger().staged.is_none() {
+                let columns = COLUMNS.join(", ");
+                self.db()
+                    .script(&format!(
+                        "CREATE TEMPORARY TABLE {STAGED} ON COMMIT DROP AS SELECT {columns} FROM {AUDIT} WITH NO DATA; \
+                     ALTER TABLE {STAGED} ADD place bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY"
+                    ))
+                    .await?;
+                self.ledger().staged = Some(0);
+            }
+            self.store_entries().await?;
+        }
+        let mut ledger = self.ledger();
+        (ledger.entries, ledger.unchanged, ledger.stored, ledger.weight, ledger.abridged_weight) = Default::default();
+        Ok(())
+    }
+
+    /// Stores all the change's entries, just before its commit.
+    pub(super) async fn publish_entries(&self) -> Result<()> {
+        let staged = self.ledger().staged.take().unwrap_or_default();
+        for first in (0..staged).step_by(MOVED) {
+            let (columns, last) = (COLUMNS.join(", "), first + MOVED);
+            self.db().announce_audit_entries().await?;
+            self.db().script(&format!(
+                "INSERT INTO {AUDIT} ({columns}) SELECT {columns} FROM {STAGED} WHERE place > {first} AND place <= {last} ORDER BY place"
+            )).await?;
+        }
+        self.store_entries().await
+    }
+
+    /// The entries that are not yet stored, as the values of their columns. They count as stored from now on.
+    pub(super) fn audit_rows(&self) -> Vec<Vec<Bound>> {
+        let ledger = &mut *self.ledger();
+        let (first, irreversible) = (std::mem::replace(&mut ledger.stored, ledger.entries.len()), ledger.irreversible);
         let call = &self.call;
         let shared: [Bound; 7] = [
             call.change_id.into(),
@@ -210,7 +275,13 @@ impl Cx {
             call.operation.into(),
             irreversible.into(),
         ];
-        Ok(entries.iter().filter_map(Entry::columns).map(|own| shared.iter().cloned().chain(own).collect()).collect())
+        ledger
+            .entries
+            .iter()
+            .skip(first)
+            .filter_map(Entry::columns)
+            .map(|own| shared.iter().cloned().chain(own).collect())
+            .collect()
     }
 
     pub(super) fn note_purge(&self, record: &Record, seen_before: Option<Record>) {

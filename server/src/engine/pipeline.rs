@@ -9,6 +9,7 @@ use super::{Approval, Cx, Engine, Visitor, budget, cx::Call, idempotency::Claim,
 use crate::{
     Error, Result,
     error::Faults,
+    memory::{self, COPIES, Charge},
     query::View,
     registry::{Effect, Handler, Operation},
 };
@@ -138,9 +139,11 @@ impl Engine {
             idempotency_key: take(Operation::IDEMPOTENCY_KEY).as_str().filter(|key| !key.is_empty()).map(str::to_owned),
             approval,
         };
+        let charge = self.store.memory.charge();
+        charge.raise_to(2 * COPIES * arguments.values().map(memory::weight).sum::<usize>())?;
         let shown = visitor.surface.is_tool().then(|| crate::console::page_arguments(&arguments));
         let answer = match operation.commits() {
-            true => self.start_write(visitor.clone(), operation, arguments.into(), controls).await?.into(),
+            true => self.start_write(visitor.clone(), operation, arguments.into(), controls, charge).await?.into(),
             false => self.read(visitor, operation, arguments.into(), takes_text).await?,
         };
         let Some(shown) = shown else { return Ok(answer) };
@@ -157,10 +160,10 @@ impl Engine {
         operation: &'static Operation,
         arguments: Json,
         controls: Controls,
+        charge: Charge,
     ) -> Result<Map<String, Json>> {
-        // A large write counts as several, since it keeps its arguments after its client has left.
-        let turns = 1 + (arguments.as_object().map_or(0, budget::bound) >> 17).min(127);
-        let turn = self.site.writes.clone().try_acquire_many_owned(turns as u32).map_err(|_| super::overloaded())?;
+        // It keeps its arguments after its client has left.
+        let turn = (self.site.writes.clone().try_acquire_owned().map_err(|_| super::overloaded())?, charge);
         if self.may_group(operation, &arguments, &controls) {
             return self.write_in_group(visitor, operation, arguments, turn).await;
         }

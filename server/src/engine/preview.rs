@@ -17,7 +17,7 @@ const NAMED: usize = 5;
 pub const CHANGED: &str = "The records have changed since this was shown";
 
 /// "a, b and 3 more".
-pub(super) fn enumerate(mut names: Vec<String>) -> String {
+pub fn enumerate(mut names: Vec<String>) -> String {
     let more = names.len().saturating_sub(NAMED);
     names.truncate(NAMED);
     names.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }

@@ -2,15 +2,16 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use sea_orm::sea_query::{LockType, Order};
 use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
-use super::{Cx, Engine, Sources, key_text};
+use super::{Cx, Engine, Sources, audit::Stored, key_text, undo::about};
 use crate::{
-    Result, limits,
+    Entity as _, Invitation, Result, User, limits,
     migrate::copies,
     query::{Cond, Select},
-    registry::{Entity, Hop, Key, OnDelete, Record},
+    registry::{Entity, Field, Key, OnDelete, Record},
     value::Value,
 };
 
@@ -35,13 +36,42 @@ impl Cx {
         let db = self.db();
         for holder in Sources::take_holders(db, record).await? {
             self.forget_answer(holder).await?;
-            crate::runs::erase(db, holder).await?;
+            if crate::runs::erase(db, holder).await? {
+                self.ledger().notes.push(format!("What the run {holder} has made is erased too."));
+            }
+        }
+        if record.entity.builtin && record.entity.name == User::__NAME {
+            Box::pin(self.erase_invitations_to(record)).await?;
         }
         self.purge_files(record).await?;
         let erase =
             "UPDATE onefold_audit SET before = NULL, after = NULL, erased = TRUE WHERE entity = $1 AND record_key = $2";
         db.run(erase, vec![record.entity.lineage.into(), key_text(record.entity, &record.key()).into()]).await?;
         self.note_purge(record, seen_before);
+        Ok(())
+    }
+
+    /// An invitation holds an email, and no reference to its user.
+    async fn erase_invitations_to(&self, user: &Record) -> Result<()> {
+        let invitations = self.view().registry.entity(Invitation::__NAME);
+        let Some((invitations, email)) = invitations.and_then(|entity| Some((entity, entity.field("email")?))) else {
+            return Ok(());
+        };
+        let mut emails = HashSet::new();
+        let collect = |entry: Stored| {
+            let sides = [entry.before, entry.after].into_iter().flatten();
+            emails.extend(sides.filter_map(|side| Some(side.get(email.name)?.as_str()?.to_owned())));
+            Ok(())
+        };
+        self.scan_entries(about(user.entity, &user.key()), Order::Asc, collect).await?;
+        let cx = self.derived();
+        let open = cx
+            .lock_all(invitations, Cond::one_of(email, emails.iter().cloned().map(Value::Text)), LockType::Update)
+            .await?;
+        cx.delete_records(open, true).await?;
+        for former in self.former_records(invitations, email, &emails).await? {
+            cx.erase(&former, Some(former.clone())).await?;
+        }
         Ok(())
     }
 
@@ -79,7 +109,7 @@ impl Cx {
             let cascades =
                 self.view().registry.referrers(entity).filter(|(_, on_delete)| *on_delete == OnDelete::Cascade);
             for hop in cascades.map(|(hop, _)| hop).collect::<Vec<_>>() {
-                let children = self.former_children(hop, &ids).await?;
+                let children = self.former_records(hop.target, hop.there, &ids).await?;
                 for child in &children {
                     self.derived().erase(child, Some(child.clone())).await?;
                 }
@@ -90,25 +120,32 @@ impl Cx {
         Ok(())
     }
 
-    async fn former_children(&self, hop: Hop, parents: &HashSet<String>) -> Result<Vec<Record>> {
-        let (entity, caller) = (hop.target, self.user()?);
+    /// The records whose rows are gone, and that had one of these values in a field.
+    async fn former_records(
+        &self,
+        entity: &'static Entity,
+        field: &Field,
+        values: &HashSet<String>,
+    ) -> Result<Vec<Record>> {
+        let (caller, mut gone) = (self.user()?, HashMap::new());
         let child = |row: sea_orm::QueryResult| {
             let (key, tenant, before): (String, Option<Uuid>, String) = row.try_get_many_by_index()?;
             let (key, before): (Vec<Json>, Map<String, Json>) =
                 (serde_json::from_str(&key)?, serde_json::from_str(&before)?);
-            let parent = before.get(hop.there.lineage).and_then(|value| hop.there.kind.parse(value).ok());
-            if !parent.is_some_and(|parent| !parent.is_null() && parents.contains(&hop.there.kind.to_text(&parent))) {
-                return Ok(None);
+            let held = before.get(field.lineage).and_then(|value| field.kind.parse(value).ok());
+            if !held.is_some_and(|held| !held.is_null() && values.contains(&field.kind.to_text(&held))) {
+                return Ok(());
             } else if tenant.is_some_and(|tenant| !caller.reaches(tenant)) {
                 caller.need_all_tenants()?;
             }
             let key: Option<Key> =
                 entity.key_fields().zip(&key).map(|(field, part)| field.kind.parse(part).ok()).collect();
-            Ok(key.map(|key| (entity.format_id(&key), key)))
+            gone.extend(key.map(|key| (entity.format_id(&key), key)));
+            Ok(())
         };
         let deletes = "SELECT record_key, tenant_id, before FROM onefold_audit WHERE entity = $1 AND action = 'delete' AND NOT erased";
         let deletes = self.db().statement(deletes, vec![entity.lineage.into()]);
-        let mut gone: HashMap<_, _> = self.db().query_map(deletes, child).await?.into_iter().flatten().collect();
+        self.db().scan(deletes, child).await?;
         for batch in gone.values().cloned().collect::<Vec<_>>().chunks(limits::PAGE) {
             for present in self.fetch(&Select::keys(entity, Cond::keys(entity, batch))).await? {
                 gone.remove(&present.id());

@@ -45,21 +45,31 @@ impl Cx {
         self.engine().keyring.encrypt(text)
     }
 
-    /// A call holds what it writes until it ends, for the audit and for its result.
+    /// A call holds what it writes until it ends or [sheds](Cx::shed) it, for the audit and for its result.
     pub(super) fn weigh(&self, record: &Record) -> Result<()> {
-        let mut ledger = self.ledger();
-        ledger.weight += 2 * record.weight();
-        if ledger.weight <= limits::CHANGED_BYTES {
-            return Ok(());
+        let weight = {
+            let mut ledger = self.ledger();
+            ledger.weight += 2 * record.weight();
+            ledger.weight
+        };
+        self.check_weight(weight)
+    }
+
+    pub(crate) fn check_weight(&self, weight: usize) -> Result<()> {
+        if weight <= limits::CHANGED_BYTES {
+            return self.db().hold_in_all(weight);
         }
         Err(Error::invalid(format!(
-            "This call changes more than {} MiB of records. Work in parts.",
+            "This call holds more than {} MiB of records. Work in parts.",
             limits::CHANGED_BYTES >> 20
         )))
     }
 
     fn count_mutation(&self, record: &Record) -> Result<()> {
         // Every write passes here, cascades and undos too.
+        if record.is_abridged {
+            return Err(Error::internal("an abridged record was about to be written"));
+        }
         if self.caller().zip(record.tenant()).is_some_and(|(caller, tenant)| !caller.reaches(tenant)) {
             return Err(Error::forbidden(
                 "This would change records outside the one tenant that the credential reaches.",
@@ -86,8 +96,10 @@ impl Cx {
                     let (_, highest) = ledger.given_keys.entry(entity.table).or_insert((key.name, given));
                     *highest = Ord::max(given, *highest);
                 }
-                None if self.is_rehearsal() => self.borrow_key(record, key).await?,
-                None => self.continue_generated_keys().await?,
+                None if self.is_rehearsal() || self.ledger().given_keys.contains_key(entity.table) => {
+                    self.borrow_key(record, key).await?
+                }
+                None => {}
             }
         }
         let generated = counter.filter(|key| record.get(key).is_null());
@@ -113,14 +125,14 @@ impl Cx {
         self.follow(None, Some(&*record).filter(|_| is_stored)).await.map(|()| is_stored)
     }
 
-    /// Gives a rehearsal the key that the real call would get, without using it up.
+    /// Gives the next key without telling the sequence: for a rehearsal, and after a key that was given.
     async fn borrow_key(&self, record: &mut Record, key: &'static Field) -> Result<()> {
         let entity = record.entity;
         if let Some(last) = self.db().last_key_if_irrevocable(entity.table, key.name).await? {
             let mut ledger = self.ledger();
             let (_, highest) = ledger.given_keys.entry(entity.table).or_insert((key.name, last));
             *highest = Ord::max(last, *highest).saturating_add(1);
-            record.set(key, Value::Int(*highest));
+            record.set(key, key.kind.parse(&(*highest).into()).map_err(|_| store::out_of_keys())?);
         }
         Ok(())
     }

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use tokio_util::sync::CancellationToken;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 use crate::{Code, Error, Result, files::Shelf, limits, oauth::keys::Keys, runs::Queue, services::Services};
 
@@ -21,7 +21,10 @@ pub struct Site {
     pub metrics: crate::metrics::Metrics,
     pub(super) groups: super::group::Groups,
     pub(super) writes: std::sync::Arc<Semaphore>,
-    transfers: Semaphore,
+    imports: Semaphore,
+    exports: std::sync::Arc<Semaphore>,
+    /// Each takes a connection for as long as it reads.
+    pub exports_read: Semaphore,
 }
 
 pub fn overloaded() -> Error {
@@ -47,7 +50,9 @@ impl Site {
             metrics: Default::default(),
             groups: Default::default(),
             writes: Semaphore::new(limits::WRITES).into(),
-            transfers: Semaphore::new(limits::TRANSFERS),
+            imports: Semaphore::new(limits::IMPORTS),
+            exports: Semaphore::new(limits::EXPORTS).into(),
+            exports_read: Semaphore::new(limits::EXPORTS_READ),
         }
     }
 
@@ -62,10 +67,18 @@ impl Site {
         ))
     }
 
-    /// A turn at work that fills a temporary file.
-    pub fn transfer_turn(&self) -> Result<SemaphorePermit<'_>> {
-        let busy = |_| Error::new(Code::Unavailable, "Too many imports and exports are under way. Try again shortly.");
-        self.transfers.try_acquire().map_err(busy)
+    /// Imports and exports each fill a temporary file.
+    pub fn import_turn(&self) -> Result<SemaphorePermit<'_>> {
+        self.imports
+            .try_acquire()
+            .map_err(|_| Error::new(Code::Unavailable, "Too many imports are under way. Try again shortly."))
+    }
+
+    pub fn export_turn(&self) -> Result<OwnedSemaphorePermit> {
+        self.exports
+            .clone()
+            .try_acquire_owned()
+            .map_err(|_| Error::new(Code::Unavailable, "Too many exports are under way. Try again shortly."))
     }
 
     /// Where no server is running, only the path is known.

@@ -104,11 +104,16 @@ impl Cx {
 
     async fn conclude(&self) -> Result<()> {
         self.settle().await?;
-        self.flush().await?;
+        if self.call.dry_run {
+            return self.check_access().await;
+        }
+        self.publish_entries().await?;
         if self.ledger().uses_key {
             self.engine().keyring.hold(self.db()).await?;
         }
-        self.check_access().await
+        self.check_access().await?;
+        // Last, since no rollback takes it back.
+        self.continue_generated_keys().await
     }
 
     /// Commits, unless the outcome is an error or this is a dry run.
@@ -120,30 +125,28 @@ impl Cx {
         };
         let commits = commits && outcome.is_ok();
         let on_commit = std::mem::take(&mut self.ledger().after_commit);
-        let on_rollback = std::mem::take(&mut self.ledger().after_rollback);
-        // An effect may hold a context, and with it the transaction, so the other kind goes now.
-        let (effects, _) = if commits { (on_commit, drop(on_rollback)) } else { (on_rollback, drop(on_commit)) };
-        let operation = self.call.operation;
+        let at_end = std::mem::take(&mut self.ledger().at_end);
+        // An effect may hold a context, and with it the transaction, so these go now.
+        let on_commit = Some(on_commit).filter(|_| commits).unwrap_or_default();
+        self.ledger().before_commit.clear();
+        let (operation, has_acted) = (self.call.operation, self.ledger().has_acted);
         let db = Arc::into_inner(self.call)
             .and_then(|call| Arc::into_inner(call.db))
             .ok_or_else(|| Error::internal("a `Cx` outlived its call; keep none in a task or an effect"))?;
-        if commits {
-            db.commit().await?
-        } else {
-            db.rollback().await
-        }
-        run_effects(operation, effects).await;
-        outcome
+        let outcome = if commits { db.commit().await.and(outcome) } else { (db.rollback().await, outcome).1 };
+        let has_committed = commits && outcome.is_ok();
+        run_effects(operation, on_commit.into_iter().filter(|_| has_committed).chain(at_end).collect()).await;
+        outcome.map_err(|error| if has_acted { error.after_acting() } else { error })
     }
 
-    /// Ends a call whose writes someone else rolls back.
-    pub(super) async fn abandon(self) {
-        let Ledger { after_rollback, .. } = std::mem::take(&mut *self.ledger());
-        run_effects(self.call.operation, after_rollback).await;
+    /// Ends a call whose writes someone else rolls back. They run what it gives, once they have.
+    pub(super) fn abandon(self) -> Vec<BoxFuture<'static, Result<()>>> {
+        let Ledger { at_end, .. } = std::mem::take(&mut *self.ledger());
+        at_end
     }
 }
 
-async fn run_effects(operation: &str, effects: Vec<BoxFuture<'static, Result<()>>>) {
+pub(super) async fn run_effects(operation: &str, effects: Vec<BoxFuture<'static, Result<()>>>) {
     for effect in effects {
         if let Err(error) = guarded(EFFECT_TIMEOUT, effect).await {
             tracing::error!(operation, ?error, "an effect failed after the transaction");

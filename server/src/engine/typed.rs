@@ -25,6 +25,7 @@ impl Cx {
 
     /// Runs a write. If it fails after it has changed something, the call can no longer commit.
     async fn atomically<T>(&self, write: Pin<Box<impl Future<Output = Result<T>>>>) -> Result<T> {
+        self.shed().await?;
         let mutations = self.ledger().mutations;
         write.await.inspect_err(|error| {
             let mut ledger = self.ledger();

@@ -77,7 +77,14 @@ impl Cx {
         Ok(new)
     }
 
-    /// Makes the same edit to each of the whole locked records. A mistake in it is reported even if there are none.
+    /// Whether writing this would change what the caller sees of the record.
+    pub(crate) async fn would_change(&self, old: &Record, data: &Map<String, Json>) -> Result<bool> {
+        let (seen, mut faults) = (self.masked(&self.view(), old).await?, Faults::default());
+        let values = self.read_data(old.entity, data, Some(&seen), &mut faults).await?;
+        faults.finish().map(|()| values.iter().any(|(field, value)| seen.cell(field) != Some(value)))
+    }
+
+    /// Makes the same edit to each of the locked records. A mistake in it is reported even if there are none.
     pub(crate) async fn update_each(
         &self,
         entity: &'static Entity,
@@ -101,7 +108,9 @@ impl Cx {
         edit.transition.map(|name| self.transition_named(entity, name)).transpose()?;
         for record in records {
             // A hook on an earlier record may have changed this one.
-            let current = if entity.hooks.is_some() { self.reload(&record).await? } else { Some(record) };
+            self.shed().await?;
+            let current =
+                if entity.hooks.is_some() || record.is_abridged { self.reload(&record).await? } else { Some(record) };
             if let Some(old) = current.filter(|old| !old.is_deleted()) {
                 let title = old.title();
                 self.update_record(old, edit).await.map_err(|error| error.during(title))?;

@@ -49,8 +49,10 @@ impl Cx {
         let (engine, id) = (self.engine().clone(), Uuid::new_v4());
         let mut file = File { id, name, size: 0, content_type };
         self.db().transaction()?;
-        file.size = engine.site.shelf.put(id, chunks).await?;
-        self.after_rollback(async move { engine.site.shelf.remove(id).await });
+        // Its row commits with the call or not at all, so until then only the mark tells of the bytes.
+        engine.site.shelf.mark(id).await?;
+        self.at_end(async move { engine.settle_file(id).await });
+        file.size = self.engine().site.shelf.put(id, chunks).await?;
         self.db().run(upload::INSERT, upload::row(&file, self.caller().map(|caller| caller.id), true)).await?;
         Ok(file)
     }

@@ -14,7 +14,7 @@ use object_store::{
 use url::Url;
 use uuid::Uuid;
 
-use crate::{Code, Error, Result};
+use crate::{Code, Error, Result, Timestamp};
 
 /// Bytes on their way in or out.
 pub type Chunks = BoxStream<'static, Result<Bytes>>;
@@ -59,8 +59,31 @@ impl Shelf {
         self.prefix.clone().join(id.to_string())
     }
 
+    fn marks(&self) -> Path {
+        self.prefix.clone().join("unsettled")
+    }
+
+    /// Notes that a file's bytes are about to be stored while no committed row tells of them.
+    pub(super) async fn mark(&self, id: Uuid) -> Result<()> {
+        self.folder.as_deref().map(crate::store::private_folder).transpose().map_err(failure)?;
+        self.store.put(&self.marks().join(id.to_string()), Default::default()).await.map(drop).map_err(failure)
+    }
+
+    pub(super) async fn unmark(&self, id: Uuid) -> Result<()> {
+        self.delete(&self.marks().join(id.to_string())).await
+    }
+
+    pub(super) async fn marked_before(&self, time: Timestamp) -> Result<Vec<Uuid>> {
+        let marks: Vec<_> = self.store.list(Some(&self.marks())).try_collect().await.map_err(failure)?;
+        Ok(marks
+            .iter()
+            .filter(|mark| mark.last_modified < time)
+            .filter_map(|mark| mark.location.filename()?.parse().ok())
+            .collect())
+    }
+
     /// Stores all the bytes and gives their number, or stores nothing.
-    pub(super) async fn put(&self, id: Uuid, mut chunks: Chunks) -> Result<u64> {
+    pub async fn put(&self, id: Uuid, mut chunks: Chunks) -> Result<u64> {
         self.folder.as_deref().map(crate::store::private_folder).transpose().map_err(failure)?;
         let mut writer =
             BufWriter::with_capacity(self.store.clone(), self.path(id), PART_BYTES).with_max_concurrency(2);
@@ -91,12 +114,16 @@ impl Shelf {
         }
     }
 
-    pub(super) async fn remove(&self, id: Uuid) -> Result<()> {
+    pub async fn remove(&self, id: Uuid) -> Result<()> {
         // What a killed server had written so far.
         if let Some(folder) = &self.folder {
             drop(tokio::fs::remove_file(folder.join(format!("{id}#1"))).await);
         }
-        match self.store.delete(&self.path(id)).await {
+        self.delete(&self.path(id)).await
+    }
+
+    async fn delete(&self, path: &Path) -> Result<()> {
+        match self.store.delete(path).await {
             Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
             Err(error) => Err(failure(error)),
         }

@@ -22,6 +22,28 @@ impl Engine {
         }
     }
 
+    /// Removes the bytes that a transaction has stored, unless it has committed their row.
+    pub(super) async fn settle_file(&self, id: Uuid) -> Result<()> {
+        if self
+            .store
+            .reader()
+            .one::<Uuid>("SELECT id FROM onefold_files WHERE id = $1", vec![id.into()])
+            .await?
+            .is_none()
+        {
+            self.site.shelf.remove(id).await?;
+        }
+        self.site.shelf.unmark(id).await
+    }
+
+    /// Settles the files of the transactions whose process died, or lost the database.
+    pub(crate) async fn settle_stray_files(&self) -> Result<()> {
+        for id in self.site.shelf.marked_before(Utc::now() - LOOSE_FOR).await? {
+            self.settle_file(id).await?;
+        }
+        Ok(())
+    }
+
     pub(crate) async fn remove_lapsed_files(&self) -> Result<()> {
         // Once it is not ready, no write that is under way can take it.
         let now = || vec![Utc::now().into()];

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use axum::{
     body::{Body, Bytes, HttpBody},
     extract::{MatchedPath, Request},
-    http::{HeaderValue, header},
+    http::{HeaderValue, Method, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use tower_http::timeout::DeadlineBody;
 
 use super::{Problem, Server, linger};
-use crate::{engine::overloaded, limits};
+use crate::{engine::overloaded, limits, memory::Charge};
 
 /// Bodies below this size are bounded well enough by their number.
 const SMALL_BYTES: u64 = 64 << 10;
@@ -47,6 +47,29 @@ fn takes_files(route: &str) -> bool {
         || ["/api/v1/files", "/-/import", "/files/{field}"].iter().any(|end| route.ends_with(end))
 }
 
+/// An answer's bytes, which stay charged until the client has taken the last of them.
+struct Unsent {
+    bytes: Bytes,
+    _charge: Charge,
+}
+
+impl AsRef<[u8]> for Unsent {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+async fn charged(server: &Server, response: Response, may_refuse: bool) -> Response {
+    let Some(size) = response.body().size_hint().exact().filter(|size| *size > SMALL_BYTES) else { return response };
+    let (_charge, (head, body)) = (server.engine.store.memory.charge(), response.into_parts());
+    match _charge.raise_to(size as usize) {
+        Err(error) if may_refuse => return Problem(error).into_response(),
+        _ => _charge.force(size as usize),
+    }
+    let bytes = axum::body::to_bytes(body, usize::MAX).await.unwrap_or_default();
+    Response::from_parts(head, Bytes::from_owner(Unsent { bytes, _charge }).into())
+}
+
 pub async fn admit(server: &Server, mut request: Request, next: Next) -> Response {
     let size = request.body().size_hint().exact().unwrap_or(u64::MAX).min(limits::BODY_BYTES as u64);
     let is_held =
@@ -63,8 +86,9 @@ pub async fn admit(server: &Server, mut request: Request, next: Next) -> Respons
             read.map_or_else(|error| Body::from_stream(stream::iter([Err::<Bytes, _>(error)])), Body::from);
     }
     let bytes = if is_held && size > SMALL_BYTES { size as u32 } else { 0 };
+    let may_refuse = request.method() == Method::GET;
     let mut response = match (server.room.requests.try_acquire(), server.room.bytes.try_acquire_many(bytes)) {
-        (Ok(_place), Ok(_memory)) => next.run(request).await,
+        (Ok(_place), Ok(_memory)) => charged(server, next.run(request).await, may_refuse).await,
         _ => Problem(overloaded()).into_response(),
     };
     // The rest of the body may never come, and then the connection is of no further use.

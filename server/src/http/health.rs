@@ -41,6 +41,11 @@ async fn metrics(State(server): State<Shared>, request: Request) -> Result<Respo
         return Err(Error::forbidden("The metrics are for admins.").into());
     }
     let mut gauges = vec![("requests_in_hand", "Requests that are being answered", server.room.in_hand() as i64)];
+    gauges.push((
+        "memory_held_bytes",
+        "What large reads, arguments and unsent answers hold of the budget",
+        server.engine.store.memory.held() as i64,
+    ));
     // The rest matters most when the database is in trouble.
     let db = server.engine.store.reader();
     let unfinished = db.one("SELECT count(*) FROM onefold_runs WHERE due_at IS NOT NULL", Vec::new());

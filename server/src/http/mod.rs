@@ -139,6 +139,11 @@ pub fn cors(origins: &[String]) -> CorsLayer {
         ])
 }
 
+/// A router sets it before its CORS layer, which must get to see a preflight: its method is none that a route takes.
+pub async fn wrong_method() -> Problem {
+    Problem(Error::new(Code::MethodNotAllowed, "This route does not take this method. See the Allow header."))
+}
+
 /// Only a router that stands alone answers the paths that it does not know.
 pub fn routes(instance: &Instance, own_routes: Router, serving: Serving, stands_alone: bool) -> Result<Router> {
     let [api_limiter, sign_in_limiter] = Limiter::both(serving.rate_limit);
@@ -157,11 +162,9 @@ pub fn routes(instance: &Instance, own_routes: Router, serving: Serving, stands_
         .layer(middleware::from_fn_with_state(server.clone(), rate::limit_strangers));
     let api = rest::router(&server)
         .layer(middleware::from_fn_with_state(server.clone(), authenticate))
+        .method_not_allowed_fallback(wrong_method)
         .layer(cors(&server.serving.origins()));
     let unknown = async || Problem(Error::not_found("There is no such route. /docs lists them."));
-    let wrong_method = async || {
-        Problem(Error::new(Code::MethodNotAllowed, "This route does not take this method. See the Allow header."))
-    };
     // Each is one layer, since axum clones all that is under a layer for each request.
     let observed = middleware::from_fn_with_state(
         server.clone(),

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use chrono::Utc;
+use chrono::{SubsecRound, Utc};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -30,7 +30,7 @@ pub enum Keep {
 }
 
 impl Access {
-    /// Ends the user's password, sessions and links, and their grants and tokens unless those are kept.
+    /// Ends the user's password, sessions and links, and their grants, tokens and invitations unless those are kept.
     pub async fn revoke(db: &Session, user_id: Uuid, keep: Keep) -> Result<Self> {
         // First, since it waits for whoever holds the access, whose new credential must go too.
         let mark = "UPDATE onefold_user SET revoked_at = CASE WHEN revoked_at < $2 THEN $2 ELSE revoked_at + 1 END \
@@ -40,6 +40,8 @@ impl Access {
         db.run("DELETE FROM onefold_passwords WHERE user_id = $1", vec![user_id.into()]).await?;
         if keep == Keep::Nothing {
             db.run("DELETE FROM onefold_credentials WHERE user_id = $1", vec![user_id.into()]).await?;
+            let withdraw = "UPDATE onefold_invitation SET expires_at = $2 WHERE invited_by = $1 AND expires_at > $2";
+            db.run(withdraw, vec![user_id.into(), Utc::now().trunc_subsecs(6).into()]).await?;
         }
         let revoked_at = db.one("SELECT revoked_at FROM onefold_user WHERE id = $1", vec![user_id.into()]).await?;
         Ok(Self { user_id, revoked_at: revoked_at.ok_or_else(|| Error::not_found("There is no such user."))? })

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     Code, Cx, Error, Result, Timestamp,
+    encryption::Keyring,
     files::Target,
     identity::{
         Mandate,
@@ -61,6 +62,11 @@ struct Terms {
     expires_at: Timestamp,
 }
 
+/// Terms may name values, as a filter does, so only the link's holder can read them.
+fn key_of(secret: &str) -> Result<std::sync::Arc<Keyring>> {
+    Keyring::new(&[secret.to_owned()], true)
+}
+
 #[output]
 pub struct Link {
     /// It needs no token, so treat it as a secret.
@@ -93,7 +99,7 @@ impl Cx {
         if terms.len() > limits::LINK_BYTES {
             return Err(Error::invalid(format!("A link's arguments may take {} KiB.", limits::LINK_BYTES >> 10)));
         }
-        pass.store(db, &secret, Some(user.id), &terms).await?;
+        pass.store(db, &secret, Some(user.id), &key_of(&secret)?.encrypt(&terms)?).await?;
         Ok(Link { url: self.engine().site.url_of(&format!("/links/{secret}")), expires_at })
     }
 }

@@ -31,6 +31,7 @@ pub fn router() -> Router<Shared> {
     let router = Router::new().route("/links/{secret}", methods()).route("/links/{secret}/", methods());
     let router = router.route("/links/{secret}/{name}", methods()).layer(DefaultBodyLimit::disable());
     router
+        .method_not_allowed_fallback(http::wrong_method)
         .layer(middleware::map_response(async |response| pages::guarded(response, POLICY)))
         .layer(CorsLayer::permissive())
 }
@@ -61,7 +62,7 @@ async fn follow(server: &Shared, request: Request, is_browser: bool) -> Result<R
         None => Pass::DownloadLink.look_up(&db, &secret).await?,
         found => found,
     };
-    let terms: Terms = serde_json::from_str(&found.ok_or_else(dead_link)?.1).map_err(Error::from)?;
+    let terms: Terms = serde_json::from_str(&super::key_of(&secret)?.decrypt(&found.ok_or_else(dead_link)?.1)?)?;
     let caller = engine
         .resume(&terms.mandate)
         .await

@@ -27,7 +27,7 @@ use rmcp::transport::streamable_http_server::{
 use tower_http::cors::CorsLayer;
 
 use crate::{
-    Error, Result,
+    Code, Error, Result,
     http::{self, Bearer, LOOPBACK, Problem, Shared},
     limits,
     oauth::Resource,
@@ -86,6 +86,11 @@ impl Endpoint {
             ControlFlow::Break(response) => return Ok(response),
             ControlFlow::Continue(request) => request,
         };
+        let body = axum::body::to_bytes(std::mem::take(request.body_mut()), limits::BODY_BYTES).await;
+        let body =
+            body.map_err(|_| Error::new(Code::TooLarge, "The body is over the limit of 4 MiB, or ended early."))?;
+        crate::memory::check_values(&body)?;
+        *request.body_mut() = body.into();
         let step_up = StepUp::default();
         request.extensions_mut().insert(step_up.clone());
         let response = Box::pin(self.rmcp.handle(request)).await;

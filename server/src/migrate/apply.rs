@@ -4,7 +4,8 @@ use super::{
     Migration, STORAGE_FORMAT, Schema, copies,
     ddl::quoted,
     protection,
-    script::{CHECK, FOLD},
+    script::{CHECK, FIT, FOLD},
+    shapes,
 };
 use crate::{
     Error, Result,
@@ -22,8 +23,8 @@ const LEDGER: &str = "CREATE TABLE IF NOT EXISTS onefold_migrations (\
 
 pub struct Migrator<'a> {
     pub(super) store: &'a Store,
-    /// The runtime's migrations, then the application's, which may refer to its tables.
-    tracks: [(&'static str, Vec<Migration>); 2],
+    /// They run after the runtime's, whose tables they may refer to.
+    pub(super) application: &'a [Migration],
 }
 
 pub struct Status<'a> {
@@ -33,8 +34,8 @@ pub struct Status<'a> {
 }
 
 impl<'a> Migrator<'a> {
-    pub fn new(store: &'a Store, application: &[Migration]) -> Self {
-        Self { store, tracks: [(RUNTIME, Migration::runtime()), ("application", application.to_vec())] }
+    pub fn new(store: &'a Store, application: &'a [Migration]) -> Self {
+        Self { store, application }
     }
 
     /// Every migration in order. Fails where the database and this binary cannot both be right.
@@ -42,7 +43,7 @@ impl<'a> Migrator<'a> {
         self.status_in(&self.store.reader()).await
     }
 
-    async fn status_in(&self, db: &Session) -> Result<Vec<Status<'_>>> {
+    pub async fn status_in(&self, db: &Session) -> Result<Vec<Status<'_>>> {
         let mut rows = Vec::new();
         if db.has_table("onefold_migrations").await? {
             rows = db
@@ -51,40 +52,14 @@ impl<'a> Migrator<'a> {
         }
         let applied: Vec<(String, String, String, String)> =
             rows.iter().map(|row| row.try_get_many_by_index()).collect::<Result<_, _>>()?;
-        let mut statuses = Vec::new();
-        for (track, migrations) in &self.tracks {
-            let mut applied = applied.iter().filter(|(applied, ..)| applied == track);
-            for migration in migrations {
-                let done = applied.next();
-                if let Some((_, name, ..)) = done.filter(|(_, name, checksum, _)| {
-                    *name != migration.name || *checksum != migration.checksum(db.dialect())
-                }) {
-                    return Err(Error::conflict(format!(
-                        "The {track} migration {name} was edited or replaced after this database applied it. \
-                         Restore it from version control, and put the change in a new migration with `cargo xtask gen`."
-                    )));
-                }
-                statuses.push(Status { track, migration, applied_at: done.map(|(.., at)| at.clone()) });
-            }
-            if let Some((_, name, ..)) = applied.next() {
-                return Err(Error::conflict(format!(
-                    "The database is newer than this binary: it has the {track} migration {name}. \
-                     Run the newer build, or restore the backup from before that migration."
-                )));
-            }
-        }
-        Ok(statuses)
-    }
-
-    pub(super) fn application(&self) -> &[Migration] {
-        &self.tracks[1].1
+        status_of(self.application, &applied, db.dialect())
     }
 
     /// The application's tables as the database has them now.
     pub async fn schema_in(&self, db: &Session) -> Result<Schema> {
         let statuses = self.status_in(db).await?;
         let applied = statuses.iter().filter(|status| status.track != RUNTIME && status.applied_at.is_some()).count();
-        Schema::after(&self.application()[..applied]).map_err(Error::invalid)
+        Schema::after(&self.application[..applied]).map_err(Error::invalid)
     }
 
     /// Gives the names of the migrations that this process applied.
@@ -138,10 +113,7 @@ impl<'a> Migrator<'a> {
     async fn run_protected(&self, db: &Session, keyring: &Keyring, track: &str, migration: &Migration) -> Result<()> {
         let (old, runtime) = (self.schema_in(db).await?, Some(migration).filter(|_| track == RUNTIME));
         let mut new = old.clone();
-        if db.dialect() == Dialect::Postgres {
-            // A table with deferred checks pending cannot be altered.
-            db.script("SET CONSTRAINTS ALL IMMEDIATE").await?;
-        }
+        db.check_constraints_now().await?;
         if runtime.is_none() {
             new = Schema::after(std::slice::from_ref(migration)).map_err(Error::invalid)?;
             protection::before(db, keyring, migration, [&old, &new]).await?;
@@ -151,18 +123,70 @@ impl<'a> Migrator<'a> {
     }
 }
 
+/// Takes a database's ledger: each migration's track, name, checksum and time, in the order of their names.
+pub fn status_of<'a>(
+    application: &'a [Migration],
+    applied: &[(String, String, String, String)],
+    dialect: Dialect,
+) -> Result<Vec<Status<'a>>> {
+    let mut statuses = Vec::new();
+    for (track, migrations) in [(RUNTIME, Migration::runtime()), ("application", application)] {
+        let mut applied = applied.iter().filter(|(applied, ..)| *applied == track);
+        for migration in migrations {
+            let done = applied.next();
+            if let Some((_, name, ..)) = done
+                .filter(|(_, name, checksum, _)| *name != migration.name || *checksum != migration.checksum(dialect))
+            {
+                return Err(Error::conflict(format!(
+                    "The {track} migration {name} was edited or replaced after this database applied it. \
+                         Restore it from version control, and put the change in a new migration with `cargo xtask gen`."
+                )));
+            }
+            statuses.push(Status { track, migration, applied_at: done.map(|(.., at)| at.clone()) });
+        }
+        if let Some((_, name, ..)) = applied.next() {
+            return Err(Error::conflict(format!(
+                "The database is newer than this binary: it has the {track} migration {name}. \
+                     Run the newer build, or restore the backup from before that migration."
+            )));
+        }
+    }
+    Ok(statuses)
+}
+
+/// Makes in an empty database the tables of one that has these migrations.
+pub async fn replay(db: &Session, statuses: &[Status<'_>]) -> Result<()> {
+    for Status { track, migration, .. } in statuses.iter().filter(|status| status.applied_at.is_some()) {
+        db.check_constraints_now().await?;
+        let failed = |error: Error| {
+            let why = error.cause().unwrap_or(error.detail());
+            Error::conflict(format!("Migration {} does not run on {:?}. {why}", migration.name, db.dialect()))
+        };
+        run(db, track, migration).await.map_err(failed)?;
+    }
+    Ok(())
+}
+
 async fn run(db: &Session, track: &str, migration: &Migration) -> Result<()> {
     db.script(LEDGER).await?;
     let mut statements = String::new();
     let mut lines = migration.sql(db.dialect()).lines();
     while let Some(line) = lines.next() {
-        let (check, fold) = (line.strip_prefix(CHECK), line.strip_prefix(FOLD));
-        if check.or(fold).is_some() {
+        let [check, fold, fit] = [CHECK, FOLD, FIT].map(|directive| line.strip_prefix(directive));
+        if check.or(fold).or(fit).is_some() {
             db.script(&std::mem::take(&mut statements)).await?;
         }
-        match (check, fold) {
-            (Some(wrong), _) => run_check(db, wrong, lines.next().unwrap_or_default()).await?,
-            (_, Some(column)) => run_fold(db, column).await?,
+        match (check, fold, fit) {
+            (.., Some(directive)) => {
+                let schema = Schema::after(std::slice::from_ref(migration)).map_err(Error::invalid)?;
+                let place = directive.split(' ').next().unwrap_or_default();
+                refuse(
+                    &format!("These records do not fit the struct of {place}"),
+                    shapes::fit(db, &schema, directive, NAMED + 1).await?,
+                )?;
+            }
+            (Some(wrong), ..) => run_check(db, wrong, lines.next().unwrap_or_default()).await?,
+            (_, Some(column), _) => run_fold(db, column).await?,
             _ => statements.extend([line, "\n"]),
         }
     }
@@ -192,11 +216,16 @@ async fn run_check(db: &Session, wrong: &str, select: &str) -> Result<()> {
             Vec::new(),
         )
         .await?;
-    let ids: Vec<String> = rows.iter().take(NAMED).map(|row| row.try_get_by_index(0)).collect::<Result<_, _>>()?;
+    refuse(wrong, rows.iter().map(|row| row.try_get_by_index(0)).collect::<Result<_, _>>()?)
+}
+
+/// Fails where there are any ids, and names them.
+fn refuse(wrong: &str, mut ids: Vec<String>) -> Result<()> {
     if ids.is_empty() {
         return Ok(());
     }
-    let more = if rows.len() > NAMED { " and more" } else { "" };
+    let more = if ids.len() > NAMED { " and more" } else { "" };
+    ids.truncate(NAMED);
     Err(Error::conflict(format!(
         "{wrong}: {}{more}. Mend them with the build that is running now, or in a data step.",
         ids.join(", ")

@@ -8,14 +8,16 @@ mod matching;
 mod plan;
 mod protection;
 mod script;
+mod shapes;
 mod snapshot;
 #[cfg(test)]
 mod tests;
 
-pub use apply::Migrator;
+pub use apply::{Migrator, replay, status_of};
 use include_dir::Dir;
 pub use plan::Plan;
 use sha2::{Digest, Sha256};
+pub use shapes::Shapes;
 pub use snapshot::Schema;
 
 use crate::store::Dialect;
@@ -51,10 +53,11 @@ pub struct Migration {
 impl Migration {
     pub const FILES: [&str; 3] = ["sqlite.sql", "postgres.sql", "schema.json"];
 
-    fn runtime() -> Vec<Self> {
-        let each =
-            RUNTIME.iter().map(|(name, sqlite, postgres)| Self::new(name, [*sqlite, *postgres, ""].map(str::to_owned)));
-        each.collect()
+    fn runtime() -> &'static [Self] {
+        static ALL: std::sync::LazyLock<[Migration; STORAGE_FORMAT]> = std::sync::LazyLock::new(|| {
+            RUNTIME.map(|(name, sqlite, postgres)| Migration::new(name, [sqlite, postgres, ""].map(str::to_owned)))
+        });
+        &*ALL
     }
 
     pub fn new(name: &str, [sqlite, postgres, schema]: [String; 3]) -> Self {

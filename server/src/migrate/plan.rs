@@ -34,8 +34,11 @@ pub(super) fn same_column<'a>(table: &'a Table, column: &Column) -> Option<&'a C
 
 impl Plan {
     /// The migration that would follow `earlier`.
-    pub fn new(earlier: &[Migration], mut new: Schema) -> Result<Self, String> {
-        let (old, number) = (Schema::after(earlier)?, earlier.len() + 1);
+    pub fn new(earlier: &[Migration], new: Schema) -> Result<Self, String> {
+        Ok(Self::between(Schema::after(earlier)?, new, earlier.len() + 1))
+    }
+
+    pub fn between(old: Schema, mut new: Schema, number: usize) -> Self {
         matching::trace(&old, &mut new, number);
         let mut plan = Self {
             number,
@@ -58,7 +61,7 @@ impl Plan {
             let heir = added.iter().max_by_key(likeness).map(|heir| (heir.name.as_str(), "entity"));
             plan.remove(table.name.clone(), &table.name, "removes the entity with all its records", heir);
         }
-        Ok(plan)
+        plan
     }
 
     fn remove(&mut self, name: String, former: &str, what: &str, heir: Option<(&str, &str)>) {
@@ -137,6 +140,15 @@ impl Plan {
         }
         if old.ty != new.ty {
             self.steps.push(format!("change {name} from {} to {}", old.ty, new.ty));
+        }
+        if let Some((former, shape)) = new.reshaped(old) {
+            self.steps.push(format!("change the struct of {name}"));
+            let removed = super::shapes::removed_members(former, shape);
+            let what = format!(
+                "removes the member {} (to keep its values, rename it with `#[serde(rename)]` or in a data step)",
+                removed.join(", ")
+            );
+            self.losses.extend((!removed.is_empty()).then(|| Loss { name: name.clone(), what }));
         }
         if old.nullable != new.nullable {
             self.steps.push(format!("make {name} {}", if new.nullable { "optional" } else { "required" }));

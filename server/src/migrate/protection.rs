@@ -26,7 +26,7 @@ impl Schema {
         secrets.collect()
     }
 
-    async fn revocations(&self, db: &Session, grantees: Grantees) -> Result<String> {
+    pub async fn revocations(&self, db: &Session, grantees: Grantees) -> Result<String> {
         db.revocations(&self.tables.iter().map(|table| table.name.as_str()).collect::<Vec<_>>(), grantees).await
     }
 }
@@ -110,7 +110,7 @@ impl Migrator<'_> {
 
     async fn protect_copy(&self, url: &str, keyring: &Keyring) -> Result<()> {
         let store = Store::open(url, Default::default()).await?;
-        let migrator = Migrator::new(&store, self.application());
+        let migrator = Migrator::new(&store, self.application);
         let outcome = async {
             migrator.apply_runtime(keyring).await?;
             migrator.protect_database(keyring).await?;

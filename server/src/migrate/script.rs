@@ -2,10 +2,11 @@
 
 use super::{
     Schema,
-    convert::{as_text, conversion},
+    convert::conversion,
     ddl::{self, list, literal, quoted},
     matching::counterpart,
     plan::same_column,
+    shapes,
     snapshot::{Column, Table},
 };
 use crate::{store::Dialect, value::Value};
@@ -14,6 +15,8 @@ use crate::{store::Dialect, value::Value};
 pub const CHECK: &str = "-- check: ";
 /// A comment that refills the lower-case copy of `table.column`.
 pub const FOLD: &str = "-- fold: ";
+/// A comment that makes the JSON in `table.column` fit its shape, or fails naming the records where it cannot.
+pub const FIT: &str = "-- fit: ";
 pub const DATA_STEPS: &str =
     "-- Your own data steps go here: new tables and columns exist, and new constraints do not yet.";
 
@@ -76,17 +79,10 @@ impl Script {
 
     /// `shape` is the table as it is at that point, under its new names.
     fn check(&mut self, shape: &Table, wrong: &str, condition: &str) {
-        let key = shape.key.iter().filter_map(|name| shape.column(name));
-        let parts: Vec<_> = key
-            .map(|column| {
-                as_text(self.dialect, &column.ty, &quoted(&column.name))
-                    .unwrap_or_else(|| format!("CAST({} AS text)", quoted(&column.name)))
-            })
-            .collect();
         self.text += &format!("{CHECK}These {} records {wrong}\n", shape.name);
         self.run(format!(
             "SELECT {} FROM {} WHERE {condition} ORDER BY {}",
-            parts.join(" || ',' || "),
+            shape.id_as_text(self.dialect),
             quoted(&shape.name),
             list(&shape.key)
         ));
@@ -179,19 +175,31 @@ impl Script {
     }
 
     fn index(&mut self, old: Option<&Table>, new: &Table, rebuilt: bool) {
-        let is_new = |column: &&Column| old.is_some_and(|old| same_column(old, column).is_none());
-        for source in new.columns.iter().filter(is_new).filter_map(|column| column.folds.as_ref()) {
-            self.text += &format!("{FOLD}{}.{source}\n", new.name);
+        // New values in an enum or a required column need folding, and can clash under a key that was there before.
+        let refilled = |name: &String| {
+            let column = new.column(name).and_then(|column| new.column(column.folds.as_ref().unwrap_or(name)));
+            column.zip(old).is_some_and(|(column, old)| {
+                same_column(old, column)
+                    .is_some_and(|before| before.ty != column.ty || before.nullable != column.nullable)
+            })
+        };
+        for (column, old) in new.columns.iter().filter_map(|column| Some((column, same_column(old?, column)))) {
+            if let Some(source) = column.folds.as_ref().filter(|source| old.is_none() || refilled(source)) {
+                self.text += &format!("{FOLD}{}.{source}\n", new.name);
+            } else if let Some((former, shape)) =
+                old.and_then(|old| column.reshaped(old)).filter(|(_, shape)| **shape != true)
+            {
+                let removed = Some(shapes::removed_members(former, shape).join(", ")).filter(|names| !names.is_empty());
+                self.text += &format!(
+                    "{FIT}{}.{}{}\n",
+                    new.name,
+                    column.name,
+                    removed.map(|names| format!(" without {names}")).unwrap_or_default()
+                );
+            }
         }
         for index in &new.indexes {
             let existed = old.is_some_and(|old| old.indexes.iter().any(|other| other.name == index.name));
-            // New values in an enum or a required column can clash under a key that was there before.
-            let refilled = |name: &String| {
-                new.column(name).zip(old).is_some_and(|(column, old)| {
-                    same_column(old, column)
-                        .is_some_and(|before| before.ty != column.ty || before.nullable != column.nullable)
-                })
-            };
             if index.unique && old.is_some() && (!existed || (rebuilt && index.columns.iter().any(refilled))) {
                 let (columns, live) =
                     (list(&index.columns), if index.live_only { "\"deleted_at\" IS NULL" } else { "TRUE" });

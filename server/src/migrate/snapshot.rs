@@ -49,6 +49,9 @@ pub struct Column {
     pub ty: Type,
     #[serde(default, skip_serializing_if = "is_default")]
     pub nullable: bool,
+    /// For JSON: the [structure](super::shapes) that it must have.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shape: Option<serde_json::Value>,
     /// The column whose text this one holds in lower case.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub folds: Option<String>,
@@ -121,6 +124,12 @@ impl std::fmt::Display for Type {
 }
 
 impl Column {
+    /// The shape that the values of `old` must be made to fit, with the one that they had, where it has changed.
+    pub fn reshaped<'a>(&'a self, old: &'a Column) -> Option<(&'a serde_json::Value, &'a serde_json::Value)> {
+        let former = old.shape.as_ref().or((old.ty != self.ty).then_some(&serde_json::Value::Bool(true)));
+        former.zip(self.shape.as_ref()).filter(|(former, shape)| former != shape)
+    }
+
     fn of(field: &Field) -> impl Iterator<Item = Column> + use<> {
         let fill = field.backfill.or(field.default).and_then(|make| field.kind.parse(&make()).ok());
         let column = Column {
@@ -128,6 +137,7 @@ impl Column {
             lineage: String::new(),
             ty: Type::of(&field.kind),
             nullable: field.nullable,
+            shape: super::shapes::of(&field.kind),
             folds: None,
             renamed_from: field.renamed_from.map(Into::into),
             renamed_values: field.renamed_values,
@@ -202,6 +212,15 @@ impl Table {
             references,
             renamed_from: entity.renamed_from,
         }
+    }
+
+    /// SQL for a record's id as callers write it.
+    pub fn id_as_text(&self, dialect: crate::store::Dialect) -> String {
+        let parts = self.key.iter().filter_map(|name| self.column(name)).map(|column| {
+            let name = super::ddl::quoted(&column.name);
+            super::convert::as_text(dialect, &column.ty, &name).unwrap_or_else(|| format!("CAST({name} AS text)"))
+        });
+        parts.collect::<Vec<_>>().join(" || ',' || ")
     }
 
     pub fn column(&self, name: &str) -> Option<&Column> {

@@ -110,5 +110,5 @@ pub fn into_record<E: Entity>(typed: E, entity: &'static registry::Entity) -> Re
         .into_iter()
         .enumerate()
         .map(|(at, value)| Some(value).filter(|value| !(value.is_null() && hidden.0.contains(&at))));
-    Record { entity, cells: cells.collect() }
+    Record { entity, cells: cells.collect(), is_abridged: false }
 }

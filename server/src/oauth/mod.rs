@@ -83,6 +83,7 @@ pub fn router() -> Router<Shared> {
         .route("/oauth/register", post(clients::register))
         .route("/oauth/token", post(token::issue))
         .route("/oauth/revoke", post(token::revoke))
+        .method_not_allowed_fallback(crate::http::wrong_method)
         .layer(CorsLayer::very_permissive().allow_credentials(false))
 }
 

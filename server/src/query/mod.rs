@@ -16,7 +16,7 @@ mod view;
 
 pub use binder::Change;
 pub use cond::Cond;
-pub use order::{Order, Position};
+pub use order::{Carried, Order, Position};
 pub use path::Step;
 pub use select::{Row, Select};
 pub use selection::Selection;

@@ -12,16 +12,16 @@ use super::{
     sql::{operator, rank},
 };
 use crate::{
-    Error, Result,
+    Error, Result, Timestamp,
     error::Faults,
     limits,
-    registry::{Entity, Key, Op},
+    registry::{Entity, Field, Key, Op},
     store::bind,
     value::{Kind, Value},
 };
 
 /// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
-const CURSOR_TEXT_BYTES: usize = 512;
+pub(super) const CURSOR_TEXT_BYTES: usize = 512;
 
 #[derive(Clone, Debug)]
 pub struct SortKey {
@@ -46,12 +46,16 @@ pub struct Order {
     pub(super) keys: Vec<SortKey>,
 }
 
-/// Where a page starts.
-pub enum Position {
-    /// After a record with these values.
-    After(Vec<Value>),
-    /// After this record, whose values were too long to carry.
-    AfterRecord(Key),
+/// Where a page starts: after a record with these sort values.
+pub struct Position {
+    pub values: Vec<Carried>,
+    /// Where a value was too long to carry: that record's key, and when it was read.
+    pub record: Option<(Key, Timestamp)>,
+}
+
+pub enum Carried {
+    Whole(Value),
+    Fingerprint(String),
 }
 
 /// A stretch of the order that one seek in an index finds: the records that tie with the cursor on the first
@@ -70,7 +74,7 @@ enum Next {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Cursor(String, Vec<Json>, bool);
+struct Cursor(String, Vec<Json>, Option<(String, u32)>);
 
 impl View<'_> {
     pub fn order(&self, entity: &'static Entity, sort: &[String]) -> Result<Order> {
@@ -122,30 +126,61 @@ impl Order {
         URL_SAFE_NO_PAD.encode(&hash.finalize()[..6])
     }
 
-    /// The cursor for the page after a record with these sort values and this key.
-    pub fn cursor(&self, values: &[Value], key: &Key) -> String {
-        let by_record = values.iter().any(|value| value.as_text().is_some_and(|text| text.len() > CURSOR_TEXT_BYTES));
-        let carried = self.carried_kinds(by_record).into_iter().zip(if by_record { key } else { values });
-        let cursor = Cursor(self.fingerprint(), carried.map(|(kind, value)| kind.to_json(value)).collect(), by_record);
-        URL_SAFE_NO_PAD.encode(serde_json::to_vec(&cursor).unwrap_or_default())
+    /// Each key's field, with its entity where that is a related one.
+    pub fn fields(&self) -> impl Iterator<Item = (Option<&'static Entity>, &'static Field)> {
+        self.keys.iter().map(|key| (key.path.steps.last().map(|step| step.hop.target), key.path.field))
     }
 
-    fn carried_kinds(&self, by_record: bool) -> Vec<&'static Kind> {
-        match by_record {
-            true => self.entity.key_fields().map(|field| &field.kind).collect(),
-            false => self.keys.iter().map(|key| &key.path.field.kind).collect(),
-        }
+    /// Whether a key's text may be too long for a cursor. The record's own key always goes in one.
+    pub(super) fn may_be_long(&self, key: &SortKey) -> bool {
+        matches!(key.path.field.kind, Kind::Text)
+            && !(key.path.steps.is_empty() && self.entity.key.contains(&key.path.field.index))
+    }
+
+    fn long<'a>(&self, key: &SortKey, value: &'a Value) -> Option<&'a str> {
+        value.as_text().filter(|text| text.len() > CURSOR_TEXT_BYTES && self.may_be_long(key))
+    }
+
+    pub fn has_long(&self, values: &[Value]) -> bool {
+        self.keys.iter().zip(values).any(|(key, value)| self.long(key, value).is_some())
+    }
+
+    /// The cursor for the page after a record with these sort values.
+    pub fn cursor(
+        &self,
+        values: &[Value],
+        record: impl FnOnce() -> (Key, Timestamp),
+        fingerprint: impl Fn(&str) -> String,
+    ) -> String {
+        let carried = self.keys.iter().zip(values).map(|(key, value)| match self.long(key, value) {
+            Some(text) => vec![fingerprint(text)].into(),
+            None => key.path.field.kind.to_json(value),
+        });
+        let record = self
+            .has_long(values)
+            .then(record)
+            .map(|(key, time)| (self.entity.format_id(&key), time.timestamp() as u32));
+        URL_SAFE_NO_PAD
+            .encode(serde_json::to_vec(&Cursor(self.fingerprint(), carried.collect(), record)).unwrap_or_default())
     }
 
     pub fn position(&self, cursor: &str) -> Result<Position> {
         let read = || {
-            let Cursor(fingerprint, values, by_record) =
+            let Cursor(fingerprint, values, record) =
                 serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
-            let kinds = self.carried_kinds(by_record);
-            let fits = fingerprint == self.fingerprint() && kinds.len() == values.len();
-            let values = kinds.iter().zip(&values).map(|(kind, value)| kind.parse(value).ok());
+            let fits = fingerprint == self.fingerprint() && self.keys.len() == values.len();
+            let values = self.keys.iter().zip(&values).map(|(key, value)| match value[0].as_str() {
+                Some(fingerprint) if record.is_some() && self.may_be_long(key) => {
+                    Some(Carried::Fingerprint(fingerprint.into()))
+                }
+                _ => key.path.field.kind.parse(value).ok().map(Carried::Whole),
+            });
             let values = values.collect::<Option<Vec<_>>>().filter(|_| fits)?;
-            Some(if by_record { Position::AfterRecord(values) } else { Position::After(values) })
+            let record = match record {
+                Some((id, time)) => Some((self.entity.parse_id(&id).ok()?, Timestamp::from_timestamp(time.into(), 0)?)),
+                None => None,
+            };
+            Some(Position { values, record })
         };
         read().ok_or_else(|| {
             Error::field("cursor", "Is not a next_cursor of this entity and sort. Pass one unchanged, or leave it out.")

@@ -110,11 +110,13 @@ impl View<'_> {
         }
     }
 
-    /// The field of a table's column: one value for each record.
-    pub fn column(&self, entity: &'static Entity, dotted: &str) -> Result<&'static Field, String> {
+    /// A table's column: one value for each record.
+    pub fn column(&self, entity: &'static Entity, dotted: &str) -> Result<Path, String> {
         match self.resolve(entity, dotted, 0)? {
-            (steps, End::Field(field, _)) if steps.iter().all(|step| !step.hop.many) => Ok(field),
-            _ => self.path(entity, dotted).map(|path| path.field),
+            (steps, End::Field(field, mask)) if steps.iter().all(|step| !step.hop.many) => {
+                Ok(Path { steps, field, mask })
+            }
+            _ => self.path(entity, dotted),
         }
     }
 

@@ -1,12 +1,13 @@
 //! One statement that reads records.
 
 use sea_orm::sea_query::{
-    self, Asterisk, Expr, ExprTrait, LockType, OverStatement, Query, SelectStatement, WindowStatement,
+    self, Asterisk, Expr, ExprTrait, Func, LockType, OverStatement, Query, SelectStatement, WindowStatement,
 };
 
 use super::{
     Cond, Order, Sql, View,
-    order::Band,
+    order::{Band, CURSOR_TEXT_BYTES},
+    path::Path,
     sql::{From, column},
 };
 use crate::{
@@ -26,6 +27,10 @@ pub struct Select {
     pub bands: Vec<Band>,
     /// The sort values that the bands are relative to.
     pub after: Vec<Value>,
+    /// Whether a long text among the rows' sort values comes with only its start.
+    pub cuts_sort_values: bool,
+    /// Further values to read, as for the columns of a table.
+    pub paths: Vec<Path>,
     pub limit: Option<usize>,
     pub lock: Option<LockType>,
     /// Keeps only so many records, in key order, for each value of a field.
@@ -35,6 +40,7 @@ pub struct Select {
 
 pub struct Row {
     pub record: Record,
+    pub path_values: Vec<Value>,
     pub sort_values: Vec<Value>,
 }
 
@@ -62,6 +68,8 @@ impl Select {
             order: None,
             bands,
             after,
+            cuts_sort_values: true,
+            paths: Vec::new(),
             limit: None,
             lock: None,
             per_parent: None,
@@ -144,10 +152,18 @@ impl Select {
             // A field that is hidden is absent, which is not the same as null.
             columns.extend((!mask.is(true)).then(|| Sql::flag(sql.cond(std::slice::from_ref(&from.alias), mask))));
         }
+        columns.extend(self.paths.iter().map(|path| sql.value(&mut from, path)));
         if let Some(order) = &self.order {
             let values: Vec<_> = order.keys.iter().map(|key| sql.value(&mut from, &key.path)).collect();
             order.apply(&mut from.select, &values, &self.bands, &self.after);
-            columns.extend(values);
+            columns.extend(order.keys.iter().zip(values).map(|(key, value)| {
+                match self.cuts_sort_values && order.may_be_long(key) {
+                    true => Func::cust("substr")
+                        .args([value, Expr::cust("1"), Expr::cust((CURSOR_TEXT_BYTES + 1).to_string())])
+                        .into(),
+                    false => value,
+                }
+            }));
         }
         let From { mut select, alias, .. } = from;
         for (at, column) in columns.into_iter().enumerate() {
@@ -188,8 +204,10 @@ impl Select {
                 record.set(field, value);
             }
         }
+        let path_values =
+            self.paths.iter().map(|path| row.value(next(), &path.field.kind)).collect::<Result<_, _>>()?;
         let keys = self.order.iter().flat_map(|order| &order.keys);
         let sort_values = keys.map(|key| row.value(next(), &key.path.field.kind)).collect::<Result<_, _>>()?;
-        Ok(Row { record, sort_values })
+        Ok(Row { record, path_values, sort_values })
     }
 }

@@ -19,11 +19,13 @@ pub struct Record {
     pub entity: &'static Entity,
     /// One for each field: `None` where it was not asked for, or may not be read.
     pub cells: Vec<Option<Value>>,
+    /// Whether it has [lost its long values](Record::abridge). It must then be read again to be written.
+    pub is_abridged: bool,
 }
 
 impl Record {
     pub fn empty(entity: &'static Entity) -> Self {
-        Self { entity, cells: vec![None; entity.fields.len()] }
+        Self { entity, cells: vec![None; entity.fields.len()], is_abridged: false }
     }
 
     pub fn cell(&self, field: &Field) -> Option<&Value> {
@@ -77,10 +79,29 @@ impl Record {
     pub fn weight(&self) -> usize {
         let weights = self.cells.iter().flatten().map(|value| match value {
             Value::Text(text) => text.len(),
-            Value::Json(json) => json.to_string().len(),
+            Value::Json(json) => crate::memory::weight(json),
             _ => 8,
         });
         weights.sum()
+    }
+
+    /// Keeps little of each long value, but for keys, references and files.
+    pub fn abridge(&mut self) {
+        let entity = self.entity;
+        let is_needed = |field: &Field| {
+            entity.key.contains(&field.index) || field.reference.is_some() || matches!(field.kind, Kind::File)
+        };
+        for field in entity.fields.iter().filter(|field| !is_needed(field)) {
+            if let Some(short) = self.get(field).abridged() {
+                self.set(field, short);
+                self.is_abridged = true;
+            }
+        }
+    }
+
+    pub fn abridged(mut self) -> Self {
+        self.abridge();
+        self
     }
 
     /// The data fields whose values differ between the two.
@@ -91,7 +112,7 @@ impl Record {
     /// A copy with only the fields that `keep` accepts.
     pub fn only(&self, keep: impl Fn(&Field) -> bool) -> Record {
         let cells = self.entity.fields.iter().map(|field| self.cell(field).filter(|_| keep(field)).cloned());
-        Record { entity: self.entity, cells: cells.collect() }
+        Record { entity: self.entity, cells: cells.collect(), ..*self }
     }
 
     /// The record as callers see it, which is never with a secret.

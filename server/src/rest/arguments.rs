@@ -118,6 +118,7 @@ pub async fn json_object(headers: &HeaderMap, body: axum::body::Body) -> Result<
     if bytes.len() > limits::BODY_BYTES {
         return Err(too_large());
     }
+    crate::memory::check_values(&bytes)?;
     match bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii() {
         [] => Ok(Map::new()),
         text => match serde_json::from_slice(text)
@@ -153,7 +154,24 @@ fn query(query: &str) -> Result<Map<String, Json>> {
             _ => return Err(clash()),
         }
     }
+    if let Some(filter @ Json::Object(_)) = root.get_mut("filter") {
+        read_nulls("", filter);
+    }
     Ok(crate::object(root).into_iter().map(|(name, value)| (name, with_lists(value))).collect())
+}
+
+/// In a filter with brackets the word `null` is the missing value, as in JSON. `name` is what the value is given for.
+fn read_nulls(name: &str, value: &mut Json) {
+    match value {
+        Json::Object(members) => members.iter_mut().for_each(|(name, member)| read_nulls(name, member)),
+        Json::Array(items) => items.iter_mut().for_each(|item| read_nulls("", item)),
+        _ if matches!(name, "contains" | "starts_with" | "ends_with") => {}
+        Json::String(list) if matches!(name, "in" | "not_in") && list.split(',').any(|item| item == "null") => {
+            *value = list.split(',').map(|item| Some(item).filter(|item| *item != "null")).collect();
+        }
+        Json::String(text) if text == "null" => *value = Json::Null,
+        _ => {}
+    }
 }
 
 /// `or[0][…]` and `or[1][…]` make a list.

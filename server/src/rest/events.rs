@@ -121,7 +121,8 @@ pub async fn subscribe(
     request: Request,
 ) -> Result<Response, Problem> {
     let (engine, (head, _)) = (&server.engine, request.into_parts());
-    let cx = engine.reading(&Visitor::over_rest(bearer.0), "events");
+    let visitor = Visitor::over_rest(bearer.0);
+    let cx = engine.reading(&visitor, "events");
     let seat = Seat::take(&server, cx.user()?.id)?;
     let input: Subscription = conformed(arguments::in_url(engine.registry, "", &head.uri)?)?;
     let entities =
@@ -143,7 +144,7 @@ pub async fn subscribe(
     let follower =
         Follower { seat, headers: head.headers, entities, all_users, audit_position, runs_position, runs_sent, sender };
     let stop = engine.site.stop.clone();
-    tokio::spawn(stop.run_until_cancelled_owned(follower.follow(cx)));
+    tokio::spawn(stop.run_until_cancelled_owned(follower.follow(visitor)));
     let events =
         stream::poll_fn(move |context| receiver.poll_recv(context).map(|event| event.map(Ok::<_, Infallible>)));
     let events = Sse::new(events).keep_alive(axum::response::sse::KeepAlive::new().interval(KEEP_ALIVE));
@@ -151,19 +152,34 @@ pub async fn subscribe(
     Ok(([("x-accel-buffering", "no")], events).into_response())
 }
 
+fn slow_reader() -> Error {
+    tracing::warn!("dropped a slow reader of events");
+    Error::internal("the reader is slow")
+}
+
 impl Follower {
     /// Ends on any error. The client connects again, and learns then if it has lost its access.
-    async fn follow(mut self, cx: Cx) -> Result<()> {
+    async fn follow(mut self, visitor: Visitor) -> Result<()> {
         let server = self.seat.0.clone();
-        self.send(&cx, "ready", &serde_json::Map::new()).await?;
+        // A context is charged for all that it has read, so each is for a moment.
+        let context = || server.engine.reading(&visitor, "events");
+        self.send(&context(), "ready", &serde_json::Map::new()).await?;
         let mut last: Option<(Instant, Pulse)> = None;
         while !self.sender.is_closed() {
-            let pulse = server.streams.pulse(&cx, TICK).await?;
+            let pulse = server.streams.pulse(&context(), TICK).await?;
             if last.is_none_or(|(at, known)| known != pulse || at.elapsed() > RECHECK) || self.audit_position < pulse.0
             {
                 let caller = server.identify(&self.headers, Resource::Api).await?.ok_or_else(sign_in)?;
                 let cx = server.engine.reading(&Visitor::over_rest(Some(caller)), "events");
-                self.send_changes(&cx, pulse.0).await?;
+                match self.send_changes(&cx, pulse.0).await {
+                    // The memory is taken by others for now.
+                    Err(error) if error.code() == Code::Unavailable && error.cause().is_none() => {
+                        drop(cx);
+                        tokio::time::sleep(TICK).await;
+                        continue;
+                    }
+                    sent => sent?,
+                }
                 self.send_runs(&cx).await?;
                 last = Some((Instant::now(), pulse));
             }
@@ -177,11 +193,9 @@ impl Follower {
     async fn send(&self, cx: &Cx, name: &str, data: &(impl Serialize + Sync)) -> Result<()> {
         let id = format!("{}.{}", cx.cursor_at(self.audit_position, Uuid::new_v4()), self.runs_position.timestamp());
         let event = Event::default().event(name).id(id).json_data(data)?;
-        self.sender.send_timeout(event, PATIENCE).await.map_err(|error| {
-            if matches!(error, mpsc::error::SendTimeoutError::Timeout(_)) {
-                tracing::warn!("dropped a slow reader of events");
-            }
-            Error::internal("the reader is gone")
+        self.sender.send_timeout(event, PATIENCE).await.map_err(|error| match error {
+            mpsc::error::SendTimeoutError::Timeout(_) => slow_reader(),
+            mpsc::error::SendTimeoutError::Closed(_) => Error::internal("the reader is gone"),
         })
     }
 
@@ -193,6 +207,8 @@ impl Follower {
                 self.send(cx, "change", &entry).await?;
             }
             self.audit_position = reached;
+            // They are charged to this context, so it lasts until they have been taken.
+            drop(tokio::time::timeout(PATIENCE, self.sender.reserve_many(WAITING)).await.map_err(|_| slow_reader())?);
         }
         Ok(())
     }

@@ -31,7 +31,8 @@ use crate::{
     },
     engine::{Surface, Visitor},
     http::{Bearer, Problem, Shared, json_response},
-    registry::Entity,
+    registry::{Entity, Operation},
+    value::{Kind, Value},
 };
 
 const IN_SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -69,10 +70,12 @@ async fn answer(server: &Shared, route: &Route, Bearer(caller): Bearer, request:
     let registry = server.engine.registry;
     let arguments = arguments::read(registry, route, request).await?;
     let entity = arguments.get("entity").and_then(|name| registry.entity(name.as_str()?));
+    // Not from the answer, where a record may have a field of that name.
+    let is_on = |flag| Kind::Bool.parse(flag) == Ok(Value::Bool(true));
+    let is_dry_run = arguments.get(Operation::DRY_RUN).is_some_and(is_on);
     let answer = server.engine.answer(&Visitor::over_rest(caller), route.operation, arguments, true).await?;
     let kind = [(header::CONTENT_TYPE, HeaderValue::from_static("application/json"))];
     let (mut response, result) = ((kind, answer.to_text()?).into_response(), answer.members);
-    let is_dry_run = result.get("dry_run").is_some_and(|flag| flag == true);
     let is_record = matches!(route.verb, Some("get" | "create" | "update" | "transition" | "restore")) && !is_dry_run;
     if let Some(version) = result.get("version").filter(|_| is_record) {
         response.headers_mut().extend(HeaderValue::from_str(&format!("\"{version}\"")).map(|tag| (header::ETAG, tag)));

@@ -141,15 +141,16 @@ pub(super) fn erased() -> Error {
 }
 
 /// Erases all that a run has kept which may hold a purged record's values. A run that has not ended fails.
-pub async fn erase(db: &Session, id: Uuid) -> Result<()> {
+/// It says whether there is such a run.
+pub async fn erase(db: &Session, id: Uuid) -> Result<bool> {
     let why = erased().publish("");
     end(db, id, None, RunState::Failed, Some(&why)).await?;
     let erase = "UPDATE onefold_runs SET outcome = CASE WHEN status <> 'completed' THEN $2 END, \
         shown_arguments = '{}', phase = NULL, usage = '{}', \
         events = '[]' WHERE id = $1";
-    db.run(erase, vec![id.into(), why.to_string().into()]).await?;
+    let exists = db.run(erase, vec![id.into(), why.to_string().into()]).await? == 1;
     let artifacts = "UPDATE onefold_files SET ready = FALSE, expires_at = $2 WHERE run_id = $1";
-    db.run(artifacts, vec![id.into(), super::now().into()]).await.map(drop)
+    db.run(artifacts, vec![id.into(), super::now().into()]).await.map(|_| exists)
 }
 
 impl Engine {

@@ -102,7 +102,7 @@ async fn handle(run: Arc<Run>) -> Result<Json> {
 async fn renew(run: &Run, db: &Session, has_news: bool) -> Result<bool> {
     let (report, now) = (run.report().clone(), super::now());
     match run.store_sources(db).await {
-        Err(error) if error.code() == Code::Conflict => return queue::erase(db, run.id()).await.map(|()| false),
+        Err(error) if error.code() == Code::Conflict => return queue::erase(db, run.id()).await.map(|_| false),
         stored => drop(stored?),
     }
     let (done, total) = report.progress.map(|(done, total)| (done.cast_signed(), total.cast_signed())).unzip();

@@ -53,6 +53,11 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
         ("22003", _) => too_large(),
         (_, Some(1)) if database.message() == "integer overflow" => too_large(),
         ("54000", _) => Error::invalid("The values of an indexed set of fields are too long together; shorten them."),
+        (_, Some(7)) => Error::new(
+            Code::Unavailable,
+            "The database has used all the memory that it may. Sort or group by shorter values, or try again shortly.",
+        )
+        .lost_race(),
         (_, Some(5 | 6 | 10 | 13)) => unavailable(),
         (code, None) if ["08", "53", "57P"].iter().any(|class| code.starts_with(class)) => unavailable(),
         _ => Error::internal(""),

@@ -4,9 +4,11 @@ mod codec;
 mod dialect;
 mod errors;
 mod meta;
+mod meter;
 mod postgres;
 mod privileges;
 mod quick;
+mod reading;
 mod session;
 mod sqlite;
 mod tls;
@@ -27,8 +29,9 @@ pub use errors::{classify, out_of_keys, too_large};
 pub use privileges::Grantees;
 pub use quick::{Columns, Cost};
 pub use session::Session;
+pub use sqlite::partial_beside;
 
-use crate::{Error, Result};
+use crate::{Error, Result, memory::Budget};
 
 /// Makes a folder that only its owner can enter.
 pub fn private_folder(path: &Path) -> std::io::Result<()> {
@@ -58,6 +61,7 @@ pub struct Store {
     backend: Backend,
     statement_timeout: Duration,
     identity_epoch: Arc<AtomicU64>,
+    pub memory: Arc<Budget>,
 }
 
 #[derive(Clone)]
@@ -76,7 +80,12 @@ impl Store {
             }
             _ => return Err(Error::invalid("It must start with postgres:// or sqlite://.")),
         };
-        Ok(Self { backend, statement_timeout: allowance.statement_timeout, identity_epoch: Arc::default() })
+        Ok(Self {
+            backend,
+            statement_timeout: allowance.statement_timeout,
+            identity_epoch: Arc::default(),
+            memory: Arc::default(),
+        })
     }
 
     /// Grows whenever this process commits a change to users, memberships or credentials.
@@ -116,7 +125,7 @@ impl Store {
     pub async fn copy_to(&self, destination: &Path) -> Result<()> {
         match &self.backend {
             Backend::Sqlite(file) => file.copy_to(destination).await,
-            Backend::Postgres(_) => Err(Error::invalid("This copies SQLite files. Back PostgreSQL up with pg_dump.")),
+            Backend::Postgres(_) => Err(Error::internal("only SQLite has a file to copy")),
         }
     }
 

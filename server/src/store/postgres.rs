@@ -33,8 +33,12 @@ impl Pools {
     }
 }
 
-/// The high bits of the advisory locks that mark audit entries in flight; the low 48 hold a sequence number.
-const AUDIT_LOCKS: i64 = 0x4F46 << 48;
+/// Advisory locks belong to the whole database, in which each schema may have an application. So the first half of
+/// each lock's name is one of the application's own tables.
+fn scope(table: &str) -> String {
+    format!("'{table}'::regclass::oid::integer")
+}
+
 const LAST_AUDIT_NUMBER: &str =
     "COALESCE(pg_sequence_last_value(pg_get_serial_sequence('onefold_audit', 'seq')::regclass), 0)";
 
@@ -91,16 +95,29 @@ impl Session {
         }
     }
 
+    /// A table with deferred checks pending cannot be altered.
+    pub async fn check_constraints_now(&self) -> Result<()> {
+        if self.dialect() == Dialect::Postgres { self.script("SET CONSTRAINTS ALL IMMEDIATE").await } else { Ok(()) }
+    }
+
+    /// Waits for any other process that migrates this schema, and lifts the time limit.
+    pub(super) async fn lock_migrations(&self) -> Result<()> {
+        self.script("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock(oid::integer, 0) FROM pg_namespace WHERE nspname = current_schema()").await
+    }
+
     /// Waits for any other transaction that has named this id, as SQLite's writers do by themselves.
     pub async fn take_turns(&self, id: uuid::Uuid) -> Result<()> {
-        let sql = "SELECT 0::bigint FROM pg_advisory_xact_lock(20306, $1)";
-        self.number(sql, vec![(id.as_u128() as i32).into()]).await.map(drop)
+        let sql = format!("SELECT 0::bigint FROM pg_advisory_xact_lock({}, $1)", scope("onefold_user"));
+        self.number(&sql, vec![(id.as_u128() as i32).into()]).await.map(drop)
     }
 
     /// A purge takes it `alone`. Whatever copies records' values from one table to another shares it.
     pub async fn lock_purges(&self, alone: bool) -> Result<()> {
-        let sql =
-            format!("SELECT 0::bigint FROM pg_advisory_xact_lock{}(20307, 0)", if alone { "" } else { "_shared" });
+        let sql = format!(
+            "SELECT 0::bigint FROM pg_advisory_xact_lock{}({}, 0)",
+            if alone { "" } else { "_shared" },
+            scope("onefold_sources")
+        );
         self.number(&sql, Vec::new()).await.map(drop)
     }
 
@@ -120,7 +137,13 @@ impl Session {
     /// Call before writing audit entries. Until this transaction ends, it tells readers that numbers above the
     /// present one may be in flight: sequence order is not commit order.
     pub async fn announce_audit_entries(&self) -> Result<()> {
-        let sql = format!("SELECT 0::bigint FROM pg_advisory_xact_lock_shared({AUDIT_LOCKS} | {LAST_AUDIT_NUMBER})");
+        if self.has_announced.swap(true, std::sync::atomic::Ordering::Relaxed) {
+            return Ok(());
+        }
+        let sql = format!(
+            "SELECT 0::bigint FROM pg_advisory_xact_lock_shared({}, {LAST_AUDIT_NUMBER}::bit(32)::integer)",
+            scope("onefold_audit")
+        );
         self.number(&sql, Vec::new()).await.map(drop)
     }
 
@@ -130,14 +153,13 @@ impl Session {
         let Some(last) = self.number(&format!("SELECT {LAST_AUDIT_NUMBER}"), Vec::new()).await? else {
             return Ok(None);
         };
-        let lowest = format!(
-            "SELECT min((classid::bigint << 32) | objid::bigint) - {AUDIT_LOCKS} FROM pg_locks \
-             WHERE locktype = 'advisory' AND objsubid = 1 AND classid::bigint >> 16 = {AUDIT_LOCKS} >> 48 \
-             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"
-        );
+        // A lock has only the low half of its number, which is near the last.
+        let lowest = "SELECT $1 - max(($1 - objid::bigint)::bit(32)::integer) FROM pg_locks \
+             WHERE locktype = 'advisory' AND objsubid = 2 AND classid = 'onefold_audit'::regclass \
+             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
         let started = Instant::now();
         loop {
-            let settled = self.number(&lowest, Vec::new()).await?.map_or(last, |lowest| lowest.min(last));
+            let settled = self.number(lowest, vec![last.into()]).await?.map_or(last, |lowest| lowest.min(last));
             if settled == last || started.elapsed() > Duration::from_secs(1) {
                 return Ok(Some(settled));
             }

@@ -26,9 +26,13 @@ use tokio::{
     time::timeout,
 };
 
-use super::errors::classify_driver;
+use super::{
+    errors::classify_driver,
+    meter::{self, Meter},
+};
 use crate::{
     Code, Error, Result,
+    memory::text_weight,
     value::{Kind, Value},
 };
 
@@ -37,8 +41,7 @@ pub trait Columns {
     fn value(&self, at: usize, kind: &Kind) -> Result<Value>;
 }
 
-/// Converts a row, and adds its bytes to a count.
-pub type Convert<'a, T> = &'a (dyn Fn(&dyn Columns, &mut usize) -> Result<T> + Sync);
+pub type Convert<'a, T> = &'a (dyn Fn(&dyn Columns) -> Result<T> + Sync);
 
 impl Columns for QueryResult {
     fn value(&self, at: usize, kind: &Kind) -> Result<Value> {
@@ -113,7 +116,8 @@ impl Inline {
         })
     }
 
-    pub fn read<T>(&self, statement: &Statement, convert: Convert<'_, T>) -> Option<Vec<T>> {
+    /// Gives the rows, and their weight.
+    pub fn read<T>(&self, statement: &Statement, convert: Convert<'_, T>) -> Option<(Vec<T>, usize)> {
         // One step of a match can take long.
         if statement.sql.contains(" REGEXP ") {
             return None;
@@ -126,11 +130,15 @@ impl Inline {
             for (at, value) in values(statement).enumerate() {
                 prepared.raw_bind_parameter(at + 1, Self::parameter(value)?).ok()?;
             }
+            let columns = prepared.column_count();
             let (mut rows, mut converted, mut weight) = (prepared.raw_query(), Vec::new(), 0);
             while let Some(row) = rows.next().ok()? {
-                converted.push(convert(row, &mut weight).ok().filter(|_| weight <= Self::BYTES)?);
+                let cell =
+                    |at| if let Ok(ValueRef::Text(text)) = row.get_ref(at) { text_weight(text) } else { meter::PLAIN };
+                weight += (0..columns).map(cell).sum::<usize>();
+                converted.push((weight <= Self::BYTES).then(|| convert(row))?.ok()?);
             }
-            Some(converted)
+            Some((converted, weight))
         };
         let rows = read();
         locked(&self.idle).push(connection);
@@ -187,6 +195,7 @@ impl Kept {
         &self,
         statement: &Statement,
         cost: Cost,
+        mut meter: Meter<'_>,
         mut convert: impl FnMut(QueryResult) -> Result<T>,
     ) -> Option<Result<Vec<T>>> {
         let mut query = sqlx::query(AssertSqlSafe(statement.sql.as_str()));
@@ -224,7 +233,9 @@ impl Kept {
             let (connection, _) = in_use.0.insert((connection, [share, turn.ok()]));
             let (mut rows, mut converted) = (query.fetch(&mut **connection), Vec::new());
             while let Some(row) = rows.try_next().await.map_err(|error| classify_driver(&error))? {
-                converted.push(convert(row.into())?);
+                let row = row.into();
+                meter.count(meter::weight(&row))?;
+                converted.push(convert(row)?);
             }
             drop(rows);
             if let Some((connection, _turns)) = in_use.0.take() {

@@ -1,4 +1,4 @@
-//! Runs statements, each by itself or all in one transaction.
+//! Opens and ends transactions, and runs the statements that write.
 
 use std::{
     sync::{
@@ -8,29 +8,26 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{Stream, StreamExt, TryStreamExt};
 use sea_orm::{
-    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbErr, IsolationLevel, QueryResult,
-    SqliteTransactionMode, Statement, StatementBuilder, StreamTrait, TransactionOptions, TransactionTrait, Value,
+    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseTransaction, IsolationLevel, SqliteTransactionMode,
+    Statement, StatementBuilder, TransactionOptions, TransactionTrait, Value,
     sea_query::{Expr, ExprTrait, InsertStatement, Query},
 };
 
 use super::{
-    Backend, Cost, Dialect, Store,
+    Backend, Dialect, Store,
     postgres::Pools,
-    quick::Convert,
     sqlite::{File, Lanes, Lease},
 };
-use crate::{Error, Result, limits};
-
-/// The advisory lock under which replicas take turns to migrate.
-const MIGRATION_LOCK: i64 = 0x4F4D << 48;
+use crate::{Error, Result, memory::Charge};
 
 pub struct Session {
-    store: Store,
+    pub(super) store: Store,
     /// Dropped before the lease, so that a rollback is queued before the next writer's turn.
-    transaction: Option<DatabaseTransaction>,
-    lease: Option<Lease>,
+    pub(super) transaction: Option<DatabaseTransaction>,
+    pub(super) lease: Option<Lease>,
+    pub(super) charge: Charge,
+    pub(super) has_announced: AtomicBool,
     touches_identity: AtomicBool,
 }
 
@@ -40,7 +37,14 @@ const IDENTITY: [&str; 4] = ["onefold_user", "onefold_membership", "onefold_cred
 impl Store {
     /// A session in which each statement reads by itself.
     pub fn reader(&self) -> Session {
-        Session { store: self.clone(), transaction: None, lease: None, touches_identity: false.into() }
+        Session {
+            store: self.clone(),
+            transaction: None,
+            lease: None,
+            charge: self.memory.charge(),
+            has_announced: false.into(),
+            touches_identity: false.into(),
+        }
     }
 
     /// A transaction that reads one state of the database.
@@ -54,6 +58,15 @@ impl Store {
             },
         };
         self.begin(|file| &file.readers, |pools| &pools.readers, options).await
+    }
+
+    /// As [`Store::snapshot`], without a time limit.
+    pub async fn long_snapshot(&self) -> Result<Session> {
+        let session = Store { statement_timeout: Duration::MAX, ..self.clone() }.snapshot().await?;
+        if self.dialect() == Dialect::Postgres {
+            session.script("SET LOCAL statement_timeout = 0").await?;
+        }
+        Ok(session)
     }
 
     /// A transaction that writes. On SQLite it holds the write lock from its start, since a deferred transaction
@@ -72,9 +85,7 @@ impl Store {
         let unhurried = Store { statement_timeout: Duration::MAX, ..self.clone() };
         let session = unhurried.begin(|file| &file.migrator, |pools| &pools.writers, Self::immediate()).await?;
         if self.dialect() == Dialect::Postgres {
-            session
-                .script(&format!("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
-                .await?;
+            session.lock_migrations().await?;
         }
         Ok(session)
     }
@@ -103,15 +114,8 @@ impl Store {
                 (lease.connection().begin_with_options(options).await?, Some(lease))
             }
         };
-        Ok(Session { store: self.clone(), transaction: Some(transaction), lease, touches_identity: false.into() })
+        Ok(Session { transaction: Some(transaction), lease, ..self.reader() })
     }
-}
-
-async fn rows<S: Stream<Item = Result<QueryResult, DbErr>>, T>(
-    opening: impl Future<Output = Result<S, DbErr>>,
-    mut convert: impl FnMut(QueryResult) -> Result<T>,
-) -> Result<Vec<T>> {
-    opening.await?.map(|row| convert(row?)).try_collect().await
 }
 
 impl Session {
@@ -130,72 +134,6 @@ impl Session {
     /// The runtime's own fixed SQL. Both databases take `$1` for a value.
     pub fn statement(&self, sql: &str, values: Vec<Value>) -> Statement {
         Statement::from_sql_and_values(self.dialect().backend(), sql, values)
-    }
-
-    /// Runs a statement that gives rows, under the time limit.
-    pub async fn query(&self, statement: Statement) -> Result<Vec<QueryResult>> {
-        self.query_map(statement, Ok).await
-    }
-
-    /// As [`Session::query`], converting each row as it arrives. An error stops the reading.
-    pub async fn query_map<T: Send>(
-        &self,
-        statement: Statement,
-        convert: impl FnMut(QueryResult) -> Result<T> + Send,
-    ) -> Result<Vec<T>> {
-        self.query_at(Cost::Unknown, statement, convert).await
-    }
-
-    async fn query_at<T: Send>(
-        &self,
-        cost: Cost,
-        statement: Statement,
-        convert: impl FnMut(QueryResult) -> Result<T> + Send,
-    ) -> Result<Vec<T>> {
-        tracing::trace!(sql = statement.sql);
-        if statement.values.as_ref().is_some_and(|values| values.0.len() > limits::BOUND_VALUES) {
-            return Err(Error::invalid(
-                "With your access rules added, this query is too large. Use fewer conditions on relations.",
-            ));
-        }
-        let limit = self.store.statement_timeout;
-        match (&self.transaction, &self.lease, &self.store.backend) {
-            (Some(transaction), Some(lease), _) => {
-                lease.within(limit, rows(transaction.stream_raw(statement), convert)).await
-            }
-            (Some(transaction), None, _) => rows(transaction.stream_raw(statement), convert).await,
-            (None, _, Backend::Postgres(pools)) => rows(pools.readers.stream_raw(statement), convert).await,
-            (None, _, Backend::Sqlite(file)) => {
-                let lease = if cost == Cost::Slight { &file.brief_readers } else { &file.readers }.lease().await?;
-                let rows = lease.within(limit, rows(lease.connection().stream_raw(statement), convert)).await?;
-                lease.settle();
-                Ok(rows)
-            }
-        }
-    }
-
-    /// As [`Session::query_map`], for records. It takes the short way where it can.
-    pub async fn read_records<T: Send>(
-        &self,
-        statement: Statement,
-        cost: Cost,
-        convert: Convert<'_, T>,
-    ) -> Result<Vec<T>> {
-        let is_small = statement.values.as_ref().is_none_or(|values| values.0.len() <= limits::PAGE);
-        let quickly = match (&self.store.backend, self.transaction.is_none() && is_small) {
-            (Backend::Sqlite(file), true) => file.inline.read(&statement, convert).map(Ok),
-            (Backend::Postgres(pools), true) => {
-                let mut weight = 0;
-                pools.kept.read(&statement, cost, |row| convert(&row, &mut weight)).await
-            }
-            _ => None,
-        };
-        if let Some(outcome) = quickly {
-            tracing::trace!(sql = statement.sql);
-            return outcome;
-        }
-        let mut weight = 0;
-        Box::pin(self.query_at(cost, statement, |row| convert(&row, &mut weight))).await
     }
 
     fn note_write(&self, statement: &Statement) {
@@ -228,23 +166,6 @@ impl Session {
                 (done.rows_affected() > 0).then(|| done.last_insert_id() as i64)
             }
         })
-    }
-
-    /// As [`Session::query`], for the runtime's own fixed SQL.
-    pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
-        let statement = self.statement(sql, values);
-        if let (None, Backend::Postgres(pools)) = (&self.transaction, &self.store.backend)
-            && let Some(outcome) = Box::pin(pools.kept.read(&statement, Cost::Slight, Ok)).await
-        {
-            tracing::trace!(sql);
-            return outcome;
-        }
-        self.query_at(Cost::Slight, statement, Ok).await
-    }
-
-    /// The first row of [`Session::fetch`], as a value or a tuple.
-    pub async fn one<T: sea_orm::TryGetableMany>(&self, sql: &str, values: Vec<Value>) -> Result<Option<T>> {
-        Ok(self.fetch(sql, values).await?.first().map(QueryResult::try_get_many_by_index).transpose()?)
     }
 
     /// As [`Session::execute`], for the runtime's own fixed SQL.

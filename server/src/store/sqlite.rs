@@ -19,7 +19,7 @@ use sea_orm::{
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::errors;
-use crate::{Error, Result};
+use crate::{Error, Result, limits};
 
 const READERS: usize = 8;
 const BRIEF_READERS: usize = 2;
@@ -43,15 +43,48 @@ pub struct File {
     pub migrator: Arc<Lanes>,
 }
 
+/// A file with no name yet, in the folder of `destination`.
+pub fn partial_beside(destination: &Path) -> Result<tempfile::TempPath> {
+    let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let partial = tempfile::Builder::new().suffix(".partial").tempfile_in(folder);
+    Ok(partial
+        .map_err(|error| Error::invalid(format!("{} cannot be written to: {}.", folder.display(), error.kind())))?
+        .into_temp_path())
+}
+
+/// Makes a database that is not there. It gets its name only with its header, so an empty file is one that was cut.
+fn create(path: &Path) -> Result<()> {
+    match path.metadata() {
+        Ok(file) if file.len() == 0 => Err(Error::invalid(format!(
+            "{} has no bytes, so its records are lost. Remove it, and then restore a backup or start afresh.",
+            path.display()
+        ))),
+        Ok(_) => Ok(()),
+        Err(_) => {
+            let new = partial_beside(path)?;
+            rusqlite::Connection::open(&new)?.pragma_update(None, "journal_mode", "WAL")?;
+            match new.persist_noclobber(path) {
+                // Another first start has made it.
+                Err(failure) if failure.error.kind() != std::io::ErrorKind::AlreadyExists => Err(failure.into()),
+                _ => Ok(()),
+            }
+        }
+    }
+}
+
 impl File {
     pub async fn open(path: &Path) -> Result<Self> {
+        create(path)?;
         let options = SqliteConnectOptions::new()
             .filename(path)
             .with_regexp()
+            // Rows that wait for their reader are not yet counted, and neither is what SQLite takes to sort long values.
+            .row_buffer_size(16)
+            .pragma("hard_heap_limit", limits::MEMORY_BYTES.to_string())
             .busy_timeout(PATIENCE)
             .synchronous(SqliteSynchronous::Full)
             .disable_statement_logging();
-        let writing = options.clone().create_if_missing(true).journal_mode(SqliteJournalMode::Wal);
+        let writing = options.clone().journal_mode(SqliteJournalMode::Wal);
         // Erased values are overwritten, so that a purge leaves nothing in the file.
         let writing = writing.pragma("secure_delete", "ON");
         let reading = options.pragma("query_only", "ON");
@@ -63,7 +96,7 @@ impl File {
             brief_readers: Lanes::new(reading, BRIEF_READERS),
             migrator: Lanes::new(writing.foreign_keys(false), 1),
         };
-        // Switching a new file to WAL does not wait for other processes that are doing the same.
+        // Switching a restored file to WAL does not wait for other processes that are doing the same.
         let started = Instant::now();
         loop {
             match file.writer.lease().await {
@@ -81,14 +114,13 @@ impl File {
         // A connection of its own, so that the copy can be taken while this process holds the write lock.
         let lease = Lanes::new(self.writer.options.clone(), 1).lease().await?;
         // The copy gets its name only when it is whole.
-        let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-        let partial = tempfile::Builder::new().suffix(".partial").tempfile_in(folder)?;
-        let name = partial.path().to_str().ok_or_else(|| Error::invalid("The path must be UTF-8."))?;
+        let partial = partial_beside(destination)?;
+        let name = partial.to_str().ok_or_else(|| Error::invalid("The path must be UTF-8."))?;
         lease
             .connection()
             .execute_raw(Statement::from_sql_and_values(DbBackend::Sqlite, "VACUUM INTO ?", [name.into()]))
             .await?;
-        partial.as_file().sync_all()?;
+        std::fs::File::options().write(true).open(&partial)?.sync_all()?;
         partial.persist(destination)?;
         Ok(lease.connection().close_by_ref().await?)
     }
@@ -185,8 +217,13 @@ impl Lease {
         &self.lane.connection
     }
 
-    pub async fn within<T>(&self, limit: Duration, statement: impl Future<Output = T>) -> T {
+    /// Lets the statement run for so long from now.
+    pub fn allow(&self, limit: Duration) {
         self.lane.deadline.store(millis_from_now(limit), Ordering::Relaxed);
+    }
+
+    pub async fn within<T>(&self, limit: Duration, statement: impl Future<Output = T>) -> T {
+        self.allow(limit);
         let outcome = statement.await;
         self.lane.deadline.store(u64::MAX, Ordering::Relaxed);
         outcome

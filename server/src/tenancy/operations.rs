@@ -57,6 +57,9 @@ pub struct OwnTenants {
     tenants: Vec<OwnTenant>,
     /// Open invitations to the caller.
     invitations: Vec<OwnInvitation>,
+    /// Present where there are more invitations than the newest 100.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    truncated: Option<bool>,
 }
 
 /// List the tenants that you belong to, with your role in each, and the invitations that wait for you.
@@ -76,14 +79,16 @@ async fn list_tenants(cx: &Cx) -> Result<OwnTenants> {
     });
 
     let open = Invitation::EMAIL.eq(&caller.email).and(Invitation::EXPIRES_AT.gt(cx.now()));
-    let mut open = system.find(open).sort(Invitation::CREATED_AT.desc()).limit(100).await?;
-    open.retain(|invitation| caller.reaches(invitation.tenant_id));
+    let open = caller.tenant.into_iter().fold(open, |open, only| open.and(Invitation::TENANT_ID.eq(only)));
+    let mut open = system.find(open).sort(Invitation::CREATED_AT.desc()).limit(101).await?;
+    let truncated = (open.len() > 100).then_some(true);
+    open.truncate(100);
     let inviting = system.find(Tenant::ID.is_in(open.iter().map(|invitation| invitation.tenant_id))).await?;
     let invitations = open.into_iter().filter_map(|Invitation { id, tenant_id, role, expires_at, .. }| {
         let tenant_name = inviting.iter().find(|tenant| tenant.id == tenant_id)?.name.clone();
         Some(OwnInvitation { invitation_id: id, tenant_name, role, expires_at })
     });
-    Ok(OwnTenants { tenants: tenants.collect(), invitations: invitations.collect() })
+    Ok(OwnTenants { tenants: tenants.collect(), invitations: invitations.collect(), truncated })
 }
 
 #[input]

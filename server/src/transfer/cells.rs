@@ -12,11 +12,17 @@ use super::{
     dates,
     formula::{self, Medium},
     numbers,
-    options::{DateOrder, DecimalMark, Format},
+    options::{DateOrder, DecimalMark, Format, NullWords},
     plain,
     source::{Cell, Source},
 };
-use crate::{registry::Field, spelling::excerpt, value::Kind};
+use crate::{
+    limits,
+    memory::{check_values, too_many_values},
+    registry::Field,
+    spelling::excerpt,
+    value::Kind,
+};
 
 /// For numbers and for dates: whether some cell has only its first reading, and whether some has only its second.
 #[derive(Default)]
@@ -97,7 +103,31 @@ impl<'a> Reading<'a> {
     pub fn value(&self, field: &Field, cell: Cell) -> Result<Option<Json>, Fault> {
         let medium = if self.source.format == Format::Xlsx { Medium::Workbook } else { Medium::Text };
         let is_text = matches!(field.kind, Kind::Text | Kind::Secret);
+        let null_words = self.source.options.null_words.or((!is_text).then_some(NullWords::Null));
+        let cell = match cell {
+            Cell::Text(text)
+                if medium == Medium::Text
+                    && let Some(inner) = formula::quoted(&text) =>
+            {
+                Cell::Text(if is_text && !inner.is_empty() {
+                    formula::marked(&inner, medium).into_owned()
+                } else {
+                    inner
+                })
+            }
+            cell => cell,
+        };
+        let is_null_word = |text: &str| {
+            field.nullable && formula::is_null_word(text) && field.kind.parse(&text.into()).is_ok() == is_text
+        };
         Ok(Some(match cell {
+            Cell::Text(text) if is_null_word(&text) && null_words != Some(NullWords::Text) => {
+                let undecided = format!(
+                    "{} could be a missing value or text. Set the option null_words to null or text.",
+                    text.trim()
+                );
+                return null_words.map(|_| None).ok_or(Fault::Undecided(undecided));
+            }
             Cell::Broken(why) => return Err(Fault::Own(why)),
             Cell::Text(text) if text.is_empty() || (!is_text && text.trim().is_empty()) => return Ok(None),
             Cell::Text(text) if is_text => formula::unmarked(&text, medium).into(),
@@ -129,9 +159,11 @@ impl<'a> Reading<'a> {
         let options = &self.source.options;
         let value = match kind {
             _ if kind.is_number() && !text.bytes().all(|byte| byte.is_ascii_digit()) => {
-                // Where the semicolon separates cells, it is because the comma is the decimal mark.
-                let usual = (!kind.is_integer() && !text.contains(',') && self.source.separator.get() != Some(&b';'))
-                    .then_some(0);
+                // Only where the comma separates cells is it sure not to be the decimal mark. Even there, a price does
+                // not have three places, and neither does a field that cannot hold them.
+                let is_bare = text.bytes().all(|byte| byte.is_ascii_digit() || b"+-.".contains(&byte));
+                let holds_three = kind.scale().is_none_or(|scale| scale >= 3);
+                let usual = (is_bare && holds_three && self.source.separator.get() == Some(&b',')).then_some(0);
                 let declared = options.decimal.map(|mark| usize::from(mark == DecimalMark::Comma));
                 let undecided = format!(
                     "The mark in {} could be decimal or group thousands. Set the option decimal to point or comma.",
@@ -175,6 +207,12 @@ impl<'a> Reading<'a> {
             Kind::Enum(values) if !values.contains(&text) => {
                 let mut alike = values.iter().filter(|value| plain(value) == plain(text));
                 alike.next().filter(|_| alike.next().is_none()).map(|value| (*value).into())
+            }
+            Kind::Json(_) | Kind::File if check_values(text.as_bytes()).is_err() => {
+                return Err(Fault::Own(too_many_values().to_string()));
+            }
+            Kind::List(_) if text.matches([',', ';']).nth(limits::JSON_VALUES).is_some() => {
+                return Err(Fault::Own(too_many_values().to_string()));
             }
             Kind::List(item) if !text.starts_with('[') => {
                 let items =

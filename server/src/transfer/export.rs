@@ -1,25 +1,33 @@
-//! Writes the records that a caller may read as a file, a page at a time.
+//! Writes the records that a caller may read as a file.
+//!
+//! One statement reads them all, so they are of one moment. They go to a temporary file first, so that a slow
+//! client holds no connection to the database, and a failure is an error and not half a file.
 
-use std::sync::Arc;
+use std::io::{BufWriter, Seek, Write};
 
 use axum::body::Bytes;
-use futures_util::{StreamExt, TryStreamExt, future::ready, stream};
+use futures_util::StreamExt;
 use serde_json::{Map, Value as Json};
+use tempfile::{SpooledData, SpooledTempFile};
 
 use super::{
     formula::{self, Medium},
-    workbook, workbook_writer,
+    workbook,
+    workbook_writer::Sheet,
 };
 use crate::{
-    Cx, Error, Result,
+    Error, Result,
     builtin::arguments::{self, Names, Object},
-    engine::{Engine, Listing, Visitor, is_too_heavy},
+    engine::{Engine, Surface, Visitor},
     enumeration,
-    files::Incoming,
+    files::{Incoming, storage_failure},
     input, limits,
-    query::{Cond, View},
+    query::{Cond, Select, View},
     value::Kind,
 };
+
+/// A file up to this size stays in memory.
+const HELD_BYTES: usize = 128 << 10;
 
 #[enumeration]
 pub enum ExportFormat {
@@ -38,74 +46,29 @@ pub struct Export {
     pub format: Option<ExportFormat>,
 }
 
-/// Each column's name or path, with its kind.
-pub(super) type Columns = Arc<[(String, &'static Kind)]>;
-pub(super) type Page = Vec<Vec<Json>>;
-
 impl Export {
-    fn listing<'a>(&self, view: &View<'_>, limit: usize, cursor: Option<&'a str>) -> Result<Listing<'a>> {
+    /// Refuses what is wrong with it, and gives the columns' names with the statement that reads them.
+    pub(crate) fn check(&self, view: &View<'_>) -> Result<(Vec<String>, Select)> {
         let entity = view.readable_entity(&self.entity)?;
         let search = self.search.as_ref().map_or(Ok(Cond::TRUE), |text| view.search(entity, text))?;
-        Ok(Listing {
-            cond: Cond::all([arguments::filter(view, entity, self.filter.clone())?, search, Cond::live(entity)]),
-            selection: view.selection(entity, self.fields.as_deref().unwrap_or_default(), &[])?,
-            order: view.order(entity, self.sort.as_deref().unwrap_or_default())?,
-            limit,
-            cursor,
-            count: false,
-        })
-    }
-
-    /// Refuses what is wrong with it, and gives the columns.
-    pub(crate) fn check(&self, view: &View<'_>) -> Result<Columns> {
-        let entity = self.listing(view, 1, None)?.selection.entity;
-        let column = |name: &String| {
-            Ok((name.clone(), &view.column(entity, name).map_err(|why| Error::field("fields", why))?.kind))
-        };
-        match self.fields.as_deref().unwrap_or_default() {
-            [] => {
-                let fields = view.readable_fields(entity).into_iter().filter(|field| field.name != "deleted_at");
-                Ok(fields.map(|field| (field.name.to_owned(), &field.kind)).collect())
-            }
-            named => named.iter().map(column).collect(),
+        let cond = Cond::all([arguments::filter(view, entity, self.filter.clone())?, search, Cond::live(entity)]);
+        let mut names = self.fields.as_deref().unwrap_or_default().to_vec();
+        view.selection(entity, &names, &[])?;
+        if let Some((_, twice)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
+            return Err(Error::field("fields", format!("Names `{twice}` twice.")));
+        } else if names.is_empty() {
+            names.extend(
+                view.readable_fields(entity)
+                    .iter()
+                    .map(|field| field.name.to_owned())
+                    .filter(|name| name != "deleted_at"),
+            );
         }
-    }
-}
-
-/// Reads on from a cursor. Each page is read by itself, so a slow reader holds no connection.
-struct Pager {
-    cx: Cx,
-    export: Export,
-    columns: Columns,
-    limit: usize,
-    cursor: Option<String>,
-    is_done: bool,
-}
-
-impl Pager {
-    async fn next(mut self) -> Result<Option<(Page, Self)>> {
-        while !self.is_done {
-            self.cx.engine().check_access(self.cx.caller()).await?;
-            let mut page = match self
-                .cx
-                .read_page(self.export.listing(&self.cx.view(), self.limit, self.cursor.as_deref())?)
-                .await
-            {
-                Err(error) if is_too_heavy(&error) && self.limit > 1 => {
-                    self.limit /= 2;
-                    continue;
-                }
-                page => page?,
-            };
-            self.cursor = page["next_cursor"].as_str().map(str::to_owned);
-            self.is_done = self.cursor.is_none();
-            let value = |record: &Json, path: &str| path.split('.').fold(record, |value, name| &value[name]).clone();
-            let records = if let Json::Array(records) = page["records"].take() { records } else { Vec::new() };
-            let rows =
-                records.into_iter().map(|record| self.columns.iter().map(|(path, _)| value(&record, path)).collect());
-            return Ok(Some((rows.collect(), self)));
-        }
-        Ok(None)
+        let paths = names.iter().map(|name| view.column(entity, name).map_err(|why| Error::field("fields", why)));
+        let mut select = Select::visible(view, entity, |_| false, cond);
+        (select.paths, select.order) =
+            (paths.collect::<Result<_>>()?, Some(view.order(entity, self.sort.as_deref().unwrap_or_default())?));
+        Ok((names, select))
     }
 }
 
@@ -119,10 +82,8 @@ pub(super) fn cell(kind: &Kind, value: &Json, medium: Medium) -> String {
     }
 }
 
-fn csv_lines<R: IntoIterator<Item = String>>(rows: impl IntoIterator<Item = R>) -> Result<Bytes> {
-    let mut writer = csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(Vec::new());
-    rows.into_iter().try_for_each(|row| writer.write_record(row))?;
-    Ok(writer.into_inner().map_err(Error::internal)?.into())
+fn csv_writer<W: Write>(to: W) -> csv::Writer<W> {
+    csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(to)
 }
 
 /// A table as CSV, such as for a run's artifact. Text that a spreadsheet would run as a formula is marked as text,
@@ -132,42 +93,87 @@ pub fn csv<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Js
         let is_decimal = value.as_str().and_then(crate::value::Scaled::parse).is_some();
         cell(if is_decimal { &Kind::F64 } else { &Kind::Text }, &value, Medium::Text)
     };
-    Ok(csv_lines([header.map(Json::from)].into_iter().chain(rows).map(|row| row.map(text)))?.into())
-}
-
-fn json_lines(columns: &Columns, page: Page) -> Bytes {
-    let records =
-        page.into_iter().map(|row| columns.iter().map(|(name, _)| name.clone()).zip(row).collect::<Map<_, _>>());
-    records.map(|record| Json::Object(record).to_string() + "\n").collect::<String>().into()
+    let mut writer = csv_writer(Vec::new());
+    [header.map(Json::from)].into_iter().chain(rows).try_for_each(|row| writer.write_record(row.map(text)))?;
+    writer.into_inner().map_err(Error::internal)
 }
 
 impl Engine {
-    pub(crate) async fn export(&self, visitor: &Visitor, export: Export) -> Result<Incoming> {
-        let (cx, format) = (self.reading(visitor, "export"), export.format.unwrap_or(ExportFormat::Csv));
-        let (columns, name) = (export.check(&cx.view())?, format!("{}.{format}", export.entity));
-        let pager = Pager { cx, export, columns: columns.clone(), limit: limits::PAGE, cursor: None, is_done: false };
-        // The first page is read before anything is sent, so that its failure is an error and not a broken file.
-        let mut pages = stream::try_unfold(pager, Pager::next).boxed();
-        let pages = stream::iter(pages.try_next().await?.map(Ok)).chain(pages);
-        let (content_type, chunks) = match format {
-            ExportFormat::Csv => {
-                let header = csv_lines([columns.iter().map(|(name, _)| name.clone())]);
-                let lines =
-                    pages.map(move |page| {
-                        let page = page?;
-                        csv_lines(page.iter().map(|row| {
-                            columns.iter().zip(row).map(|((_, kind), value)| cell(kind, value, Medium::Text))
-                        }))
-                    });
-                ("text/csv; charset=utf-8", stream::once(ready(header)).chain(lines).boxed())
+    /// Hands over each record's cells.
+    async fn export_rows(
+        &self,
+        visitor: &Visitor,
+        select: &Select,
+        mut each: impl FnMut(Vec<Json>) -> Result<()> + Send,
+    ) -> Result<()> {
+        let _turn = self.site.exports_read.acquire().await?;
+        self.check_access(visitor.caller.as_deref()).await?;
+        let (db, mut weight) = (self.store.snapshot().await?, 0);
+        let row = |row| {
+            let values = select.decode(&row)?.path_values;
+            let cells: Vec<_> =
+                select.paths.iter().zip(&values).map(|(path, value)| path.field.kind.to_json(value)).collect();
+            weight += cells.iter().map(crate::memory::weight).sum::<usize>() as u64;
+            if weight > limits::EXPORT_BYTES && visitor.surface != Surface::Cli {
+                let most = limits::EXPORT_BYTES >> 30;
+                return Err(Error::invalid(format!(
+                    "An export over HTTP holds {most} GiB. Export in parts, or on the command line."
+                )));
             }
-            ExportFormat::Jsonl => ("application/jsonl", pages.map_ok(move |page| json_lines(&columns, page)).boxed()),
+            each(cells)
+        };
+        db.scan_slowly(db.build(&select.statement(db.dialect())), row).await?;
+        db.rollback().await;
+        self.check_access(visitor.caller.as_deref()).await
+    }
+
+    pub(crate) async fn export(&self, visitor: &Visitor, export: Export) -> Result<Incoming> {
+        let ((names, select), format) =
+            (export.check(&visitor.view(self.registry))?, export.format.unwrap_or(ExportFormat::Csv));
+        let (turn, mut file) = (self.site.export_turn()?, SpooledTempFile::new(HELD_BYTES));
+        let kinds = || select.paths.iter().map(|path| &path.field.kind);
+        let content_type = match format {
+            ExportFormat::Csv => {
+                let mut writer = csv_writer(&mut file);
+                writer.write_record(&names).map_err(storage_failure)?;
+                let line = |row: Vec<Json>| {
+                    writer
+                        .write_record(kinds().zip(&row).map(|(kind, value)| cell(kind, value, Medium::Text)))
+                        .map_err(storage_failure)
+                };
+                self.export_rows(visitor, &select, line).await?;
+                writer.flush().map(|()| "text/csv; charset=utf-8").map_err(storage_failure)?
+            }
+            ExportFormat::Jsonl => {
+                let mut writer = BufWriter::new(&mut file);
+                let line = |row| {
+                    writeln!(writer, "{}", Json::Object(names.iter().cloned().zip(row).collect::<Map<_, _>>()))
+                        .map_err(storage_failure)
+                };
+                self.export_rows(visitor, &select, line).await?;
+                writer.flush().map(|()| "application/jsonl").map_err(storage_failure)?
+            }
             ExportFormat::Xlsx => {
-                let _turn = self.site.transfer_turn()?;
-                let file = workbook_writer::write(columns, pages.boxed()).await?;
-                (workbook::MEDIA_TYPE, Incoming::from_reader("", file).chunks)
+                let mut sheet = Sheet::new(&names, kinds())?;
+                self.export_rows(visitor, &select, |row| sheet.add(&row)).await?;
+                file = tokio::task::spawn_blocking(move || sheet.save(&mut file).map(|()| file)).await??;
+                workbook::MEDIA_TYPE
             }
         };
-        Ok(Incoming { name, content_type: content_type.into(), size: None, chunks })
+        let size = file.seek(std::io::SeekFrom::End(0))?;
+        file.rewind()?;
+        let chunks = match file.into_inner() {
+            SpooledData::InMemory(held) => futures_util::stream::iter([Ok(Bytes::from(held.into_inner()))]).boxed(),
+            // The turn lasts as long as the file does.
+            SpooledData::OnDisk(file) => {
+                Incoming::from_reader("", tokio::fs::File::from_std(file)).chunks.inspect(move |_| _ = &turn).boxed()
+            }
+        };
+        Ok(Incoming {
+            name: format!("{}.{format}", export.entity),
+            content_type: content_type.into(),
+            size: Some(size),
+            chunks,
+        })
     }
 }

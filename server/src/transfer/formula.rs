@@ -1,7 +1,7 @@
 //! Keeps text from being run as a formula when a spreadsheet opens an export, in a way that an import reverses.
 //!
-//! Such text gets an apostrophe in front. So does empty text, since a blank cell means null, and so does text that
-//! would otherwise lose an apostrophe of its own.
+//! Such text gets an apostrophe in front. So do empty text and words such as `NULL`, which would be taken for
+//! null, and text that would otherwise lose an apostrophe of its own.
 
 use std::borrow::Cow;
 
@@ -12,11 +12,22 @@ pub enum Medium {
     Workbook,
 }
 
+/// What database and statistics tools write for a missing value.
+pub fn is_null_word(text: &str) -> bool {
+    ["NULL", "null", "\\N", "(null)", "<null>", "[NULL]", "NA", "<NA>", "#N/A", "NaN"].contains(&text.trim())
+}
+
+/// The text in `="0171"`, with which a file keeps a spreadsheet from making a number of it.
+pub fn quoted(text: &str) -> Option<String> {
+    let inner = text.strip_prefix("=\"")?.strip_suffix('"')?;
+    (!inner.replace("\"\"", "").contains('"')).then(|| inner.replace("\"\"", "\""))
+}
+
 fn needs_mark(text: &str, medium: Medium) -> bool {
     let rest = text.trim_start_matches('\'');
     let is_formula = rest.starts_with(['\t', '\r', '\n'])
         || rest.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-    rest.trim().is_empty() || (is_formula && medium == Medium::Text)
+    rest.trim().is_empty() || is_null_word(rest) || (is_formula && medium == Medium::Text)
 }
 
 pub fn marked(text: &str, medium: Medium) -> Cow<'_, str> {

@@ -12,6 +12,7 @@ use super::{
     ImportOptions, Input, Source,
     cells::{Fault, Reading},
     source::Row,
+    stale::Exported,
 };
 use crate::{
     Code, Cx, Error, Result,
@@ -49,7 +50,10 @@ pub struct Outcome {
     pub unchanged: usize,
     /// The columns that the server keeps, whose values were not taken.
     pub ignored: BTreeSet<&'static str>,
+    /// What was left out of the files.
+    pub notes: Vec<String>,
     changes: Vec<Json>,
+    is_cut: bool,
     /// Takes in what becomes of each row, for an [`Approval`].
     effects: Sha256,
 }
@@ -74,7 +78,7 @@ fn parse(source: &Source, reading: &Reading<'_>, row: Row) -> Result<Parsed> {
 
 /// Parses on a thread of its own, a little ahead of the writes.
 fn read_ahead(source: Arc<Source>) -> (mpsc::Receiver<Parsed>, tokio::task::JoinHandle<Result<()>>) {
-    let (sender, receiver) = mpsc::channel(8);
+    let (sender, receiver) = mpsc::channel(4);
     let reader = tokio::task::spawn_blocking(move || {
         let reading = Reading::new(&source);
         let read = source.scan(&mut |row| Ok(sender.blocking_send(parse(&source, &reading, row)?)?));
@@ -114,7 +118,8 @@ impl Cx {
         mut data: Map<String, Json>,
         outcome: &mut Outcome,
     ) -> Result<(Record, bool)> {
-        let (entity, history) = (source.entity, self.history(source, &mut data, outcome)?);
+        let (entity, exported) = (source.entity, Exported::of(source.entity, &data));
+        let history = self.history(source, &mut data, outcome)?;
         let blank_key = entity.generated_key().filter(|key| data.get(key.name).is_some_and(Json::is_null));
         let is_new = blank_key.and_then(|key| data.shift_remove(key.name)).is_some();
         let mut old = None;
@@ -124,6 +129,9 @@ impl Cx {
                 Err(_) if is_new && source.options.on.is_none() => {}
                 Err(error) => return Err(error),
             }
+        }
+        if source.options.is_upsert() {
+            self.check_not_stale(exported, entity, &data, old.as_ref()).await?;
         }
         let Some(old) = old else {
             let record = self.create_record(entity, &data, Creation::Imported(&history)).await?;
@@ -138,12 +146,13 @@ impl Cx {
         Ok((record, false))
     }
 
-    async fn end_batch(&self, outcome: &mut Outcome) -> Result<()> {
-        if self.is_rehearsal() && outcome.changes.len() < SHOWN {
+    async fn keep_preview(&self, outcome: &mut Outcome) -> Result<()> {
+        if self.is_rehearsal() && !outcome.is_cut {
             outcome.changes.extend(self.changes().await?);
+            outcome.is_cut |= outcome.changes.len() > SHOWN;
             outcome.changes.truncate(SHOWN);
         }
-        self.flush().await
+        Ok(())
     }
 
     async fn import(&self, sources: &[Arc<Source>]) -> Result<Outcome> {
@@ -171,15 +180,18 @@ impl Cx {
                 count += 1;
                 if count % BATCH == 0 || weight > BATCH_BYTES {
                     weight = 0;
-                    self.end_batch(&mut outcome).await?;
+                    self.keep_preview(&mut outcome).await?;
+                    self.flush().await?;
                 }
             }
             refusals.extend(reader.await?.err());
             if !refusals.is_empty() {
                 return Err(Error::joined(refusals));
             }
-            self.end_batch(&mut outcome).await?;
+            self.keep_preview(&mut outcome).await?;
+            self.flush().await?;
             outcome.rows.push(count);
+            outcome.notes.extend(source.notes());
         }
         let dangling = references.finish(self, SHOWN).await?.into_iter();
         let refusals: Vec<_> = dangling.map(|((at, number), error)| sources[at].locate(error, number)).collect();
@@ -194,7 +206,7 @@ impl Cx {
         {
             return Ok(answer);
         }
-        let Outcome { created, updated, unchanged, ignored, changes, effects, .. } =
+        let Outcome { created, updated, unchanged, ignored, changes, effects, notes, is_cut, .. } =
             self.import(&[source.into()]).await?;
         let approval = URL_SAFE_NO_PAD.encode(effects.chain_update(digest).finalize());
         if matches!(&controls.approval, Approval::Given(given) if *given != approval) {
@@ -206,6 +218,8 @@ impl Cx {
             true => json!({"dry_run": true, "changes": changes}),
             false => json!({"_change_id": self.change_id()}),
         }));
+        result.extend(is_cut.then(|| ("truncated".into(), true.into())));
+        result.extend((!notes.is_empty()).then(|| ("_note".into(), notes.join(" ").into())));
         result.extend((controls.approval == Approval::Ask).then(|| ("approval".into(), approval.into())));
         if let Some(key) = key {
             self.remember(key, &result).await?;
@@ -247,7 +261,7 @@ impl Engine {
             (&incoming.name, &incoming.content_type),
             options,
         )?;
-        let _turn = self.site.transfer_turn()?;
+        let _turn = self.site.import_turn()?;
         let (mut file, mut digest) = (tokio::fs::File::from_std(spool), Sha256::new());
         while let Some(chunk) = incoming.chunks.try_next().await? {
             digest.update(&chunk);

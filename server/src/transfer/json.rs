@@ -1,6 +1,6 @@
 //! Reads JSON Lines, and a JSON list of objects, one object at a time.
 
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde_json::Value as Json;
@@ -9,7 +9,7 @@ use super::{
     options::Format,
     source::{Cell, Meter, Row, Sink, Source, not_utf8, unreadable},
 };
-use crate::{Error, Result, spelling};
+use crate::{Error, Result, limits, memory::ValueCount, spelling};
 
 fn row(source: &Source, number: u64, item: Json) -> Result<Row> {
     let Json::Object(members) = item else {
@@ -36,12 +36,31 @@ fn malformed(error: &serde_json::Error, line: usize) -> Error {
     }
 }
 
+/// Fails where one object has too many values, before they are all parsed.
+struct Counted<'a, R> {
+    text: R,
+    values: &'a std::cell::Cell<ValueCount>,
+}
+
+impl<R: Read> Read for Counted<'_, R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let (count, mut values) = (self.text.read(buffer)?, self.values.get());
+        if values.read(&buffer[..count]) > limits::JSON_VALUES {
+            return Err(io::Error::other(format!("an object has more than {} values", limits::JSON_VALUES)));
+        }
+        self.values.set(values);
+        Ok(count)
+    }
+}
+
 pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     let meter = Meter::default();
-    let mut text = BufReader::new(source.text(&meter)?);
+    let values = std::cell::Cell::new(ValueCount::default());
+    let mut text = BufReader::new(Counted { text: source.text(&meter)?, values: &values });
     let is_list = text.fill_buf().map_err(unreadable)?.trim_ascii_start().starts_with(b"[");
     let mut take = |number, item| {
         source.end_of_row(&meter);
+        values.update(ValueCount::restarted);
         each(row(source, number, item).map_err(|error| source.locate(error, number))?)
     };
     if source.format == Format::Jsonl && !is_list {

@@ -9,12 +9,15 @@ mod formula;
 mod import;
 mod input;
 mod json;
+mod number_format;
 mod numbers;
 mod options;
 mod quotes;
 mod source;
+mod stale;
 mod table;
 mod workbook;
+mod workbook_layout;
 mod workbook_size;
 mod workbook_writer;
 

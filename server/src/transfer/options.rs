@@ -38,6 +38,12 @@ pub enum DecimalMark {
     Comma,
 }
 
+#[enumeration]
+pub enum NullWords {
+    Null,
+    Text,
+}
+
 #[input]
 #[derive(Default)]
 pub struct ImportOptions {
@@ -49,6 +55,7 @@ pub struct ImportOptions {
     pub date_format: Option<DateOrder>,
     pub decimal: Option<DecimalMark>,
     pub time_zone: Option<String>,
+    pub null_words: Option<NullWords>,
     pub sheet: Option<String>,
 }
 

@@ -2,9 +2,10 @@
 
 use std::{
     cell::Cell as Shared,
+    collections::BTreeSet,
     io::{self, Read},
     sync::{
-        OnceLock,
+        Mutex, OnceLock, PoisonError,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -33,8 +34,11 @@ pub struct Source {
     /// Once the header is found: each field's name with its spelling there, and the separator.
     pub(super) headings: OnceLock<Vec<(&'static str, String)>>,
     pub(super) separator: OnceLock<u8>,
+    /// What has been left out.
+    notes: Mutex<BTreeSet<String>>,
 }
 
+#[derive(Clone)]
 pub enum Cell {
     Text(String),
     /// A workbook's number, and its date or time.
@@ -44,6 +48,12 @@ pub enum Cell {
     Json(Json),
     /// Why it has no value.
     Broken(String),
+}
+
+impl Cell {
+    pub fn is_blank(&self) -> bool {
+        matches!(self, Cell::Text(text) if text.trim().is_empty())
+    }
 }
 
 pub struct Row {
@@ -99,7 +109,7 @@ impl Source {
     ) -> Result<Self> {
         let entity = options.check(view, entity)?;
         let format = options.format.map_or_else(|| Format::of(name, content_type), Ok)?;
-        let (progress, headings, separator) = Default::default();
+        let (progress, headings, separator, notes) = Default::default();
         Ok(Self {
             entity,
             name: name.into(),
@@ -110,7 +120,16 @@ impl Source {
             progress,
             headings,
             separator,
+            notes,
         })
+    }
+
+    pub(super) fn note(&self, note: String) {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).insert(format!("{}: {note}", self.name));
+    }
+
+    pub(super) fn notes(&self) -> BTreeSet<String> {
+        self.notes.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Reads the file from its start.

@@ -41,11 +41,11 @@ pub fn find_header<T>(source: &Source, candidates: impl IntoIterator<Item = (T, 
     faults.finish().map(|()| (place, Header(columns)))
 }
 
-fn is_blank(cell: &Cell) -> bool {
-    matches!(cell, Cell::Text(text) if text.trim().is_empty())
-}
-
 impl Header {
+    pub fn field_at(&self, column: usize) -> Option<&'static Field> {
+        self.0.get(column).copied().flatten()
+    }
+
     /// The number of columns up to the last that has a name.
     pub fn width(&self) -> usize {
         self.0.iter().rposition(Option::is_some).map_or(0, |last| last + 1)
@@ -53,12 +53,12 @@ impl Header {
 
     /// `Ok(None)` for a row with no record. A row fails where it lacks a column, or has a value outside those named.
     pub fn row(&self, number: u64, cells: Vec<Cell>) -> Result<Option<Row>, usize> {
-        let is_stray = |(at, cell)| !is_blank(cell) && self.0.get::<usize>(at).is_none_or(Option::is_none);
+        let is_stray = |(at, cell): (usize, &Cell)| !cell.is_blank() && self.field_at(at).is_none();
         // Where files were joined, the header comes again.
         let is_heading = |(field, cell): (&Option<&Field>, &Cell)| {
             field.is_none_or(|field| matches!(cell, Cell::Text(text) if super::plain(text) == super::plain(field.name)))
         };
-        if cells.iter().all(is_blank)
+        if cells.iter().all(Cell::is_blank)
             || (cells.len() > 1 && self.width() > 1 && self.0.iter().zip(&cells).all(is_heading))
         {
             return Ok(None);

@@ -5,19 +5,20 @@ use std::io::BufReader;
 use calamine::{DataRef, Reader, SheetVisible, Xlsx};
 
 use super::{
-    Input, plain,
+    number_format, plain,
     source::{Cell, Sink, Source, unreadable},
     table::{HEADER_WITHIN_ROWS, find_header},
+    workbook_layout::{Book, Merged, totals_rows},
     workbook_size,
 };
-use crate::{Error, Result, limits, spelling};
+use crate::{Error, Result, limits, spelling, value::Kind};
 
 pub const MEDIA_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";
 /// The columns that a sheet can have.
 const COLUMNS: usize = 16_384;
 
 /// The one that is named, or the only one, or the one named after the entity.
-fn sheet(source: &Source, book: &Xlsx<BufReader<Input>>) -> Result<String> {
+fn sheet(source: &Source, book: &Book) -> Result<String> {
     let shown = book.sheets_metadata().iter().filter(|sheet| sheet.visible == SheetVisible::Visible);
     let names: Vec<_> = shown.map(|sheet| sheet.name.as_str()).collect();
     let wanted = source.options.sheet.as_deref();
@@ -51,8 +52,11 @@ fn cell(value: &DataRef<'_>) -> Cell {
 
 pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     workbook_size::check(source.input.clone())?;
-    let mut book = Xlsx::new(BufReader::new(source.input.clone())).map_err(unreadable)?;
+    let open = || Xlsx::new(BufReader::new(source.input.clone())).map_err(unreadable);
+    let mut book = open()?;
     let name = sheet(source, &book)?;
+    let (totals, merged) =
+        (totals_rows(source, &mut book, &name)?, book.merge_cells_by_sheet_name(&name).map_err(unreadable)?);
     let mut reader = book.worksheet_cells_reader(&name).map_err(unreadable)?;
     let last_row = reader.dimensions().end.0;
     let mut next = reader.next_cell_with_formula().map_err(unreadable)?;
@@ -80,9 +84,49 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     let text = |cell: &Cell| if let Cell::Text(text) = cell { text.clone() } else { "(not text)".into() };
     let (at, header) =
         find_header(source, first.iter().map(|(_, cells)| cells.iter().map(text).collect()).enumerate())?;
+    let mut merged = Merged::below(first[at].0, merged);
+
+    // A reader gives a cell's formula or its style. So a second follows, once a number turns up in a text column.
+    let mut second = None;
+    let (mut unopened, mut styles) = (Some(&mut second), None);
+    let mut format_at = |place: (u32, u32)| -> Result<String> {
+        if let Some(second) = unopened.take() {
+            styles = Some(second.insert(open()?).worksheet_cells_reader(&name).map_err(unreadable)?);
+        }
+        while let Some(styles) = &mut styles
+            && let Some((cell, style)) = styles.next_cell_with_style_id().map_err(unreadable)?
+        {
+            if cell.get_position() == place {
+                let format = styles.styles().get(style).and_then(|style| style.number_format.as_ref());
+                return Ok(format.map(|format| format.format_code.clone()).unwrap_or_default());
+            }
+        }
+        Ok(String::new())
+    };
+
     for row in first.into_iter().skip(at + 1).map(Ok).chain(rows) {
         let (number, mut cells) = row?;
         cells.resize_with(cells.len().max(header.width()), || Cell::Text(String::new()));
+        if totals.contains(&number) {
+            source.note(format!("row {number} has a table's totals, and was left out."));
+            continue;
+        }
+        for (column, cell) in cells.iter_mut().enumerate() {
+            if let (Cell::Number(value @ -1e15..1e15), Some(Kind::Text | Kind::Secret)) =
+                (&*cell, header.field_at(column).map(|field| &field.kind))
+                && let code = format_at((number as u32 - 1, column as u32))?
+                && !number_format::is_plain(&code)
+            {
+                let unknown = || {
+                    Cell::Broken(format!(
+                        "Is a number in the format {}. Format the column as text, and enter it again.",
+                        spelling::excerpt(&code)
+                    ))
+                };
+                *cell = number_format::show(*value, &code).map_or_else(unknown, Cell::Text);
+            }
+        }
+        merged.fill(&header, number, &mut cells)?;
         let stray = |_| Error::invalid(format!("Row {number} has a value in a column that has no name in the header."));
         header.row(number, cells).map_err(stray)?.map_or(Ok(()), &mut *each)?;
     }

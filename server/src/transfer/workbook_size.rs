@@ -13,19 +13,20 @@ pub fn too_large() -> Error {
 /// The size of a sheet. The reader holds a cell's value up to its closing tag, so a row ends only outside one.
 fn measure_sheet(sheet: impl Read) -> Result<u64> {
     let (mut sheet, mut piece, mut open) = (BufReader::new(sheet), Vec::new(), Vec::new());
-    let (mut size, mut row_start) = (0, 0);
+    let (mut size, mut row_start, mut merged) = (0, 0, 0);
     loop {
         piece.clear();
         let count = (&mut sheet).take(limits::IMPORT_ROW_BYTES + 1).read_until(b'<', &mut piece).map_err(unreadable)?;
         size += count as u64;
         let tag = piece.split(|byte| *byte == b'>').next().unwrap_or_default();
         let name = tag.split(u8::is_ascii_whitespace).next().unwrap_or_default();
+        merged += usize::from(name.ends_with(b"mergeCell"));
         // In a comment or in CDATA, text could pass for a tag.
         if tag.starts_with(b"!") {
             return Err(Error::invalid(
                 "A sheet has an XML comment or CDATA. Open the workbook and save it again, or use CSV.",
             ));
-        } else if size - row_start > limits::IMPORT_ROW_BYTES {
+        } else if size - row_start > limits::IMPORT_ROW_BYTES || merged > limits::MERGED_RANGES {
             return Err(too_large());
         } else if count == 0 {
             return Ok(size);

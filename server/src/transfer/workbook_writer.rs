@@ -1,17 +1,12 @@
 //! Writes an export as an xlsx workbook, through a temporary file.
 
-use std::io::Seek;
+use std::io::{Seek, Write};
 
 use chrono::{Datelike, NaiveDate};
-use futures_util::{TryStreamExt, stream::BoxStream};
 use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
 use serde_json::Value as Json;
-use tokio::sync::mpsc;
 
-use super::{
-    export::{Columns, Page, cell},
-    formula::Medium,
-};
+use super::{export::cell, formula::Medium};
 use crate::{Error, Result, value::Kind};
 
 /// A value is a number or a date only where a workbook keeps it exactly, and otherwise text.
@@ -58,27 +53,31 @@ fn refusal(error: XlsxError) -> Error {
     }
 }
 
-pub async fn write(columns: Columns, mut pages: BoxStream<'static, Result<Page>>) -> Result<tokio::fs::File> {
-    let (sender, mut receiver) = mpsc::channel::<Page>(1);
-    let writer = tokio::task::spawn_blocking(move || {
+pub struct Sheet {
+    book: Workbook,
+    columns: Vec<(&'static Kind, Format)>,
+    last_row: u32,
+}
+
+impl Sheet {
+    pub fn new(names: &[String], kinds: impl Iterator<Item = &'static Kind>) -> Result<Self> {
         let mut book = Workbook::new();
         let sheet = book.add_worksheet_with_constant_memory()?.set_freeze_panes(1, 0)?;
-        for (at, (name, _)) in (0..).zip(columns.iter()) {
+        for (at, name) in (0..).zip(names) {
             sheet.set_column_width(at, 18)?.write_string_with_format(0, at, name, &Format::new().set_bold())?;
         }
-        let styles: Vec<_> = columns.iter().map(|(_, kind)| (*kind, style(kind))).collect();
-        for (row, values) in (1..).zip(std::iter::from_fn(|| receiver.blocking_recv()).flatten()) {
-            for ((column, (kind, style)), value) in (0..).zip(&styles).zip(&values) {
-                put(sheet, (row, column), kind, style, value)?;
-            }
-        }
-        let mut file = tempfile::tempfile()?;
-        book.save_to_writer(&mut file)?;
-        file.rewind().map(|()| file).map_err(XlsxError::from)
-    });
-    while let Some(page) = pages.try_next().await?
-        && sender.send(page).await.is_ok()
-    {}
-    drop(sender);
-    writer.await?.map(tokio::fs::File::from_std).map_err(refusal)
+        Ok(Self { book, columns: kinds.map(|kind| (kind, style(kind))).collect(), last_row: 0 })
+    }
+
+    pub fn add(&mut self, values: &[Json]) -> Result<()> {
+        self.last_row += 1;
+        let (sheet, mut cells) = (self.book.worksheet_from_index(0)?, (0..).zip(&self.columns).zip(values));
+        cells
+            .try_for_each(|((column, (kind, style)), value)| put(sheet, (self.last_row, column), kind, style, value))
+            .map_err(refusal)
+    }
+
+    pub fn save(mut self, file: impl Write + Seek + Send) -> Result<()> {
+        self.book.save_to_writer(file).map_err(refusal)
+    }
 }

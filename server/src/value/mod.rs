@@ -41,6 +41,21 @@ pub enum Value {
 }
 
 impl Value {
+    /// For a long value: its start, its length and its digest. Two that differ still do.
+    pub fn abridged(&self) -> Option<Value> {
+        let cut = |text: &str| {
+            let start: String = text.chars().take(30).collect();
+            (text.len() > 256).then(|| {
+                format!("{start}… (cut: {} bytes, SHA-256 {})", text.len(), crate::identity::secrets::digest(text))
+            })
+        };
+        match self {
+            Value::Text(text) => cut(text).map(Value::Text),
+            Value::Json(json) => cut(&json.to_string()).map(|cut| Value::Json(cut.into())),
+            _ => None,
+        }
+    }
+
     pub fn is_null(&self) -> bool {
         *self == Value::Null
     }
@@ -79,7 +94,8 @@ impl Value {
 
 /// Decodes, once, an object or a list that a model sent as a string. Anything else comes back as it was.
 pub fn unwrap_string(given: &serde_json::Value) -> std::borrow::Cow<'_, serde_json::Value> {
-    let decoded = given.as_str().and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
+    let text = given.as_str().filter(|text| crate::memory::check_values(text.as_bytes()).is_ok());
+    let decoded = text.and_then(|text| serde_json::from_str::<serde_json::Value>(text).ok());
     let decoded = decoded.filter(|json| json.is_object() || json.is_array());
     decoded.map_or(std::borrow::Cow::Borrowed(given), std::borrow::Cow::Owned)
 }

@@ -43,11 +43,12 @@ export function openImport(entity) {
       ],
       "",
     ),
+    null_words: select([["", "Ask me"], ["null", "No value"], ["text", "Text"]], ""),
     encoding: h("input", { placeholder: "UTF-8" }),
     time_zone: h("input", { placeholder: "UTC" }),
     sheet: h("input", { placeholder: "The first" }),
   };
-  const captions = ["Date format", "Decimal mark", "Encoding", "Time zone", "Sheet"];
+  const captions = ["Date format", "Decimal mark", "Null words, such as NULL", "Encoding", "Time zone", "Sheet"];
   const more = Object.values(reading).map((control, at) => captioned(captions[at], control));
   const options = disclosure("How to read the file", h("div", { class: "controls" }, more));
   // Counts each change of the file or an option, so that only what was checked is imported.
@@ -126,10 +127,11 @@ const counts = ({ created, updated, unchanged }) =>
 
 /** @param {Values} result */
 function previewOf(result) {
-  const { ignored = [], changes = [] } = result;
+  const { ignored = [], changes = [], _note } = result;
   return [
     notice("info", `The file is fine: ${counts(result)}. Nothing has been imported yet.`),
     ignored.length > 0 && notice("warning", `These columns are left out: ${ignored.join(", ")}.`),
+    _note && notice("warning", _note),
     changes.length > 0 && h("div", { class: "preview" }, writesView(changes, { first: 5, planned: true })),
   ];
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 pub(super) use past::{Past, Side};
-use sea_orm::sea_query::{self, CaseStatement, Expr, ExprTrait, Func};
+use sea_orm::sea_query::{CaseStatement, Expr, ExprTrait, Func, Order};
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
 pub(super) use stored::{Stored, entry_column};
@@ -15,11 +15,14 @@ use uuid::Uuid;
 
 use super::{Cx, budget, journal::key_text};
 use crate::{
-    Error, Result, Timestamp,
+    Error, Result, Timestamp, limits,
     query::{Cond, Select, Sql},
     registry::{Action, Entity, Field, Key, Record},
     value::{Kind, Value},
 };
+
+/// Entries that are looked at in their order, and records whose entries are looked up by key.
+const NEAR: i64 = 2_000;
 
 #[derive(Default)]
 pub struct AuditQuery<'a> {
@@ -44,7 +47,6 @@ impl Cx {
             None => None,
         };
         let conditions = [
-            self.db().settled_audit_number().await?.map(|settled| seq().lte(settled)),
             after.map(|after| if query.newest_first { seq().lt(after) } else { seq().gt(after) }),
             query.entity.map(|entity| entry_column("entity").eq(entity.lineage)),
             query
@@ -55,27 +57,76 @@ impl Cx {
             query.client.map(|client| entry_column("client").eq(client)),
             query.change_id.map(|id| entry_column("change_id").eq(id)),
             query.since.map(|since| entry_column("at").gte(since)),
-            Some(self.visible_in_audit(query.entity)),
         ];
-        let order = if query.newest_first { sea_query::Order::Desc } else { sea_query::Order::Asc };
+        // Whoever reads on from a cursor must not pass an entry that commits later. One record's entries commit in order.
+        let is_followed = !query.newest_first && query.key.is_none() && query.change_id.is_none();
+        let settled = if is_followed { self.db().settled_audit_number().await? } else { None };
         let mut entries =
-            self.stored_entries(Sql::all(conditions.into_iter().flatten().collect()), order, query.limit + 1).await?;
+            self.find_entries(&query, Sql::all(conditions.into_iter().flatten().collect()), after).await?;
         let found = entries.len();
+        entries.retain(|entry| settled.is_none_or(|settled| entry.seq <= settled));
+        let is_held_up = entries.len() < found.min(query.limit);
         entries.truncate(query.limit);
+        self.load_values(&mut entries, limits::AUDIT_PAGE_BYTES).await?;
 
         let mut shown = self.present(&entries).await?;
         if self.is_tool_call() {
             budget::fit_page(&mut shown, budget::fit_item);
         }
         let last = shown.len().checked_sub(1).map(|last| self.cursor_at(entries[last].seq, entries[last].change_id));
-        let note = budget::page_note("audit entries", shown.len(), entries.len()).filter(|_| self.is_tool_call());
+        let last =
+            last.or(query.cursor.map(str::to_owned)).or_else(|| is_held_up.then(|| self.cursor_at(0, Uuid::nil())));
+        let note = match is_held_up {
+            true => Some("More entries follow a change that is still being committed. Go on with next_cursor.".into()),
+            false => budget::page_note("audit entries", shown.len(), entries.len()).filter(|_| self.is_tool_call()),
+        };
         let next_cursor = last.clone().filter(|_| shown.len() < found);
-        let mut page =
-            json!({"entries": shown, "next_cursor": next_cursor, "last_cursor": last.as_deref().or(query.cursor)});
+        let mut page = json!({"entries": shown, "next_cursor": next_cursor, "last_cursor": last});
         if let Some(note) = note {
             page["_note"] = note.into();
         }
         Ok(page)
+    }
+
+    /// One more than a page of the entries that pass `cond` and that the caller may see, without their values.
+    async fn find_entries(&self, query: &AuditQuery<'_>, cond: Expr, after: Option<i64>) -> Result<Vec<Stored>> {
+        let (view, most) = (self.callers_view(), query.limit + 1);
+        let find = |only: Option<&'static Entity>, narrower: Option<Expr>| {
+            let cond =
+                Sql::all([cond.clone()].into_iter().chain(narrower).chain([self.visible_in_audit(only)]).collect());
+            self.bare_entries(cond, if query.newest_first { Order::Desc } else { Order::Asc }, most)
+        };
+        if view.is_admin() || query.key.is_some() || query.change_id.is_some() {
+            return find(query.entity, None).await;
+        }
+        // Someone who sees much of the audit fills a page from the next few entries.
+        let near = match (query.newest_first, after) {
+            (false, after) => entry_column("seq").lte(after.unwrap_or_default() + NEAR),
+            (true, Some(after)) => entry_column("seq").gte(after - NEAR),
+            (true, None) => {
+                entry_column("seq").gte(Expr::cust(format!("(SELECT max(seq) - {NEAR} FROM onefold_audit)")))
+            }
+        };
+        let mut entries = find(query.entity, Some(near)).await?;
+        if entries.len() == most {
+            return Ok(entries);
+        }
+        // For anyone else it is quicker to start from their records.
+        entries.clear();
+        for entity in view.entities().filter(|entity| query.entity.is_none_or(|only| only.name == entity.name)) {
+            let own = self.fetch(&Select::keys(entity, view.readable(entity)).limit(NEAR as usize)).await?;
+            let of_entity = entry_column("entity").eq(entity.lineage);
+            let narrower = match own.len() as i64 {
+                0 => continue,
+                NEAR => of_entity,
+                _ => of_entity
+                    .and(entry_column("record_key").is_in(own.iter().map(|record| key_text(entity, &record.key())))),
+            };
+            entries.extend(find(Some(entity), Some(narrower)).await?);
+        }
+        entries.sort_by_key(|entry| if query.newest_first { -entry.seq } else { entry.seq });
+        entries.truncate(most);
+        Ok(entries)
     }
 
     /// The number up to which the audit can be read without missing an entry that commits later.
@@ -96,16 +147,12 @@ impl Cx {
         last: i64,
     ) -> Result<(Vec<(i64, Map<String, Json>)>, i64)> {
         // The span bounds the work of one statement, however few entries the caller may see.
-        let (last, mut most) = (Ord::min(last, after + 10_000), 200);
+        let last = Ord::min(last, after + 10_000);
         let named = (!only.is_empty()).then(|| entry_column("entity").is_in(only.iter().map(|entity| entity.lineage)));
         let conds = [entry_column("seq").gt(after), entry_column("seq").lte(last), self.visible_in_audit(None)];
         let cond = Sql::all(conds.into_iter().chain(named).collect());
-        let entries = loop {
-            match self.stored_entries(cond.clone(), sea_query::Order::Asc, most).await {
-                Err(error) if super::is_too_heavy(&error) && most > 1 => most /= 2,
-                entries => break entries?,
-            }
-        };
+        let mut entries = self.bare_entries(cond, Order::Asc, 200).await?;
+        self.load_values(&mut entries, 1 << 20).await?;
         let reached = entries.last().map_or(last, |entry| entry.seq);
         let shown = self.present(&entries).await?;
         Ok((entries.iter().map(|entry| entry.seq).zip(shown).collect(), reached))
@@ -224,6 +271,7 @@ impl Cx {
                 ("transition", entry.transition.clone().filter(shows_state).map(Json::from)),
                 ("masked", hidden.iter().any(|side| !side.is_empty()).then_some(json!(true))),
                 ("secrets", (!secrets.is_empty()).then(|| json!(secrets))),
+                ("truncated", entry.is_too_large().then_some(json!(true))),
                 ("erased", entry.erased.then_some(json!(true))),
             ];
             shown.extend(extras.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?))));

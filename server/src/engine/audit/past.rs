@@ -258,6 +258,7 @@ impl<'a> Past<'a> {
             "SELECT seq, change_id, at, action, binned_at, erased, before FROM onefold_audit \
              WHERE entity = $1 AND record_key = $2 AND (action <> 'update'{touches}) ORDER BY seq DESC"
         );
+        let mut steps = Vec::new();
         let step = |row: sea_orm::QueryResult| {
             let (seq, change_id, at, action, binned_at, erased, before): (_, _, _, _, _, bool, Option<String>) =
                 row.try_get_many_by_index()?;
@@ -265,9 +266,17 @@ impl<'a> Past<'a> {
             let values = watched.iter().filter_map(|field| Some((*field, before.get(field.lineage)?)));
             let replaced =
                 values.map(|(field, value)| Some((field, field.kind.parse(value).ok()?))).collect::<Option<_>>();
-            Ok(Step { seq, transaction: (change_id, at), action, binned_at, replaced: replaced.filter(|_| !erased) })
+            steps.push(Step {
+                seq,
+                transaction: (change_id, at),
+                action,
+                binned_at,
+                replaced: replaced.filter(|_| !erased),
+            });
+            Ok(())
         };
         let (db, values) = (self.cx.db(), vec![entity.lineage.into(), key_text(entity, key).into()]);
-        Ok(Timeline { present, steps: db.query_map(db.statement(&select, values), step).await? })
+        db.scan(db.statement(&select, values), step).await?;
+        Ok(Timeline { present, steps })
     }
 }

@@ -1,5 +1,7 @@
 //! Whether a record is still as an audit entry left it.
 
+use std::collections::HashMap;
+
 use sea_orm::sea_query::{Expr, ExprTrait, Order};
 use serde_json::{Map, Value as Json};
 
@@ -14,11 +16,12 @@ use crate::{
 };
 
 /// What is known of one record's life after the entry at hand.
+#[derive(Default)]
 pub struct History {
-    /// Oldest first; each is taken off the end as the undo passes it.
-    later: Vec<Stored>,
-    /// The values that its fields had at that point, where a later entry tells.
-    values: Map<String, Json>,
+    /// The entries after this number have been taken in.
+    known_after: Option<i64>,
+    /// By field: the value that it had at that point, abridged, where a later entry tells and it still fits.
+    values: HashMap<usize, Option<Value>>,
     /// Whether something that the undoer cannot see was written. Its values are never compared, since the outcome
     /// would tell them.
     written_unseen: bool,
@@ -28,36 +31,41 @@ pub fn about(entity: &Entity, key: &[Value]) -> Expr {
     entry_column("entity").eq(entity.lineage).and(entry_column("record_key").eq(key_text(entity, key)))
 }
 
-impl Cx {
-    pub(super) async fn history_after(&self, entry: &Stored, seq: i64) -> Result<History> {
-        let later = about(entry.entity, &entry.key).and(entry_column("seq").gt(seq));
-        Ok(History {
-            later: self.stored_entries(later, Order::Asc, i32::MAX as usize).await?,
-            values: Map::new(),
-            written_unseen: false,
-        })
-    }
+fn short(value: &Value) -> Value {
+    value.abridged().unwrap_or_else(|| value.clone())
 }
 
 impl History {
+    fn take_in(&mut self, entity: &Entity, side: &Option<Map<String, Json>>) {
+        let given = entity.data_fields().filter_map(|field| Some((field, side.as_ref()?.get(field.lineage)?)));
+        self.values.extend(given.map(|(field, value)| (field.index, field.kind.parse(value).ok().as_ref().map(short))));
+    }
+
     /// Takes the whole record, and the record as the undoer sees it. Changes that have themselves been undone do
     /// not count.
-    pub fn is_as_left_by(&mut self, entry: &Stored, current: Option<(&Record, &Record)>) -> bool {
+    pub async fn is_as_left_by(
+        &mut self,
+        cx: &Cx,
+        entry: &Stored,
+        current: Option<(&Record, &Record)>,
+    ) -> Result<bool> {
         let entity = entry.entity;
-        while let Some(later) = self.later.pop_if(|later| later.seq > entry.seq) {
+        let later = entry_column("seq").between(entry.seq + 1, self.known_after.replace(entry.seq).unwrap_or(i64::MAX));
+        let take_in = |later: Stored| {
             let mut unseen = entity
                 .data_fields()
                 .filter(|field| field.is_secret() || current.is_some_and(|(_, seen)| seen.cell(field).is_none()));
             self.written_unseen |= later.action == "update" && unseen.any(|field| later.touched(field));
-            self.values.extend(later.before.unwrap_or_default());
-        }
-        self.values.extend(entry.after.clone().unwrap_or_default());
-        let Some((current, _)) = current else { return entry.action == "delete" };
+            self.take_in(entity, &later.before);
+            Ok(())
+        };
+        cx.scan_entries(about(entity, &entry.key).and(later), Order::Desc, take_in).await?;
+        self.take_in(entity, &entry.after);
+        let Some((current, _)) = current else { return Ok(entry.action == "delete") };
         let left_in_bin = entry.action == "delete" || (entry.action == "update" && entry.binned_at.is_some());
-        let mut fields = entity.data_fields().filter_map(|field| Some((field, self.values.get(field.lineage)?)));
-        *current.get(entity.created_at()) == Value::Timestamp(entry.born_at)
+        Ok(*current.get(entity.created_at()) == Value::Timestamp(entry.born_at)
             && current.is_deleted() == left_in_bin
             && !self.written_unseen
-            && fields.all(|(field, value)| field.kind.parse(value).as_ref() == Ok(current.get(field)))
+            && self.values.iter().all(|(field, value)| *value == Some(short(current.get(&entity.fields[*field])))))
     }
 }

@@ -9,6 +9,7 @@ mod reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use history::History;
+pub(super) use history::about;
 use outcome::Touched;
 use sea_orm::sea_query::{ExprTrait, LockType, Order};
 use uuid::Uuid;
@@ -33,7 +34,6 @@ impl Cx {
     pub(crate) async fn undo(&self, change_ids: &[Uuid]) -> Result<usize> {
         self.db().lock_purges(false).await?;
         let entries = self.entries_to_undo(change_ids).await?;
-        let oldest = entries.last().map_or(0, |entry| entry.seq);
         // `None` for a record that has changed since.
         let mut histories: HashMap<_, Option<History>> = HashMap::new();
         let unseen = self.unseen_values(&entries).await?;
@@ -42,18 +42,19 @@ impl Cx {
             let (entity, identity) = (entry.entity, (entry.entity.name, entry.entity.format_id(&entry.key)));
             let current =
                 self.fetch(&Select::whole(entity, Cond::key(entity, &entry.key)).locked(LockType::Update)).await?.pop();
-            if !histories.contains_key(&identity) {
-                histories.insert(identity.clone(), Some(self.history_after(entry, oldest).await?));
-            }
-            let Some(history) = histories.get_mut(&identity).and_then(Option::as_mut) else { continue };
+            let Some(history) = histories.entry(identity.clone()).or_insert_with(|| Some(History::default())) else {
+                continue;
+            };
+            self.shed().await?;
             // The right comes first, so that only those who have it learn whether something has changed.
             let step = async {
+                let entry = &self.entry_numbered(entry.seq).await?;
                 let cx = self.undoer(entry, current.as_ref()).await?;
                 let seen = match &current {
                     Some(current) => Some(self.masked(&cx.view(), current).await?),
                     None => None,
                 };
-                if !history.is_as_left_by(entry, current.as_ref().zip(seen.as_ref())) {
+                if !history.is_as_left_by(self, entry, current.as_ref().zip(seen.as_ref())).await? {
                     return Ok(None);
                 }
                 Ok::<_, Error>(Some((cx.reverse(entry, current.clone()).await?, cx.view().under_rules())))
@@ -61,15 +62,15 @@ impl Cx {
             match step.await {
                 Ok(Some((last, by_right))) => {
                     let known = touched.entry(identity).or_insert_with(|| Touched {
-                        first: current,
-                        last: last.clone(),
+                        first: current.map(Record::abridged),
+                        last: last.abridged(),
                         by_right,
                     });
                     known.by_right |= by_right;
                 }
                 Ok(None) => {
                     histories.insert(identity, None);
-                    stale.push((entry, current));
+                    stale.push((entry, current.map(Record::abridged)));
                 }
                 // What went wrong may only follow from a record that was skipped.
                 Err(_) if !stale.is_empty() => break,
@@ -89,8 +90,14 @@ impl Cx {
     /// The updates that replaced values which the caller could not read, in a record that they can.
     async fn unseen_values<'a>(&self, entries: &'a [Stored]) -> Result<Vec<(&'a Stored, Vec<&'static Field>)>> {
         let (mut past, mut unseen) = (Past::new(self), Vec::new());
-        for entry in entries.iter().filter(|entry| entry.action == "update") {
-            let hidden = past.hidden(entry, Side::Before, &entry.entity.data_fields().collect::<Vec<_>>()).await?;
+        for entry in entries.iter().filter(|entry| entry.action == "update" && !self.view().is_admin()) {
+            let hidden = past
+                .hidden(
+                    &self.entry_numbered(entry.seq).await?,
+                    Side::Before,
+                    &entry.entity.data_fields().collect::<Vec<_>>(),
+                )
+                .await?;
             unseen.extend((!hidden.is_empty()).then_some((entry, hidden)));
         }
         Ok(unseen)
@@ -110,10 +117,9 @@ impl Cx {
 
     async fn entries_to_undo(&self, change_ids: &[Uuid]) -> Result<Vec<Stored>> {
         let these = || entry_column("change_id").is_in(change_ids.iter().copied());
-        let entries = self.stored_entries(these(), Order::Desc, limits::SELECTED_RECORDS + 1).await?;
-        let visible = self
-            .stored_entries(these().and(self.visible_in_audit(None)), Order::Desc, limits::SELECTED_RECORDS)
-            .await?;
+        let entries = self.bare_entries(these(), Order::Desc, limits::SELECTED_RECORDS + 1).await?;
+        let visible =
+            self.bare_entries(these().and(self.visible_in_audit(None)), Order::Desc, limits::SELECTED_RECORDS).await?;
         let own = entries
             .iter()
             .filter(|entry| entry.actor_id.is_some() && entry.actor_id == self.caller().map(|caller| caller.id));

@@ -67,7 +67,7 @@ impl Cx {
         if !record.is_deleted() || born.compare(parent_born).is_none_or(|order| order.is_lt()) {
             return Ok(false);
         }
-        let latest = self.stored_entries(about(record.entity, &record.key()), Order::Desc, 1).await?.pop();
+        let latest = self.bare_entries(about(record.entity, &record.key()), Order::Desc, 1).await?.pop();
         Ok(touched.contains_key(&record.identity())
             || latest.is_some_and(|entry| entry.operation == self.call.operation))
     }

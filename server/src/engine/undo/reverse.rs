@@ -131,12 +131,21 @@ impl Cx {
         Ok(new)
     }
 
-    /// The record with the values that it had before the entry, where the reverse write needs them.
     async fn as_before(&self, entry: &Stored, current: Option<&Record>) -> Result<Record> {
+        self.record_before(entry, current).await?.map_err(|why| cannot(&why))
+    }
+
+    /// The record with the values that it had before the entry, where the reverse write needs them, or why it cannot
+    /// have them again.
+    pub(in crate::engine) async fn record_before(
+        &self,
+        entry: &Stored,
+        current: Option<&Record>,
+    ) -> Result<Result<Record, String>> {
         let entity = entry.entity;
         let mut record = current.cloned().unwrap_or_else(|| Record::empty(entity));
         if current.is_some() && entry.action != "update" {
-            return Ok(record);
+            return Ok(Ok(record));
         }
         let mut faults = Faults::default();
         let before = entry.before.clone().unwrap_or_default();
@@ -162,10 +171,10 @@ impl Cx {
         let why = match entry.secrets().next() {
             Some(_) => "needs a secret, and secrets are not recorded",
             None if lost_field || !faults.is_empty() => "had values that no longer fit its declaration",
-            None => return Ok(record),
+            None => return Ok(Ok(record)),
         };
         let title =
             self.sight(&self.callers_view(), &record).await?.map_or_else(|| "a record".to_owned(), |seen| seen.title());
-        Err(cannot(&format!("{title} {why}")))
+        Ok(Err(format!("{title} {why}")))
     }
 }

@@ -1,0 +1,167 @@
+//! Runs the statements that give rows. Each row passes the [meter](super::meter).
+
+use std::time::Duration;
+
+use futures_util::{Stream, TryStreamExt};
+use sea_orm::{DbErr, QueryResult, Statement, StreamTrait, Value};
+
+use super::{
+    Backend, Cost, Dialect, Session,
+    meter::{self, Meter, Rows},
+    quick::Convert,
+    sqlite::Lease,
+};
+use crate::{Error, Result, limits, memory::COPIES};
+
+/// Rows that PostgreSQL's cursor gives at a time.
+const FETCHED: usize = 1_000;
+
+type Each<'a> = &'a mut (dyn FnMut(QueryResult) -> Result<()> + Send);
+
+impl Session {
+    /// Counts copies that are made of rows against the budget, until the session ends.
+    pub fn hold(&self, weight: usize) -> Result<()> {
+        meter::add(&self.charge, weight)
+    }
+
+    /// As [`Session::hold`], for all that a call holds at once.
+    pub fn hold_in_all(&self, weight: usize) -> Result<()> {
+        self.charge.raise_to(COPIES * weight.min(limits::READ_BYTES))
+    }
+
+    fn meter(&self, rows: Rows) -> Meter<'_> {
+        // A migration has neither a time limit nor one of size.
+        Meter::new(&self.charge, if self.store.statement_timeout == Duration::MAX { Rows::Scanned } else { rows })
+    }
+
+    async fn drain<S: Stream<Item = Result<QueryResult, DbErr>>>(
+        &self,
+        opening: impl Future<Output = Result<S, DbErr>>,
+        (rows, lease): (Rows, Option<&Lease>),
+        each: Each<'_>,
+    ) -> Result<()> {
+        let (mut stream, mut meter) = (std::pin::pin!(opening.await?), self.meter(rows));
+        while let Some(row) = stream.try_next().await? {
+            meter.count(meter::weight(&row))?;
+            each(row)?;
+            if rows == Rows::Scanned {
+                lease.inspect(|lease| lease.allow(self.store.statement_timeout));
+                tokio::task::consume_budget().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn read(&self, statement: Statement, cost: Cost, rows: Rows, each: Each<'_>) -> Result<()> {
+        tracing::trace!(sql = statement.sql);
+        if statement.values.as_ref().is_some_and(|values| values.0.len() > limits::BOUND_VALUES) {
+            return Err(Error::invalid(
+                "With your access rules added, this query is too large. Use fewer conditions on relations.",
+            ));
+        }
+        let limit = self.store.statement_timeout;
+        match (&self.transaction, &self.lease, &self.store.backend) {
+            (Some(transaction), Some(lease), _) => {
+                lease.within(limit, self.drain(transaction.stream_raw(statement), (rows, Some(lease)), each)).await
+            }
+            (Some(transaction), None, _) => self.drain(transaction.stream_raw(statement), (rows, None), each).await,
+            (None, _, Backend::Postgres(pools)) => {
+                self.drain(pools.readers.stream_raw(statement), (rows, None), each).await
+            }
+            (None, _, Backend::Sqlite(file)) => {
+                let lease = if cost == Cost::Slight { &file.brief_readers } else { &file.readers }.lease().await?;
+                lease
+                    .within(limit, self.drain(lease.connection().stream_raw(statement), (rows, Some(&lease)), each))
+                    .await?;
+                lease.settle();
+                Ok(())
+            }
+        }
+    }
+
+    async fn collect<T: Send>(
+        &self,
+        statement: Statement,
+        cost: Cost,
+        convert: impl Fn(QueryResult) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let mut all = Vec::new();
+        self.read(statement, cost, Rows::Kept, &mut |row| convert(row).map(|row| all.push(row))).await.map(|()| all)
+    }
+
+    /// Gives all the rows, under the limits of time and size.
+    pub async fn query(&self, statement: Statement) -> Result<Vec<QueryResult>> {
+        self.collect(statement, Cost::Unknown, Ok).await
+    }
+
+    /// Hands over one row at a time, however many there are. `each` must keep little of them.
+    pub async fn scan(
+        &self,
+        statement: Statement,
+        mut each: impl FnMut(QueryResult) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.read(statement, Cost::Unknown, Rows::Scanned, &mut each).await
+    }
+
+    /// As [`Session::scan`], in a transaction, for a whole table: the time limit is for each part of it.
+    pub async fn scan_slowly(
+        &self,
+        mut statement: Statement,
+        mut each: impl FnMut(QueryResult) -> Result<()> + Send,
+    ) -> Result<()> {
+        if self.dialect() == Dialect::Sqlite {
+            return self.scan(statement, each).await;
+        }
+        // A name of its own, since sqlx remembers a statement's columns by its text.
+        let cursor = format!("scan_{}", uuid::Uuid::new_v4().simple());
+        statement.sql = format!("DECLARE {cursor} NO SCROLL CURSOR FOR {}", statement.sql);
+        self.execute(statement).await?;
+        let mut count = FETCHED;
+        while std::mem::take(&mut count) == FETCHED {
+            let fetch = self.statement(&format!("FETCH {FETCHED} FROM {cursor}"), Vec::new());
+            self.scan(fetch, |row| each(row).map(|()| count += 1)).await?;
+        }
+        Ok(())
+    }
+
+    /// As [`Session::query`], for records. It takes the short way where it can.
+    pub async fn read_records<T: Send>(
+        &self,
+        statement: Statement,
+        cost: Cost,
+        convert: Convert<'_, T>,
+    ) -> Result<Vec<T>> {
+        let is_small = statement.values.as_ref().is_none_or(|values| values.0.len() <= limits::PAGE);
+        let quickly = match (&self.store.backend, self.transaction.is_none() && is_small) {
+            (Backend::Sqlite(file), true) => {
+                file.inline.read(&statement, convert).map(|(rows, weight)| self.hold(weight).map(|()| rows))
+            }
+            (Backend::Postgres(pools), true) => {
+                pools.kept.read(&statement, cost, self.meter(Rows::Kept), |row| convert(&row)).await
+            }
+            _ => None,
+        };
+        if let Some(outcome) = quickly {
+            tracing::trace!(sql = statement.sql);
+            return outcome;
+        }
+        Box::pin(self.collect(statement, cost, |row| convert(&row))).await
+    }
+
+    /// As [`Session::query`], for the runtime's own fixed SQL.
+    pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
+        let statement = self.statement(sql, values);
+        if let (None, Backend::Postgres(pools)) = (&self.transaction, &self.store.backend)
+            && let Some(outcome) = Box::pin(pools.kept.read(&statement, Cost::Slight, self.meter(Rows::Kept), Ok)).await
+        {
+            tracing::trace!(sql);
+            return outcome;
+        }
+        self.collect(statement, Cost::Slight, Ok).await
+    }
+
+    /// The first row of [`Session::fetch`], as a value or a tuple.
+    pub async fn one<T: sea_orm::TryGetableMany>(&self, sql: &str, values: Vec<Value>) -> Result<Option<T>> {
+        Ok(self.fetch(sql, values).await?.first().map(QueryResult::try_get_many_by_index).transpose()?)
+    }
+}
