@@ -265,3 +265,14 @@ async fn a_request_that_is_still_arriving_writes_nothing_once_its_access_has_end
         assert_eq!(admin.count("ticket").await, if way == "left alone" { 3 } else { 0 });
     }
 }
+
+#[tokio::test]
+async fn disabling_a_user_withdraws_the_invitations_that_they_sent() {
+    let world = World::new().await;
+    let (owner, friend) =
+        (world.member(&world.tenant("Acme").await, "owner", "owner").await, world.user("friend", &[]).await);
+    let sent = owner.ok("invite_member", json!({"email": "friend@example.com", "role": "owner"})).await;
+    world.admin.update("user", owner.id, json!({"disabled": true})).await.unwrap();
+    friend.refused("accept_invitation", json!({"invitation_id": sent["id"]})).await;
+    assert_has(&friend.ok("list_tenants", json!({})).await, json!({"tenants": [], "invitations": []}));
+}

@@ -102,3 +102,29 @@ async fn the_command_writes_to_standard_output() {
     );
     assert!(installation.run(&["export", "genre", "--format", "xls"]).unwrap_err().contains("Did you mean `xlsx`?"));
 }
+
+#[tokio::test]
+async fn a_stale_row_never_overwrites_newer_work() {
+    let World { app: _app, admin } = World::with_demo().await;
+    let import = async |file: &str| admin.put("POST entities/track/-/import?mode=upsert", file).await.body;
+    for columns in ["", "?fields=track_id,name,unit_price,updated_at"] {
+        let file = admin.get(&format!("entities/track/-/export{columns}")).await.body;
+        let repriced = file.as_str().unwrap().replace(",0.99,", ",1.29,");
+        let renamed = admin.update("track", 2, json!({"name": "Newer"})).await.unwrap();
+        let refusal = Refusal(import(&repriced).await).is(412, "has changed since this row was exported");
+        assert_has(&refusal.0["errors"], json!([{"row": 3}]));
+        assert_has(&admin.read("track", 1).await, json!({"unit_price": "0.99"}));
+
+        let others: Vec<_> = repriced.lines().filter(|line| !line.starts_with("2,")).collect();
+        let done = import(&others.join("\n")).await;
+        assert_has(&done, json!({"updated": 8}));
+        assert_has(&import(&others.join("\n")).await, json!({"unchanged": 8}));
+        assert_eq!(admin.read("track", 2).await["name"], "Newer");
+        admin.undo(&[&done, &renamed]).await.unwrap();
+    }
+
+    admin.create("shelf", json!({"code": "a"})).await;
+    let file = admin.bytes("entities/shelf/-/export").await;
+    admin.delete("shelf", "a").await.unwrap();
+    Refusal(admin.put("POST entities/shelf/-/import?mode=upsert", file).await.body).is(412, "has been deleted");
+}

@@ -190,3 +190,21 @@ async fn links_expire_and_reach_no_log() {
         assert!(!served.log().contains(link["url"].as_str().unwrap().rsplit('/').next().unwrap()));
     }
 }
+
+#[tokio::test]
+async fn a_call_that_fails_even_at_its_commit_leaves_no_bytes() {
+    use onefold::sea_orm::ConnectionTrait;
+
+    let world = World::new().await;
+    world.admin.create("gallery", json!({})).await;
+    world.admin.create("photo", json!({"gallery_id": 1})).await;
+    for sql in ["SELECT * FROM nowhere", "UPDATE photo SET gallery_id = 99"] {
+        let store = async |cx: &onefold::Cx| {
+            cx.store_file("a.txt", b"bytes".as_slice()).await?;
+            assert_eq!(world.stored_files(), 1);
+            Ok(cx.transaction()?.execute_unprepared(sql).await?)
+        };
+        world.app.admin().transact(store).await.unwrap_err();
+        assert_eq!(world.stored_files(), 0, "{sql}");
+    }
+}

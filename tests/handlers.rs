@@ -197,3 +197,37 @@ async fn the_futures_that_a_handler_awaits_are_small_enough_for_its_stack() {
     let sizes = world.app.admin().transact(sizes).await.unwrap();
     assert!(sizes.iter().all(|size| *size < 2_000), "{sizes:?}");
 }
+
+#[tokio::test]
+async fn a_handler_with_outside_effects_is_not_run_again_after_a_deadlock() {
+    let outbox = Outbox::default();
+    let World { app: _app, admin } = World::of(crate::fixtures::app().state(outbox.clone())).await;
+    admin.fill("product", ["a", "b"].map(|sku| json!({"sku": sku, "stock": 2}))).await;
+    let announce = |ids| admin.tool("announce", json!({"product_ids": ids, "pause_ms": 300}));
+    let (first, second) = tokio::join!(announce([1, 2]), announce([2, 1]));
+    let refusals: Vec<_> = [first, second].into_iter().filter_map(Result::err).collect();
+    assert_eq!(outbox.0.lock().unwrap().len(), 2);
+    assert_eq!(admin.column("product", "stock", json!({})).await, json!([refusals.len(), refusals.len()]));
+    refusals.into_iter().for_each(|refusal| drop(refusal.is(409, "outside effects")));
+}
+
+#[tokio::test]
+async fn an_invoices_total_stays_the_sum_of_its_lines() {
+    let World { app: _app, admin } = World::with_demo().await;
+    let totals = async || admin.column("invoice", "total", json!({})).await;
+    let before = totals().await;
+    assert_eq!(before, json!(["4.95", "2.97", "1.98"]));
+    let deleted = admin.delete("invoice_line", 6).await.unwrap();
+    assert_eq!(totals().await, json!(["4.95", "1.98", "1.98"]));
+    admin.undo(&[&deleted]).await.unwrap();
+    admin.delete("invoice", 2).await.unwrap();
+    admin.restore("invoice", 2).await.unwrap();
+    assert_eq!(totals().await, before);
+    admin.update("invoice_line", 6, json!({"invoice_id": 3, "quantity": 2})).await.unwrap();
+    assert_eq!(totals().await, json!(["4.95", "1.98", "3.96"]));
+    admin.update("invoice", 1, json!({"total": "1.00"})).await.unwrap_err().is(422, "sum of the invoice's lines");
+
+    let line = json!({"invoice_id": 1, "track_id": 1, "unit_price": "1.00", "quantity": 1});
+    futures_util::future::join_all((0..8).map(|_| admin.create("invoice_line", line.clone()))).await;
+    assert_eq!(totals().await[0], "12.95");
+}

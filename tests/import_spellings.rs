@@ -20,7 +20,7 @@ async fn read(admin: &Api, field: &str, cells: &[&str], options: &str) -> Result
 #[tokio::test]
 async fn cells_are_read_as_people_spell_them() {
     let World { app: _app, admin } = World::new().await;
-    let cases: [(&str, &[&str], &str, Json); 13] = [
+    let cases: [(&str, &[&str], &str, Json); 17] = [
         ("price", &["0,99", "1.234,5", "1 234,50 €", "(2,00)"], "", json!(["0.99", "1234.50", "1234.50", "-2.00"])),
         ("price", &["$1,234", "0.99", "1'000.5", "-$3"], "", json!(["1234.00", "0.99", "1000.50", "-3.00"])),
         ("ratio", &["1,234", "0,5", "1,5E-3"], "", json!([1.234, 0.5, 0.0015])),
@@ -44,11 +44,15 @@ async fn cells_are_read_as_people_spell_them() {
         ("size", &["LARGE", " small "], "", json!(["large", "small"])),
         ("tags", &["a, b", "[]"], "", json!([["a", "b"], []])),
         ("note", &["0171", "1,5", "01/02/2021"], "", json!(["0171", "1,5", "01/02/2021"])),
+        ("note", &[r#"=""0171"""#, r#"=""a"" & B1"#], "", json!(["0171", r#"="a" & B1"#])),
+        ("note", &["NULL", r"\N", "null and void"], "null_words=null", json!([null, null, "null and void"])),
+        ("note", &["NULL"], "null_words=text", json!(["NULL"])),
+        ("big", &["NULL", r#"=""7"""#], "", json!([null, 7])),
     ];
     for (field, cells, options, values) in cases {
         assert_eq!(read(&admin, field, cells, options).await, Ok(values), "{cells:?}");
     }
-    let refused: [(&str, &[&str], &str, &str); 9] = [
+    let refused: [(&str, &[&str], &str, &str); 11] = [
         ("starts", &["01/02/2021"], "", "Set the option date_format"),
         ("starts", &["13/02/2021", "02/13/2021", "01/02/2021"], "", "line 4: starts: In 01/02/2021 the day"),
         ("starts", &["02/13/2021"], "date_format=dmy", "Must be a date"),
@@ -56,6 +60,8 @@ async fn cells_are_read_as_people_spell_them() {
         ("starts", &["2021-02-01 09:30"], "", "Has a time of day"),
         ("at", &["2021-01-31 09:30"], "", "Set the option time_zone"),
         ("price", &["1.234"], "", "Set the option decimal"),
+        ("price", &["1.200 €", "950 €"], "", "Set the option decimal"),
+        ("note", &[r"\N"], "", "Set the option null_words"),
         ("price", &["0.99"], "decimal=comma", "decimal mark"),
         ("price", &["0,999"], "", "at most 2 decimal places"),
     ];

@@ -6,6 +6,7 @@ mod support;
 mod access;
 mod approvals;
 mod audit;
+mod backup;
 mod bad_input;
 mod batches;
 mod command_line;
@@ -21,6 +22,7 @@ mod fuzz;
 mod handlers;
 mod import;
 mod import_spellings;
+mod large_values;
 mod leaks;
 mod manual;
 mod mcp;
@@ -44,6 +46,7 @@ mod transitions;
 mod undo;
 mod upgrade;
 mod values;
+mod whole_answers;
 
 // The example application's roles, and one more.
 onefold::roles! {

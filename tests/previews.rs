@@ -117,3 +117,25 @@ async fn a_preview_that_is_cut_to_size_says_how_much_there_is() {
     let preview = admin.ok("apply_changes", json!({"steps": steps, "dry_run": true})).await;
     assert_eq!(preview["_cut"]["changes"], json!({"length": 900, "shown": items(&preview["changes"]).len()}));
 }
+
+#[tokio::test]
+async fn a_field_may_have_the_name_of_an_argument() {
+    let World { app: _app, admin } = World::new().await;
+    let data = json!({"dry_run": true, "confirm": true});
+    assert_eq!(admin.rest("POST entities/rehearsal?dry_run=true", data.clone()).await.status, 200);
+    assert_eq!(admin.count("rehearsal").await, 0);
+    assert_has(&admin.rest("POST entities/rehearsal", data.clone()).await.body, data);
+    admin.rest("PATCH entities/rehearsal/1", json!({"dry_run": false})).await;
+    assert_eq!(admin.column("rehearsal", "dry_run", json!({})).await, json!([false]));
+}
+
+#[tokio::test]
+async fn a_refused_or_previewed_call_does_not_move_the_count_of_keys() {
+    let World { app: _app, admin } = World::new().await;
+    let file = format!("genre_id,name\n9007199254740991,Last\n{}", (1..=500).map(|id| format!("{id},G\n")).collect::<String>());
+    assert_eq!(admin.put("POST entities/genre/-/import?dry_run=true", file.clone()).await.status, 200);
+    assert_eq!(admin.put("POST entities/genre/-/import", file + "x,Bad\n").await.status, 422);
+    let create = json!({"action": "create", "entity": "genre", "data": {"genre_id": 9_007_199_254_740_991_i64, "name": "A"}});
+    admin.refused("apply_changes", json!({"steps": [create, create]})).await;
+    assert_eq!(admin.create("genre", json!({"name": "First"})).await["genre_id"], 1);
+}

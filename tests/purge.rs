@@ -102,3 +102,14 @@ async fn an_import_that_is_killed_leaves_no_file() {
     drop((served, upload));
     assert_eq!(std::fs::read_dir(temporary.path()).unwrap().count(), 0);
 }
+
+#[tokio::test]
+async fn it_erases_the_invitations_to_a_user_and_what_links_name() {
+    let world = World::new().await;
+    let owner = world.member(&world.tenant("Acme").await, "owner", "owner").await;
+    owner.ok("invite_member", json!({"email": "forgotten@example.com", "role": "agent"})).await;
+    let user = world.admin.create("user", json!({"email": "forgotten@example.com"})).await;
+    world.admin.ok("export_records", json!({"entity": "user", "filter": {"email": "forgotten@example.com"}})).await;
+    world.admin.ok("delete_record", purge("user", user["id"].clone())).await;
+    assert!(!all_stored(world.app.database().url()).await.contains("forgotten@"));
+}

@@ -208,3 +208,20 @@ async fn an_empty_list_comes_with_a_sentence_for_models_only() {
     );
     assert_eq!(admin.get("entities/artist").await.body, json!({"records": [], "next_cursor": null}));
 }
+
+#[tokio::test]
+async fn null_in_a_urls_filter_is_the_missing_value() {
+    let World { app: _app, admin } = World::new().await;
+    admin.fill("specimen", [json!(null), json!("null"), json!("a")].map(|note| specimen(json!({"note": note})))).await;
+    for (filter, ids) in [
+        ("[note]=null", json!([1])),
+        ("[note][ne]=null", json!([2, 3])),
+        ("[note][in]=a,null", json!([1, 3])),
+        ("[note][contains]=null", json!([2])),
+        ("[price]=null", json!([1, 2, 3])),
+        (r#"={"note":"null"}"#, json!([2])),
+    ] {
+        let page = admin.get(&format!("entities/specimen?filter{filter}")).await.body;
+        assert_eq!(pluck(&items(&page["records"]), "id"), ids, "{filter}");
+    }
+}

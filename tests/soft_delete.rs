@@ -156,3 +156,28 @@ async fn a_record_that_goes_to_the_bin_lets_go_of_a_child_that_goes_for_good() {
     admin.undo(&[&deleted]).await.unwrap();
     assert_eq!(admin.column("gallery", "cover_id", json!({"cover.gallery_id": 1})).await, json!([1]));
 }
+
+#[tokio::test]
+async fn a_restore_gives_back_children_that_have_no_bin_and_references_that_were_cleared() {
+    let World { app: _app, admin } = World::new().await;
+    admin.fill("gallery", [json!({}), json!({}), json!({})]).await;
+    admin.fill("photo", [1, 1, 2].map(|gallery| json!({"gallery_id": gallery}))).await;
+    admin.delete("photo", 2).await.unwrap();
+    for gallery in 1..=3 {
+        admin.update("gallery", gallery, json!({"cover_id": 1})).await.unwrap();
+    }
+    let photo = admin.read("photo", 1).await;
+    admin.delete("gallery", 1).await.unwrap();
+    assert_eq!(admin.column("gallery", "cover_id", json!({})).await, json!([null, null]));
+    admin.update("gallery", 3, json!({"cover_id": 3})).await.unwrap();
+
+    assert_eq!(admin.restore("gallery", 1).await.unwrap()["cover_id"], 1);
+    assert_eq!(admin.column("photo", "id", json!({})).await, json!([1, 3]), "the one deleted earlier stays so");
+    assert_eq!(admin.read("photo", 1).await["created_at"], photo["created_at"]);
+    assert_eq!(admin.column("gallery", "cover_id", json!({})).await, json!([1, 1, 3]), "a newer value stays");
+
+    admin.delete("gallery", 1).await.unwrap();
+    admin.create("photo", json!({"id": 1, "gallery_id": 2})).await;
+    admin.restore("gallery", 1).await.unwrap_err().is(409, "photo");
+    assert_eq!(admin.column("gallery", "id", json!({})).await, json!([2, 3]));
+}

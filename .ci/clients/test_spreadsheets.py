@@ -13,6 +13,7 @@ from typing import Any
 
 import openpyxl
 import pytest
+from openpyxl.worksheet.table import Table
 
 from onefold import Onefold
 
@@ -206,3 +207,21 @@ def test_a_stray_quote_below_a_title_is_refused(tmp_path: Path) -> None:
     path.write_text('Our artists\nname\nAccept\n"Weird Al" Yankovic\nAerosmith\n')
     assert "line 4" in refusal(onefold, "import", "artist", str(path))
     assert records(onefold, "artist") == []
+
+
+def test_a_workbook_is_read_as_its_sheet_shows_it(tmp_path: Path, capfd: pytest.CaptureFixture[str]) -> None:
+    book = openpyxl.Workbook()
+    sheet = book.worksheets[0]
+    header = ["last_name", "first_name", "city", "postal_code"]
+    rows: list[list[Any]] = [header, ["Ek", "Ann", "Boston", 2134], ["Ås", "Bo", None, 10001], ["Total", "2"]]
+    for row in rows:
+        sheet.append(row)
+    sheet["D2"].number_format = sheet["D3"].number_format = "00000"
+    sheet.merge_cells("C2:C3")
+    sheet.add_table(Table(displayName="Staff", ref="A1:D4", totalsRowCount=1))
+    book.save(tmp_path / "staff.xlsx")
+    onefold = Onefold(tmp_path)
+    onefold.run("import", "employee", str(tmp_path / "staff.xlsx"))
+    assert "row 4 has a table's totals, and was left out" in capfd.readouterr().err
+    found = [[each[name] for name in header] for each in records(onefold, "employee")]
+    assert found == [["Ek", "Ann", "Boston", "02134"], ["Ås", "Bo", "Boston", "10001"]]

@@ -44,7 +44,7 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
             "The change clashes with another record: a unique value is taken, or a reference is broken.",
         )
         .lost_race(),
-        ("40001" | "40P01", _) => unavailable().lost_race(),
+        ("40001" | "40P01" | "55P03", _) => unavailable().lost_race(),
         ("57014", _) | (_, Some(9)) => Error::new(
             Code::Timeout,
             "A statement ran past its time limit. Narrow the filter, or sort and filter by indexed fields.",

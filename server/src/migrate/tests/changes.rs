@@ -220,3 +220,40 @@ async fn an_author_can_move_data_in_a_step_of_their_own() {
     project.start(&after, migration).await.unwrap();
     assert_eq!(project.column("volume", "name").await, json!(["EMMA"]));
 }
+
+#[tokio::test]
+async fn a_backfill_cannot_break_a_key_that_ignores_case() {
+    let spec = |field| [Entity { uniques: vec![vec![1]], ..entity("tag", [Field { ignore_case: true, ..field }]) }];
+    let filled = |backfill| spec(Field { backfill: Some(backfill), ..Field::new("name", Kind::Text) });
+    let mut project = Project::new(&spec(optional("name", Kind::Text))).await;
+    for name in [json!("élan"), Json::Null] {
+        project.create("tag", json!({"name": name})).await.unwrap();
+    }
+    let failure = project.evolve(&filled(|| json!("ÉLAN"))).await.unwrap_err();
+    assert!(failure.detail().contains("name"), "{failure}");
+    project.evolve(&filled(|| json!("Other"))).await.unwrap();
+    assert!(project.create("tag", json!({"name": "OTHER"})).await.unwrap_err().detail().contains("same name"));
+}
+
+#[tokio::test]
+async fn a_changed_struct_makes_the_stored_json_fit_or_names_the_records() {
+    fn object(required: &[&str], properties: Json) -> Json {
+        json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false})
+    }
+    let spec = |schema| [entity("shop", [optional("address", Kind::Json(Some(schema)))])];
+    let mut project =
+        Project::new(&spec(|| object(&[], json!({"city": {"type": "string"}, "fax": {"type": "string"}})))).await;
+    for address in [json!({"city": "Oslo", "fax": "1"}), json!({"fax": "2"}), Json::Null] {
+        project.create("shop", json!({"address": address})).await.unwrap();
+    }
+    let described = spec(|| object(&[], json!({"city": {"type": "string", "description": "A"}, "fax": {"type": "string"}})));
+    assert!(project.plan(&described).is_empty());
+
+    let failure = project.evolve(&spec(|| object(&["city"], json!({"city": {"type": "string"}})))).await.unwrap_err();
+    assert!(failure.detail().contains("do not fit the struct of shop.address: 2 (city"), "{failure}");
+    let without_fax = spec(|| object(&[], json!({"city": {"type": "string"}})));
+    let plan = project.plan(&without_fax);
+    assert_eq!((&*plan.steps[0], &*plan.losses[0].name), ("change the struct of shop.address", "shop.address"));
+    project.evolve(&without_fax).await.unwrap();
+    assert_eq!(project.column("shop", "address").await, json!([{"city": "Oslo"}, {}, null]));
+}

@@ -102,7 +102,7 @@ async fn a_sqlite_file_is_backed_up_first() {
     project.create("book", json!({"title": "Emma"})).await.unwrap();
     project.evolve(&[entity("book", [])]).await.unwrap();
     match project.store.file() {
-        None => assert!(project.store.copy_to("copy".as_ref()).await.unwrap_err().detail().contains("pg_dump")),
+        None => assert_eq!(project.store.dialect(), Dialect::Postgres),
         Some(file) => {
             let backup =
                 Store::open(&format!("sqlite://{}.before-0002", file.display()), Default::default()).await.unwrap();
