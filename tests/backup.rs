@@ -83,7 +83,8 @@ async fn a_backup_taken_amid_writes_holds_whole_changes() {
     let writer = tokio::spawn(async move {
         loop {
             tokio::join!(admin.fill("artist", [json!({"name": "A"})]), async {
-                let steps = ["genre", "playlist"].map(|it| json!({"action": "create", "entity": it, "data": {"name": "A"}}));
+                let steps =
+                    ["genre", "playlist"].map(|it| json!({"action": "create", "entity": it, "data": {"name": "A"}}));
                 admin.ok("apply_changes", json!({"steps": steps})).await
             });
         }

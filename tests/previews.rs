@@ -132,10 +132,14 @@ async fn a_field_may_have_the_name_of_an_argument() {
 #[tokio::test]
 async fn a_refused_or_previewed_call_does_not_move_the_count_of_keys() {
     let World { app: _app, admin } = World::new().await;
-    let file = format!("genre_id,name\n9007199254740991,Last\n{}", (1..=500).map(|id| format!("{id},G\n")).collect::<String>());
+    let file = format!(
+        "genre_id,name\n9007199254740991,Last\n{}",
+        (1..=500).map(|id| format!("{id},G\n")).collect::<String>()
+    );
     assert_eq!(admin.put("POST entities/genre/-/import?dry_run=true", file.clone()).await.status, 200);
     assert_eq!(admin.put("POST entities/genre/-/import", file + "x,Bad\n").await.status, 422);
-    let create = json!({"action": "create", "entity": "genre", "data": {"genre_id": 9_007_199_254_740_991_i64, "name": "A"}});
+    let create =
+        json!({"action": "create", "entity": "genre", "data": {"genre_id": 9_007_199_254_740_991_i64, "name": "A"}});
     admin.refused("apply_changes", json!({"steps": [create, create]})).await;
     assert_eq!(admin.create("genre", json!({"name": "First"})).await["genre_id"], 1);
 }

@@ -32,7 +32,8 @@ async fn a_cursor_keeps_its_place_when_its_last_record_changes() {
             let mut query = json!({"entity": "specimen", "filter": {"id": {"in": ids}}, "sort": [sort], "limit": 3});
             query["cursor"] = admin.ok("list_records", query.clone()).await["next_cursor"].clone();
             assert!(query["cursor"].as_str().unwrap().len() < 300);
-            if edit.is_null() { admin.delete("specimen", 3).await } else { admin.update("specimen", 3, edit).await }.unwrap();
+            if edit.is_null() { admin.delete("specimen", 3).await } else { admin.update("specimen", 3, edit).await }
+                .unwrap();
             let mut rest = items(&pluck(&admin.pages("list_records", query).await, "id"));
             rest.retain(|id| *id != ids[2]);
             assert_eq!(rest, ids[3..], "{sort}");
@@ -88,8 +89,10 @@ async fn the_audit_waits_for_no_other_application_and_says_when_it_waits_for_a_c
     }
     installation.script("CREATE SCHEMA other").await;
     let in_schema = format!("{}?options=-csearch_path%3Dother", installation.database.url());
-    let (slow, other) =
-        (installation.serve(), installation.start(installation.command(&["serve"]).env("ONEFOLD_DATABASE_URL", in_schema)));
+    let (slow, other) = (
+        installation.serve(),
+        installation.start(installation.command(&["serve"]).env("ONEFOLD_DATABASE_URL", in_schema)),
+    );
     installation
         .script(
             "CREATE FUNCTION wait() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_advisory_xact_lock(7); RETURN NULL; END'; \

@@ -246,7 +246,8 @@ async fn a_changed_struct_makes_the_stored_json_fit_or_names_the_records() {
     for address in [json!({"city": "Oslo", "fax": "1"}), json!({"fax": "2"}), Json::Null] {
         project.create("shop", json!({"address": address})).await.unwrap();
     }
-    let described = spec(|| object(&[], json!({"city": {"type": "string", "description": "A"}, "fax": {"type": "string"}})));
+    let described =
+        spec(|| object(&[], json!({"city": {"type": "string", "description": "A"}, "fax": {"type": "string"}})));
     assert!(project.plan(&described).is_empty());
 
     let failure = project.evolve(&spec(|| object(&["city"], json!({"city": {"type": "string"}})))).await.unwrap_err();
