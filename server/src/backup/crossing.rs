@@ -1,10 +1,7 @@
 //! Copies rows between PostgreSQL and a SQLite file that have had the same migrations. PostgreSQL's types say how.
 
 use indexmap::IndexMap;
-use rusqlite::{
-    Connection,
-    types::{Value as Stored, ValueRef},
-};
+use rusqlite::types::{Value as Stored, ValueRef};
 use sea_orm::{QueryResult, Value as Bound};
 use uuid::Uuid;
 
@@ -105,7 +102,7 @@ pub async fn to_sqlite(source: &Session, archive: &mut Archive) -> Result<Vec<St
         let copy = move |row| {
             let values =
                 columns.iter().enumerate().map(|(at, column)| column.stored(&row, at)).collect::<Result<Vec<_>>>()?;
-            Connection::prepare_cached(&mut *target, &insert)?.execute(rusqlite::params_from_iter(values))?;
+            target.prepare_cached(&insert)?.execute(rusqlite::params_from_iter(values))?;
             Ok(())
         };
         source.scan(source.statement(&format!("SELECT {names} FROM {table}"), Vec::new()), copy).await?;

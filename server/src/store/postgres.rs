@@ -53,7 +53,15 @@ pub async fn connect(url: &str, Allowance { statement_timeout, connections }: Al
         return Err(Error::invalid(format!("The database's encoding is {encoding}; create it with ENCODING 'UTF8'.")));
     }
 
-    let pool = PgPoolOptions::new().test_before_acquire(false);
+    // A connection that has lain idle may have outlived its server.
+    let pool = PgPoolOptions::new().test_before_acquire(false).before_acquire(|connection, age| {
+        Box::pin(async move {
+            if age.idle_for > Duration::from_millis(500) {
+                sqlx::Connection::ping(connection).await?;
+            }
+            Ok(true)
+        })
+    });
     let pool = pool.acquire_timeout(PATIENCE).after_connect(move |connection, _| {
         Box::pin(async move {
             // Rules make plans look costly enough to compile, which takes longer than running them.
