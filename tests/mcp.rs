@@ -140,7 +140,7 @@ async fn a_plain_read_gets_the_answer_that_any_other_form_of_it_does() {
         ("list_records", json!({"entity": "artist", "limit": 1_000})),
         ("list_records", json!({"entity": "ledger", "limt": 1})),
     ];
-    // The other order of the media types leaves a request to rmcp.
+
     let compare = async |(method, params): &(&str, Json), meta: &Json, headers: &[(&str, &str)]| {
         let mut message = json!({"jsonrpc": "2.0", "id": "a\"", "method": method, "params": params});
         if !meta.is_null() {

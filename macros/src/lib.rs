@@ -3,6 +3,7 @@
 //! Each macro parses, validates and expands in that order. It reports every mistake in one pass, and still emits
 //! the author's item, so that one mistake does not cause a cascade of errors elsewhere.
 
+mod boxed;
 mod entity;
 mod enumeration;
 mod limits;
@@ -46,4 +47,15 @@ pub fn output(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn operation(options: TokenStream, item: TokenStream) -> TokenStream {
     operation::expand(options.into(), item.into()).into()
+}
+
+/// For the runtime alone: puts the future of an `async fn` in a box, so that a `dyn` trait can have the function, and
+/// its callers' futures stay small.
+///
+/// All its references get one lifetime. `async-trait` relates several in a `where` clause, under which the compiler
+/// proves each future `Send` from scratch: that took half of the time to check the runtime.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn boxed(_: TokenStream, item: TokenStream) -> TokenStream {
+    boxed::expand(item.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -68,8 +68,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let output = quote_spanned!(output.span()=> rt::output_schema::<#output>());
     let retries = options.value("retries").map_or_else(|| quote!(0), |count| quote!(#count));
     let (context, usual) = match is_background {
-        true => (quote!(Run), quote!(in_background(#name, __handle, #retries))),
-        false => (quote!(Cx), quote!(new(#name, __handle))),
+        true => (quote!(Run), quote!(background(#name, __handle, #retries))),
+        false => (quote!(Cx), quote!(operation(#name, __handle))),
     };
     quote! {
         #function
@@ -79,7 +79,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
             fn __handle<'a>(
                 cx: &'a ::onefold::#context,
                 arguments: ::onefold::serde_json::Value,
-            ) -> rt::BoxFuture<'a, ::onefold::Result<::onefold::serde_json::Value>> {
+            ) -> rt::BoxFuture<'a, ::onefold::Result<rt::Reply>> {
                 ::std::boxed::Box::pin(async move { #encode(#ident(cx, #(#arguments),*).await?) })
             }
             fn __describe() -> rt::Operation {
@@ -90,7 +90,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
                     #input
                     output: #output,
                     states: ::std::vec![#(#states),*],
-                    ..rt::Operation::#usual
+                    ..rt::#usual
                 }
             }
             rt::inventory::submit!(rt::Declaration::Operation(module_path!(), __describe));

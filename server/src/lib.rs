@@ -32,78 +32,58 @@
 //! Start with [`entity`], [`operation`], [`Cx`] and [`App`].
 
 #![warn(missing_docs)]
+// What only the missing part would use is left in, so that few lines depend on a feature.
+#![cfg_attr(
+    not(all(feature = "sqlite", feature = "postgres", feature = "xlsx")),
+    allow(unused, irrefutable_let_patterns)
+)]
+
+#[cfg(not(any(feature = "sqlite", feature = "postgres")))]
+compile_error!("Onefold needs a database: turn on its feature `sqlite` or `postgres`.");
 
 // The built-in declarations use the same macros as an application's, and those name this crate.
 extern crate self as onefold;
 
-mod app;
-mod backup;
-mod builtin;
-mod caller;
-mod case;
-mod cli;
-mod console;
-mod contract;
-mod encryption;
-mod engine;
-mod error;
-mod files;
-mod http;
-mod identity;
-mod instance;
-mod limits;
-mod links;
-mod mcp;
-mod memory;
-mod metrics;
-mod migrate;
-mod model;
-mod oauth;
-mod pages;
-mod query;
-#[allow(missing_docs, reason = "public only to generated code")]
-mod registry;
-mod rest;
-mod runs;
-mod services;
-mod spelling;
-mod store;
-mod tenancy;
-pub mod testing;
-mod transfer;
+// The layers, from the bottom up. Each uses only those before it, as `tests/layers.rs` checks.
 #[allow(missing_docs, reason = "public only to generated code, but for the documented types")]
-mod value;
+mod schema;
+
+mod sql;
+
+mod store;
+
+mod engine;
+
+mod modules;
+
+mod surfaces;
+
+mod app;
+
+#[cfg(test)]
+#[path = "../tests/internal/mod.rs"]
+mod tests;
 
 #[doc(hidden)]
-#[path = "private.rs"]
-pub mod __private;
-
-pub use app::App;
+pub use app::private as __private;
+pub use app::{App, Client, Instance, testing};
 pub use axum;
-pub use caller::Caller;
 pub use chrono;
-pub use engine::{Cx, Find, State};
-pub use error::{Code, Error, FieldError, Result};
-pub use identity::{NewUser, User, UserPatch};
-pub use instance::{Client, Instance};
+pub use engine::{Column, Cx, Entity, Filter, Find, Hooks, NewRecord, Patch, Sort, State, Transition, Write};
 /// The allocator that the benchmark uses. A binary chooses it with `#[global_allocator]`.
 pub use mimalloc::MiMalloc as Allocator;
-pub use model::{Column, Entity, Filter, Hooks, NewRecord, Patch, Sort, Transition, Write};
+pub use modules::{
+    identity::{NewUser, User, UserPatch},
+    runs::Run,
+    tenancy::{Invitation, Membership, NewMembership, NewTenant, Tenant},
+    transfer::csv,
+};
 pub use onefold_macros::{entity, enumeration, input, operation, output};
-pub use registry::Action;
-pub use runs::Run;
+pub use schema::{Action, Caller, Code, Date, Decimal, Error, FieldError, File, Json, Result, Secret, Timestamp};
 pub use sea_orm;
 pub use serde_json;
-pub use tenancy::{Invitation, Membership, NewMembership, NewTenant, Tenant};
 pub use tokio;
-pub use transfer::csv;
 pub use uuid::Uuid;
-pub use value::{Decimal, File, Json, Secret};
-
-/// A calendar day, such as `2021-01-31`.
-pub type Date = chrono::NaiveDate;
-/// A moment, kept in UTC to the microsecond.
-pub type Timestamp = chrono::DateTime<chrono::Utc>;
 
 /// What a module of declarations needs: `use onefold::prelude::*;`.
 pub mod prelude {
@@ -113,9 +93,4 @@ pub mod prelude {
         Action, App, Cx, Date, Decimal, Error, File, Filter, Hooks, Instance, Json, Result, Run, Secret, State,
         Timestamp, User, Uuid, Write, entity, enumeration, input, operation, output,
     };
-}
-
-/// The members of a JSON object that the runtime built itself.
-fn object(json: serde_json::Value) -> serde_json::Map<String, serde_json::Value> {
-    if let serde_json::Value::Object(members) = json { members } else { serde_json::Map::new() }
 }

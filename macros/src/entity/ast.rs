@@ -3,7 +3,9 @@
 use heck::ToSnakeCase;
 use proc_macro2::TokenStream;
 use syn::{
-    Attribute, Ident, ItemStruct, Token, Type, Visibility, ext::IdentExt, parse::ParseStream, parse::Parser,
+    Attribute, Ident, ItemStruct, Token, Type, Visibility,
+    ext::IdentExt,
+    parse::{ParseStream, Parser},
     parse_quote,
 };
 

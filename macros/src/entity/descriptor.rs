@@ -42,7 +42,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let table = entity.table();
     quote! {
         rt::Entity {
-            table: #table,
+            mapping: rt::Mapping::owned(#table),
             description: #description,
             fields: ::std::vec![#(#fields),*],
             key: ::std::vec![#(#key),*],

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use crate::{limits::RESULT_CHARS, registry::Entity};
+use crate::schema::{Entity, RESULT_CHARS};
 
 /// What records may fill. The rest is room for cursors and notes, and for clients that add spaces to the JSON.
 pub const FILL: usize = RESULT_CHARS / 10 * 9;
@@ -14,7 +14,7 @@ fn size(members: &Map<String, Json>) -> usize {
 }
 
 /// At least the size, and quick to work out: a text with one escape is taken to be all escapes.
-pub fn bound(members: &Map<String, Json>) -> usize {
+fn bound(members: &Map<String, Json>) -> usize {
     fn of(value: &Json) -> usize {
         match value {
             Json::String(text)

@@ -1,144 +1,69 @@
-//! The engine: the one pipeline, and the reads and writes that run on it.
+//! The unit of work, and the reads, writes, audit and undo that run in it. It knows no module and no surface.
 
-mod approval;
 mod audit;
 pub mod budget;
-mod consequences;
-mod create;
-mod cx;
-mod delete;
-mod expand;
-mod group;
-mod hooks;
-mod idempotency;
-mod input;
-mod integrity;
-mod journal;
-mod paging;
-mod pipeline;
-mod preview;
-mod purge;
+mod call;
+mod handler;
+mod metrics;
+mod module;
+mod outcome;
 mod read;
-mod restore;
-mod rows;
-mod site;
-mod sources;
-mod transaction;
+mod requester;
+mod runtime;
 mod typed;
 mod undo;
-mod update;
-mod upsert;
+mod unit;
+mod write;
 
-use std::{
-    any::{Any, TypeId},
-    collections::HashMap,
-    sync::Arc,
+pub use audit::{
+    entry::{AuditEntry, bare_entries, entry_numbered, scan_entries},
+    pages::{AuditQuery, audit_between, audit_cursor, last_audit_number, open_audit_cursor, read_audit},
+    past::{Past, Side},
+    table::{AuditRow, Verb, about, key_text, touching},
+    visibility::visible_in_audit,
 };
-
-pub use approval::Approval;
-pub use audit::AuditQuery;
-pub use create::Creation;
-pub use cx::{Cx, State};
-pub(crate) use idempotency::Claim;
-pub use integrity::LateReferences;
-pub use journal::key_text;
-pub use paging::Listing;
-pub use pipeline::{Answer, back_off, conform_arguments};
-pub use preview::{CHANGED, effect_of, enumerate};
-pub use read::{Deleted, not_found};
-pub use site::{Site, overloaded};
-pub use sources::Sources;
-pub use transaction::guarded;
-pub use typed::Find;
-pub use update::Edit;
-
-use crate::{
-    Caller,
-    encryption::Keyring,
-    query::View,
-    registry::{Exposure, Registry},
-    store::Store,
+pub use budget::FILL;
+pub use call::{Call, Controls, answer_write, conform_arguments, write_alone};
+pub use handler::{Handler, run_handler};
+pub use module::{Jobs, Module, Observer, Remote};
+pub use outcome::{Answer, Outcome, Reply};
+pub use read::{
+    fetch::{
+        Deleted, count_records, fetch_lightly, fetch_records, holds, holds_throughout, lock_all, lock_one, mask_fields,
+        not_found, read_one, reload_whole, show_written, visible_part,
+    },
+    page::{Listing, read_page},
 };
-
-/// Application state, by type.
-pub type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
-
-/// An application on its database. It holds nothing that a second replica would need.
-#[derive(Clone)]
-pub struct Engine {
-    pub registry: &'static Registry,
-    pub store: Store,
-    pub keyring: Arc<Keyring>,
-    pub states: Arc<States>,
-    pub site: Arc<Site>,
-    /// A random key that lives in the database, for sealing what goes out to a client and must come back unchanged.
-    pub seal_key: Arc<[u8]>,
-    /// The admin that the first start made.
-    pub operator_id: uuid::Uuid,
-}
-
-/// The way by which a call came in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Surface {
-    Rest,
-    Mcp,
-    Assistant,
-    Console,
-    Link,
-    Cli,
-    /// A [`Client`](crate::Client) in the same process.
-    Local,
-}
-
-impl Surface {
-    pub fn named(name: &str) -> Self {
-        let all = [Surface::Mcp, Surface::Assistant, Surface::Console, Surface::Link, Surface::Cli, Surface::Local];
-        all.into_iter().find(|surface| surface.name() == name).unwrap_or(Surface::Rest)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Surface::Rest => "rest",
-            Surface::Mcp => "mcp",
-            Surface::Assistant => "assistant",
-            Surface::Console => "console",
-            Surface::Link => "link",
-            Surface::Cli => "cli",
-            Surface::Local => "local",
-        }
-    }
-
-    /// Whether a model reads the results.
-    pub fn is_tool(self) -> bool {
-        matches!(self, Surface::Mcp | Surface::Assistant)
-    }
-
-    pub fn depth(self, caller: Option<&Caller>) -> Exposure {
-        match self {
-            _ if caller.is_some_and(|caller| caller.proof == crate::caller::Proof::Gateway { for_model: true }) => {
-                Exposure::Everywhere
-            }
-            Surface::Mcp | Surface::Assistant => Exposure::Everywhere,
-            Surface::Rest | Surface::Console | Surface::Link | Surface::Local => Exposure::RestOnly,
-            Surface::Cli => Exposure::Internal,
-        }
-    }
-}
-
-/// Who calls, and by which way.
-#[derive(Clone, Debug)]
-pub struct Visitor {
-    pub caller: Option<Arc<Caller>>,
-    pub surface: Surface,
-}
-
-impl Visitor {
-    /// The console uses some of the REST routes too.
-    pub fn over_rest(caller: Option<Arc<Caller>>) -> Self {
-        let is_person = caller.as_ref().is_some_and(|caller| caller.proof == crate::caller::Proof::Session);
-        Self { caller, surface: if is_person { Surface::Console } else { Surface::Rest } }
-    }
-    pub fn view(&self, registry: &'static Registry) -> View<'_> {
-        View::of(registry, self.caller.as_deref(), self.surface.depth(self.caller.as_deref()))
-    }
-}
+pub use requester::{Requester, Surface};
+pub use runtime::{Engine, States, overloaded};
+pub use typed::{
+    cx::Cx,
+    entity::{Cells, Data, Entity, Hidden, NewRecord, Patch, Transition, from_record, into_record},
+    filter::{Column, Filter, Sort},
+    find::Find,
+    hooks::{Hooks, Write, raw_hooks},
+    state::State,
+};
+pub use undo::{changes::undo_all, reverse::record_before};
+pub use unit::{
+    approval::{Approval, check_approval, rehearse},
+    group::{Groups, may_group, write_in_group},
+    idempotency::{expire_answers, forget_answer, idempotent},
+    journal::{flush_journal, journal_purge, journal_update, journal_write, spill_journal, store_entries},
+    preview::{confirmation_of, note_member, visible_changes, visible_entries},
+    sources::{Sources, note_sources, take_sources, track_sources},
+    transaction::{UnitOptions, guarded, retrying},
+    work::{Origin, Work},
+};
+pub use write::{
+    create::{Creation, create_one, default_tenant},
+    delete::{authorize, bin_time, delete_all, refusal_of, remove_record, still_referred_to},
+    hooks::{RawHooks, RawWrite, check_together},
+    input::check_writable,
+    integrity::{LateReferences, check_references, check_unique, insert_or_explain},
+    purge::{begin_purge, erase_record, finish_purges, former_records, purge_history},
+    restore::{about_related, bring_back, check_still_referable, restore_one},
+    rows::{check_weight, continue_generated_keys, encrypt_secret, reload, update_row},
+    update::{Edit, authorize_update, passes_rule, update_each, update_one, would_change},
+    upsert::{lock_match, same_unique_key, upsert_one},
+};

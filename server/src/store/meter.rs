@@ -1,31 +1,31 @@
 //! Weighs each row as it leaves the database, against the limit of a statement and the process's budget.
 
-use sea_orm::{
-    QueryResult,
-    sqlx::{Row, TypeInfo, ValueRef},
-};
+use sea_orm::{QueryResult, sqlx::Row};
 
-use crate::{
-    Error, Result, limits,
-    memory::{COPIES, Charge, text_weight},
-};
+use super::budget::{COPIES, Charge};
+use crate::schema::{Error, Result, limits, text_weight};
 
 /// The weight of a number, a time or a null.
 pub const PLAIN: usize = 8;
 
 pub fn weight(row: &QueryResult) -> usize {
+    #[cfg(feature = "postgres")]
     if let Some(row) = row.try_as_pg_row() {
         let cell = |at| row.try_get_raw(at).ok()?.as_bytes().ok().map(text_weight);
         return (0..row.len()).map(|at| cell(at).unwrap_or(PLAIN)).sum();
     }
-    let Some(row) = row.try_as_sqlite_row() else { return 0 };
-    let cell = |at| {
-        let is_sized = row
-            .try_get_raw(at)
-            .is_ok_and(|value| matches!(value.type_info().name(), "TEXT" | "BLOB") && !value.is_null());
-        is_sized.then(|| row.try_get_unchecked(at).ok().map(text_weight)).flatten()
-    };
-    (0..row.len()).map(|at| cell(at).unwrap_or(PLAIN)).sum()
+    #[cfg(feature = "sqlite")]
+    if let Some(row) = row.try_as_sqlite_row() {
+        use sea_orm::sqlx::{TypeInfo, ValueRef};
+        let cell = |at| {
+            let is_sized = row
+                .try_get_raw(at)
+                .is_ok_and(|value| matches!(value.type_info().name(), "TEXT" | "BLOB") && !value.is_null());
+            is_sized.then(|| row.try_get_unchecked(at).ok().map(text_weight)).flatten()
+        };
+        return (0..row.len()).map(|at| cell(at).unwrap_or(PLAIN)).sum();
+    }
+    0
 }
 
 /// What a statement's reader does with the rows.

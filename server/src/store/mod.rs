@@ -1,17 +1,20 @@
-//! The databases. Nothing outside this folder, but the migrations' DDL, knows which one is in use.
+//! The databases: connections, transactions, encryption, and migrations applied.
 
-mod codec;
-mod dialect;
-mod errors;
+mod budget;
+mod encryption;
+mod locks;
 mod meta;
 mod meter;
+mod migrate;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod privileges;
-mod quick;
+
 mod reading;
 mod session;
+#[cfg(feature = "sqlite")]
 mod sqlite;
-mod tls;
+mod tables;
 
 use std::{
     path::Path,
@@ -19,19 +22,33 @@ use std::{
         Arc,
         atomic::{AtomicU64, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-pub use codec::{bind, read};
-pub use dialect::{Dialect, Match, quoted};
-pub use errors::{classify, out_of_keys, too_large};
-
+use budget::Budget;
+pub use budget::{COPIES, Charge};
+pub use encryption::{
+    Keyring,
+    signing_key::SigningKey,
+    source::KeySource,
+    stored::{self, SecretColumn, TO_WIPE},
+};
+pub use meta::MetaRow;
+pub use migrate::{
+    apply::{Migrator, replay, status_of},
+    copies::{self},
+    protection::secret_columns,
+};
+use onefold_macros::boxed;
 pub use privileges::Grantees;
-pub use quick::{Columns, Cost};
 pub use session::Session;
+#[cfg(feature = "sqlite")]
 pub use sqlite::partial_beside;
 
-use crate::{Error, Result, memory::Budget};
+use crate::{
+    schema::{Error, Result, Verified},
+    sql::Dialect,
+};
 
 /// Makes a folder that only its owner can enter.
 pub fn private_folder(path: &Path) -> std::io::Result<()> {
@@ -43,13 +60,13 @@ pub fn private_folder(path: &Path) -> std::io::Result<()> {
 
 /// What a process may ask of its database.
 #[derive(Clone, Copy)]
-pub struct Allowance {
+pub struct StoreOptions {
     pub statement_timeout: Duration,
     /// To PostgreSQL; at least 10.
     pub connections: u32,
 }
 
-impl Default for Allowance {
+impl Default for StoreOptions {
     fn default() -> Self {
         Self { statement_timeout: Duration::from_secs(10), connections: 30 }
     }
@@ -60,80 +77,103 @@ impl Default for Allowance {
 pub struct Store {
     backend: Backend,
     statement_timeout: Duration,
+    /// Grows whenever this process commits a change to users, memberships or credentials.
     identity_epoch: Arc<AtomicU64>,
     pub memory: Arc<Budget>,
 }
 
 #[derive(Clone)]
 enum Backend {
-    Sqlite(Arc<sqlite::File>),
+    #[cfg(feature = "sqlite")]
+    Sqlite(Arc<sqlite::SqliteFile>),
+    #[cfg(feature = "postgres")]
     Postgres(Arc<postgres::Pools>),
 }
 
 impl Store {
     /// Opens a `postgres://` or `sqlite://` URL, creating a SQLite file that is not there.
-    pub async fn open(url: &str, allowance: Allowance) -> Result<Self> {
+    #[boxed]
+    pub async fn open(url: &str, options: StoreOptions) -> Result<Self> {
         let backend = match url.split_once(':') {
-            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, allowance).await?.into()),
-            Some(("sqlite", path)) => {
-                Backend::Sqlite(Arc::new(sqlite::File::open(Path::new(path.strip_prefix("//").unwrap_or(path))).await?))
-            }
+            #[cfg(feature = "postgres")]
+            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, options).await?.into()),
+            #[cfg(feature = "sqlite")]
+            Some(("sqlite", path)) => Backend::Sqlite(Arc::new(
+                sqlite::SqliteFile::open(Path::new(path.strip_prefix("//").unwrap_or(path))).await?,
+            )),
+            #[cfg(not(feature = "postgres"))]
+            Some(("postgres" | "postgresql", _)) => return Err(Error::built_without("postgres")),
+            #[cfg(not(feature = "sqlite"))]
+            Some(("sqlite", _)) => return Err(Error::built_without("sqlite")),
             _ => return Err(Error::invalid("It must start with postgres:// or sqlite://.")),
         };
         Ok(Self {
             backend,
-            statement_timeout: allowance.statement_timeout,
+            statement_timeout: options.statement_timeout,
             identity_epoch: Arc::default(),
             memory: Arc::default(),
         })
     }
 
-    /// Grows whenever this process commits a change to users, memberships or credentials.
-    pub fn identity_epoch(&self) -> u64 {
-        self.identity_epoch.load(Ordering::SeqCst)
+    /// Call before a caller is looked up.
+    pub fn verified_now(&self) -> Verified {
+        Verified { at: Instant::now(), epoch: self.identity_epoch.load(Ordering::SeqCst) }
+    }
+
+    /// A change of rights by another process takes effect within a second. One by this process does at once.
+    pub fn is_fresh(&self, verified: Verified) -> bool {
+        verified.epoch == self.identity_epoch.load(Ordering::SeqCst) && verified.at.elapsed() < Duration::from_secs(1)
     }
 
     pub fn dialect(&self) -> Dialect {
         match self.backend {
+            #[cfg(feature = "sqlite")]
             Backend::Sqlite(_) => Dialect::Sqlite,
+            #[cfg(feature = "postgres")]
             Backend::Postgres(_) => Dialect::Postgres,
         }
     }
 
     /// Whether the database answers. It does not queue behind calls, so a busy replica stays ready.
+    #[boxed]
     pub async fn probe(&self) -> Result<()> {
         const SQL: &str = "SELECT 1 FROM onefold_meta LIMIT 1";
         match &self.backend {
+            #[cfg(feature = "sqlite")]
             Backend::Sqlite(_) => self.reader().fetch(SQL, Vec::new()).await.map(drop),
-            Backend::Postgres(pool) => sea_orm::sqlx::query(SQL)
-                .execute(&pool.probe)
-                .await
-                .map(drop)
-                .map_err(|error| errors::classify_driver(&error)),
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(pools) => pools.probe(SQL).await,
         }
     }
 
     /// The database file, where there is one.
     pub fn file(&self) -> Option<&Path> {
         match &self.backend {
+            #[cfg(feature = "sqlite")]
             Backend::Sqlite(file) => Some(&file.path),
+            #[cfg(feature = "postgres")]
             Backend::Postgres(_) => None,
         }
     }
 
     /// Writes a consistent copy of a SQLite database, which may be in use.
+    #[boxed]
     pub async fn copy_to(&self, destination: &Path) -> Result<()> {
-        match &self.backend {
-            Backend::Sqlite(file) => file.copy_to(destination).await,
-            Backend::Postgres(_) => Err(Error::internal("only SQLite has a file to copy")),
+        #[cfg(feature = "sqlite")]
+        if let Backend::Sqlite(file) = &self.backend {
+            return file.copy_to(destination).await;
         }
+        Err(Error::internal("only SQLite has a file to copy"))
     }
 
     /// Overwrites what is left of old values in SQLite's log, and with `whole` in its free pages. It says whether it
     /// could, which it cannot during a long read.
+    #[boxed]
     pub async fn wipe(&self, whole: bool) -> Result<bool> {
         match &self.backend {
+            #[cfg(feature = "sqlite")]
             Backend::Sqlite(file) => file.wipe(whole).await,
+            #[cfg(feature = "postgres")]
             Backend::Postgres(_) => Ok(true),
         }
     }
@@ -149,9 +189,12 @@ impl Store {
     }
 
     /// Waits for the connections to close, which lets SQLite fold its log into the file.
+    #[boxed]
     pub async fn close(&self) {
         match &self.backend {
+            #[cfg(feature = "sqlite")]
             Backend::Sqlite(file) => file.close().await,
+            #[cfg(feature = "postgres")]
             Backend::Postgres(pools) => pools.close().await,
         }
     }

@@ -1,7 +1,10 @@
 //! Closes Onefold's tables on PostgreSQL to other roles, which a database's default privileges may let in.
 
-use super::{Dialect, Session};
-use crate::Result;
+use super::session::Session;
+use crate::{
+    schema::Result,
+    sql::{Dialect, Schema},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Grantees {
@@ -27,11 +30,12 @@ const OPENINGS: &str = "\
         SELECT (aclexplode(defaclacl)).grantee FROM pg_default_acl WHERE defaclnamespace IN (0, c.relnamespace)))";
 
 impl Session {
-    /// The statements that close the runtime's tables, these others, and the sequences of both.
-    pub async fn revocations(&self, tables: &[&str], grantees: Grantees) -> Result<String> {
+    /// The statements that close the runtime's tables, the application's, and the sequences of both.
+    pub async fn revocations(&self, schema: &Schema, grantees: Grantees) -> Result<String> {
         if self.dialect() == Dialect::Sqlite {
             return Ok(String::new());
         }
+        let tables: Vec<_> = schema.tables.iter().map(|table| table.name.as_str()).collect();
         let rows = self.fetch(OPENINGS, vec![tables.join(",").into(), (grantees == Grantees::All).into()]).await?;
         Ok(rows.iter().map(|row| row.try_get_by_index::<String>(0)).collect::<Result<_, _>>()?)
     }

@@ -1,22 +1,39 @@
 //! Runs the statements that give rows. Each row passes the [meter](super::meter).
 
-use std::time::Duration;
+use std::{
+    sync::{Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use futures_util::{Stream, TryStreamExt};
+use onefold_macros::boxed;
 use sea_orm::{DbErr, QueryResult, Statement, StreamTrait, Value};
 
 use super::{
-    Backend, Cost, Dialect, Session,
+    Backend,
+    budget::COPIES,
     meter::{self, Meter, Rows},
-    quick::Convert,
-    sqlite::Lease,
+    session::Session,
 };
-use crate::{Error, Result, limits, memory::COPIES};
+use crate::{
+    schema::{Error, Result, limits},
+    sql::{Columns, Cost, Dialect},
+};
 
 /// Rows that PostgreSQL's cursor gives at a time.
 const FETCHED: usize = 1_000;
 
-type Each<'a> = &'a mut (dyn FnMut(QueryResult) -> Result<()> + Send);
+pub type Each<'a> = &'a mut (dyn FnMut(QueryResult) -> Result<()> + Send);
+
+pub type Convert<'a, T> = &'a (dyn Fn(&dyn Columns) -> Result<T> + Sync);
+
+pub fn locked<T>(list: &Mutex<T>) -> MutexGuard<'_, T> {
+    list.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub fn values(statement: &Statement) -> impl Iterator<Item = &Value> {
+    statement.values.iter().flat_map(|values| &values.0)
+}
 
 impl Session {
     /// Counts copies that are made of rows against the budget, until the session ends.
@@ -37,7 +54,8 @@ impl Session {
     async fn drain<S: Stream<Item = Result<QueryResult, DbErr>>>(
         &self,
         opening: impl Future<Output = Result<S, DbErr>>,
-        (rows, lease): (Rows, Option<&Lease>),
+        rows: Rows,
+        extend_deadline: &(dyn Fn() + Sync),
         each: Each<'_>,
     ) -> Result<()> {
         let (mut stream, mut meter) = (std::pin::pin!(opening.await?), self.meter(rows));
@@ -45,13 +63,14 @@ impl Session {
             meter.count(meter::weight(&row))?;
             each(row)?;
             if rows == Rows::Scanned {
-                lease.inspect(|lease| lease.allow(self.store.statement_timeout));
+                extend_deadline();
                 tokio::task::consume_budget().await;
             }
         }
         Ok(())
     }
 
+    #[boxed]
     async fn read(&self, statement: Statement, cost: Cost, rows: Rows, each: Each<'_>) -> Result<()> {
         tracing::trace!(sql = statement.sql);
         if statement.values.as_ref().is_some_and(|values| values.0.len() > limits::BOUND_VALUES) {
@@ -59,20 +78,31 @@ impl Session {
                 "With your access rules added, this query is too large. Use fewer conditions on relations.",
             ));
         }
-        let limit = self.store.statement_timeout;
-        match (&self.transaction, &self.lease, &self.store.backend) {
-            (Some(transaction), Some(lease), _) => {
-                lease.within(limit, self.drain(transaction.stream_raw(statement), (rows, Some(lease)), each)).await
+        match (&self.transaction, &self.store.backend) {
+            #[cfg(feature = "postgres")]
+            (Some(transaction), Backend::Postgres(_)) => {
+                self.drain(transaction.stream_raw(statement), rows, &|| (), each).await
             }
-            (Some(transaction), None, _) => self.drain(transaction.stream_raw(statement), (rows, None), each).await,
-            (None, _, Backend::Postgres(pools)) => {
-                self.drain(pools.readers.stream_raw(statement), (rows, None), each).await
+            #[cfg(feature = "postgres")]
+            (None, Backend::Postgres(pools)) => {
+                self.drain(pools.readers.stream_raw(statement), rows, &|| (), each).await
             }
-            (None, _, Backend::Sqlite(file)) => {
-                let lease = if cost == Cost::Slight { &file.brief_readers } else { &file.readers }.lease().await?;
+            #[cfg(feature = "sqlite")]
+            (Some(transaction), Backend::Sqlite(_)) => {
+                let (lease, limit) = (
+                    self.lease.as_ref().ok_or_else(|| Error::internal("a transaction has no connection"))?,
+                    self.store.statement_timeout,
+                );
                 lease
-                    .within(limit, self.drain(lease.connection().stream_raw(statement), (rows, Some(&lease)), each))
-                    .await?;
+                    .within(limit, self.drain(transaction.stream_raw(statement), rows, &|| lease.allow(limit), each))
+                    .await
+            }
+            #[cfg(feature = "sqlite")]
+            (None, Backend::Sqlite(file)) => {
+                let pool = if cost == Cost::Slight { &file.brief_readers } else { &file.readers };
+                let (lease, limit) = (pool.lease().await?, self.store.statement_timeout);
+                let opening = lease.connection().stream_raw(statement);
+                lease.within(limit, self.drain(opening, rows, &|| lease.allow(limit), each)).await?;
                 lease.settle();
                 Ok(())
             }
@@ -133,11 +163,15 @@ impl Session {
     ) -> Result<Vec<T>> {
         let is_small = statement.values.as_ref().is_none_or(|values| values.0.len() <= limits::PAGE);
         let quickly = match (&self.store.backend, self.transaction.is_none() && is_small) {
+            #[cfg(feature = "sqlite")]
             (Backend::Sqlite(file), true) => {
                 file.inline.read(&statement, convert).map(|(rows, weight)| self.hold(weight).map(|()| rows))
             }
+            #[cfg(feature = "postgres")]
             (Backend::Postgres(pools), true) => {
-                pools.kept.read(&statement, cost, self.meter(Rows::Kept), |row| convert(&row)).await
+                let mut all = Vec::new();
+                let each = &mut |row| convert(&row).map(|row| all.push(row));
+                pools.open.read(&statement, cost, self.meter(Rows::Kept), each).await.map(|read| read.map(|()| all))
             }
             _ => None,
         };
@@ -148,16 +182,27 @@ impl Session {
         Box::pin(self.collect(statement, cost, |row| convert(&row))).await
     }
 
-    /// As [`Session::query`], for the runtime's own fixed SQL.
-    pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
-        let statement = self.statement(sql, values);
-        if let (None, Backend::Postgres(pools)) = (&self.transaction, &self.store.backend)
-            && let Some(outcome) = Box::pin(pools.kept.read(&statement, Cost::Slight, self.meter(Rows::Kept), Ok)).await
-        {
-            tracing::trace!(sql);
-            return outcome;
+    /// As [`Session::query`], for a statement of slight cost.
+    #[boxed]
+    pub(super) async fn query_briefly(&self, statement: Statement) -> Result<Vec<QueryResult>> {
+        #[cfg(feature = "postgres")]
+        if let (None, Backend::Postgres(pools)) = (&self.transaction, &self.store.backend) {
+            let mut all = Vec::new();
+            let each = &mut |row| {
+                all.push(row);
+                Ok(())
+            };
+            if let Some(read) = pools.open.read(&statement, Cost::Slight, self.meter(Rows::Kept), each).await {
+                tracing::trace!(sql = statement.sql);
+                return read.map(|()| all);
+            }
         }
         self.collect(statement, Cost::Slight, Ok).await
+    }
+
+    /// For SQL on the catalog, or in a migration.
+    pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<QueryResult>> {
+        self.query_briefly(self.statement(sql, values)).await
     }
 
     /// The first row of [`Session::fetch`], as a value or a tuple.

@@ -1,38 +1,41 @@
 //! Opens and ends transactions, and runs the statements that write.
 
 use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
+use onefold_macros::boxed;
 use sea_orm::{
-    AccessMode, ConnectionTrait, DatabaseConnection, DatabaseTransaction, IsolationLevel, SqliteTransactionMode,
-    Statement, StatementBuilder, TransactionOptions, TransactionTrait, Value,
+    AccessMode, ConnectionTrait, DatabaseTransaction, IsolationLevel, SqliteTransactionMode, Statement,
+    StatementBuilder, TransactionOptions, TransactionTrait, Value,
     sea_query::{Expr, ExprTrait, InsertStatement, Query},
 };
 
-use super::{
-    Backend, Dialect, Store,
-    postgres::Pools,
-    sqlite::{File, Lanes, Lease},
+use super::{Backend, Store, budget::Charge};
+use crate::{
+    schema::{Error, Result},
+    sql::Dialect,
 };
-use crate::{Error, Result, memory::Charge};
+
+/// What a transaction is for, which decides its pool.
+enum Purpose {
+    Read,
+    Write,
+    UrgentWrite,
+    Migrate,
+}
 
 pub struct Session {
     pub(super) store: Store,
     /// Dropped before the lease, so that a rollback is queued before the next writer's turn.
     pub(super) transaction: Option<DatabaseTransaction>,
-    pub(super) lease: Option<Lease>,
+    #[cfg(feature = "sqlite")]
+    pub(super) lease: Option<super::sqlite::Lease>,
     pub(super) charge: Charge,
     pub(super) has_announced: AtomicBool,
     touches_identity: AtomicBool,
 }
-
-/// The tables that decide who a token stands for.
-const IDENTITY: [&str; 4] = ["onefold_user", "onefold_membership", "onefold_credentials", "onefold_keys"];
 
 impl Store {
     /// A session in which each statement reads by itself.
@@ -40,6 +43,7 @@ impl Store {
         Session {
             store: self.clone(),
             transaction: None,
+            #[cfg(feature = "sqlite")]
             lease: None,
             charge: self.memory.charge(),
             has_announced: false.into(),
@@ -57,7 +61,7 @@ impl Store {
                 sqlite_transaction_mode: None,
             },
         };
-        self.begin(|file| &file.readers, |pools| &pools.readers, options).await
+        self.begin(Purpose::Read, options).await
     }
 
     /// As [`Store::snapshot`], without a time limit.
@@ -72,49 +76,50 @@ impl Store {
     /// A transaction that writes. On SQLite it holds the write lock from its start, since a deferred transaction
     /// fails instead of waiting when it has to upgrade.
     pub async fn writer(&self) -> Result<Session> {
-        self.begin(|file| &file.writer, |pools| &pools.writers, Self::immediate()).await
+        self.begin(Purpose::Write, Self::immediate()).await
     }
 
     /// For a short write with a deadline. On PostgreSQL it does not queue behind the others.
     pub async fn urgent_writer(&self) -> Result<Session> {
-        self.begin(|file| &file.writer, |pools| &pools.urgent_writer, Self::immediate()).await
+        self.begin(Purpose::UrgentWrite, Self::immediate()).await
     }
 
     /// A transaction that changes the schema, while no other process does, and without a time limit.
     pub async fn migrator(&self) -> Result<Session> {
         let unhurried = Store { statement_timeout: Duration::MAX, ..self.clone() };
-        let session = unhurried.begin(|file| &file.migrator, |pools| &pools.writers, Self::immediate()).await?;
+        let session = unhurried.begin(Purpose::Migrate, Self::immediate()).await?;
         if self.dialect() == Dialect::Postgres {
             session.lock_migrations().await?;
         }
         Ok(session)
     }
 
-    /// Runs one write of the runtime's own, in a transaction by itself.
-    pub async fn write(&self, sql: &str, values: Vec<Value>) -> Result<u64> {
-        let db = self.writer().await?;
-        let touched = db.run(sql, values).await?;
-        db.commit().await.map(|()| touched)
-    }
-
     fn immediate() -> TransactionOptions {
         TransactionOptions { sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate), ..Default::default() }
     }
 
-    async fn begin(
-        &self,
-        lanes: fn(&File) -> &Arc<Lanes>,
-        pool: fn(&Pools) -> &DatabaseConnection,
-        options: TransactionOptions,
-    ) -> Result<Session> {
-        let (transaction, lease) = match &self.backend {
-            Backend::Postgres(pools) => (pool(pools).begin_with_options(options).await?, None),
+    #[boxed]
+    async fn begin(&self, purpose: Purpose, options: TransactionOptions) -> Result<Session> {
+        let mut session = self.reader();
+        let connection = match &self.backend {
+            #[cfg(feature = "postgres")]
+            Backend::Postgres(pools) => match purpose {
+                Purpose::Read => &pools.readers,
+                Purpose::Write | Purpose::Migrate => &pools.writers,
+                Purpose::UrgentWrite => &pools.urgent_writer,
+            },
+            #[cfg(feature = "sqlite")]
             Backend::Sqlite(file) => {
-                let lease = lanes(file).lease().await?;
-                (lease.connection().begin_with_options(options).await?, Some(lease))
+                let pool = match purpose {
+                    Purpose::Read => &file.readers,
+                    Purpose::Write | Purpose::UrgentWrite => &file.writer,
+                    Purpose::Migrate => &file.migrator,
+                };
+                session.lease.insert(pool.lease().await?).connection()
             }
         };
-        Ok(Session { transaction: Some(transaction), lease, ..self.reader() })
+        session.transaction = Some(connection.begin_with_options(options).await?);
+        Ok(session)
     }
 }
 
@@ -128,7 +133,7 @@ impl Session {
     }
 
     pub fn build(&self, statement: &impl StatementBuilder) -> Statement {
-        self.dialect().backend().build(statement)
+        self.dialect().build(statement)
     }
 
     /// The runtime's own fixed SQL. Both databases take `$1` for a value.
@@ -136,16 +141,15 @@ impl Session {
         Statement::from_sql_and_values(self.dialect().backend(), sql, values)
     }
 
-    fn note_write(&self, statement: &Statement) {
-        tracing::trace!(sql = statement.sql);
-        if IDENTITY.iter().any(|table| statement.sql.contains(table)) {
-            self.touches_identity.store(true, Ordering::Relaxed);
-        }
+    /// Says that this transaction may change who a token stands for.
+    pub fn changes_access(&self) {
+        self.touches_identity.store(true, Ordering::Relaxed);
     }
 
     /// Runs a write, and gives the number of rows that it touched.
+    #[boxed]
     pub async fn execute(&self, statement: Statement) -> Result<u64> {
-        self.note_write(&statement);
+        tracing::trace!(sql = statement.sql);
         Ok(self.transaction()?.execute_raw(statement).await?.rows_affected())
     }
 
@@ -156,7 +160,7 @@ impl Session {
             insert.returning(Query::returning().expr(Expr::col(key).cast_as("bigint")));
         }
         let (statement, transaction) = (self.build(&insert), self.transaction()?);
-        self.note_write(&statement);
+        tracing::trace!(sql = statement.sql);
         Ok(match self.dialect() {
             Dialect::Postgres => {
                 transaction.query_all_raw(statement).await?.first().map(|row| row.try_get_by_index(0)).transpose()?
@@ -168,12 +172,13 @@ impl Session {
         })
     }
 
-    /// As [`Session::execute`], for the runtime's own fixed SQL.
+    /// As [`Session::execute`], for SQL on the catalog or in a migration.
     pub async fn run(&self, sql: &str, values: Vec<Value>) -> Result<u64> {
         self.execute(self.statement(sql, values)).await
     }
 
     /// Runs several statements that take no values.
+    #[boxed]
     pub async fn script(&self, sql: &str) -> Result<()> {
         Ok(self.transaction()?.execute_unprepared(sql).await.map(drop)?)
     }
@@ -203,6 +208,7 @@ impl Session {
         drop(self.end(false).await);
     }
 
+    #[boxed]
     async fn end(self, commit: bool) -> Result<()> {
         let outcome = match self.transaction {
             Some(transaction) if commit => transaction.commit().await,
@@ -214,7 +220,10 @@ impl Session {
             self.store.identity_epoch.fetch_add(1, Ordering::SeqCst);
         }
         outcome?;
-        self.lease.map(Lease::settle).unwrap_or_default();
+        #[cfg(feature = "sqlite")]
+        if let Some(lease) = self.lease {
+            lease.settle();
+        }
         Ok(())
     }
 }

@@ -9,13 +9,14 @@ use futures_util::future::BoxFuture;
 use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
-use super::Stored;
+use super::{
+    entry::AuditEntry,
+    table::{AuditRow, Verb, about, key_text, touching},
+};
 use crate::{
-    Cx, Result, Timestamp,
-    engine::key_text,
-    query::{Cond, Select},
-    registry::{Entity, Field, Key, Record, Source},
-    value::Value,
+    engine::{Work, fetch_records},
+    schema::{Entity, Field, Key, Record, Result, Source, Timestamp, Value},
+    sql::{Cond, Select, Sql, lookup},
 };
 
 /// Related records that are tried for one `some` in a rule.
@@ -30,7 +31,7 @@ pub enum Side {
 /// A state of the database: on one side of an entry, or of the whole transaction that wrote it.
 #[derive(Clone, Copy)]
 struct Moment<'a> {
-    entry: &'a Stored,
+    entry: &'a AuditEntry,
     side: Side,
     of_transaction: bool,
 }
@@ -39,7 +40,7 @@ struct Moment<'a> {
 struct Step {
     seq: i64,
     transaction: (Uuid, Timestamp),
-    action: String,
+    action: Verb,
     binned_at: Option<Timestamp>,
     /// `None` where a value has been erased, or no longer fits its field.
     replaced: Option<Vec<(&'static Field, Value)>>,
@@ -60,7 +61,7 @@ struct Timeline {
 }
 
 pub struct Past<'a> {
-    cx: &'a Cx,
+    work: &'a Work,
     /// The fields that the caller's read rules look at, by entity and index.
     watched: HashSet<(&'static str, usize)>,
     timelines: HashMap<(&'static str, String), Timeline>,
@@ -93,33 +94,35 @@ fn fields_in(cond: &Cond, outer: &[&'static Entity], each: &mut dyn FnMut(&'stat
 }
 
 fn is_fixed(entity: &Entity, field: &Field) -> bool {
-    entity.key.contains(&field.index) || entity.tenant == Some(field.index) || field.index == entity.created_at().index
+    entity.key.contains(&field.index)
+        || entity.tenant == Some(field.index)
+        || entity.mapping.created_at == Some(field.index)
 }
 
 impl<'a> Past<'a> {
-    pub fn new(cx: &'a Cx) -> Self {
-        let (view, mut watched) = (cx.callers_view(), HashSet::new());
+    pub fn new(work: &'a Work) -> Self {
+        let (view, mut watched) = (work.callers_view(), HashSet::new());
         for entity in view.entities() {
             for cond in entity.fields.iter().map(|field| view.mask(entity, field)).chain([view.readable(entity)]) {
                 fields_in(&cond, &[entity], &mut |entity, field| _ = watched.insert((entity.name, field.index)));
             }
         }
-        Self { cx, watched, timelines: HashMap::new() }
+        Self { work, watched, timelines: HashMap::new() }
     }
 
     /// Those of these fields, which the caller may read in the record now, whose values on one side of the entry they
     /// could not have read.
     pub async fn hidden(
         &mut self,
-        entry: &Stored,
+        entry: &AuditEntry,
         side: Side,
         fields: &[&'static Field],
     ) -> Result<Vec<&'static Field>> {
-        let (view, entity) = (self.cx.callers_view(), entry.entity);
+        let (view, entity) = (self.work.callers_view(), entry.entity);
         let values = if side == Side::Before { &entry.before } else { &entry.after };
         let Some(values) = values.as_ref().filter(|_| !view.is_admin()) else { return Ok(Vec::new()) };
         let (was_readable, mut hidden) = (self.held(&view.readable(entity), entry, side).await?, Vec::new());
-        for field in fields.iter().filter(|field| values.contains_key(field.lineage)) {
+        for field in fields.iter().filter(|field| values.contains_key(field.audit_name)) {
             if !was_readable || !self.held(&view.mask(entity, field), entry, side).await? {
                 hidden.push(*field);
             }
@@ -128,9 +131,11 @@ impl<'a> Past<'a> {
             // A value that the record still has is there for them to read.
             let wanted = |field: &Field| hidden.iter().any(|each| each.index == field.index);
             let present =
-                self.cx.fetch(&Select::visible(&view, entity, wanted, Cond::key(entity, &entry.key))).await?.pop();
+                fetch_records(&self.work, &Select::visible(&view, entity, wanted, Cond::key(entity, &entry.key)))
+                    .await?
+                    .pop();
             let is_current = |field: &Field| {
-                let value = values.get(field.lineage).and_then(|value| field.kind.parse(value).ok());
+                let value = values.get(field.audit_name).and_then(|value| field.kind.parse(value).ok());
                 value.is_some() && present.as_ref().and_then(|present| present.cell(field)) == value.as_ref()
             };
             hidden.retain(|field| !is_current(field));
@@ -140,7 +145,7 @@ impl<'a> Past<'a> {
 
     /// Whether a condition that holds for the entry's record now held on one side of it. A state in the middle of a
     /// transaction was there for nobody to read, so it must have held at the transaction's edge too.
-    async fn held(&mut self, cond: &Cond, entry: &Stored, side: Side) -> Result<bool> {
+    async fn held(&mut self, cond: &Cond, entry: &AuditEntry, side: Side) -> Result<bool> {
         let mut can_change = false;
         fields_in(cond, &[entry.entity], &mut |entity, field| {
             can_change |= entity.name != entry.entity.name || !is_fixed(entity, field)
@@ -186,9 +191,7 @@ impl<'a> Past<'a> {
                     let is_to_one = hop.target.key == [hop.there.index];
                     let keys = match is_to_one {
                         true => vec![vec![record.get(hop.here).clone()]],
-                        false => self
-                            .cx
-                            .fetch(&Select::keys(hop.target, inner.clone()).limit(TRIED))
+                        false => fetch_records(&self.work, &Select::keys(hop.target, inner.clone()).limit(TRIED))
                             .await?
                             .iter()
                             .map(Record::key)
@@ -228,16 +231,13 @@ impl<'a> Past<'a> {
         let mut record = present.clone();
         for step in steps.iter().filter(|step| moment.is_before(step)) {
             let Some(replaced) = &step.replaced else { return Ok(None) };
-            if step.action == "create" {
+            if step.action == Verb::Create {
                 record = None;
                 continue;
             }
             let record = record.get_or_insert_with(|| Record::empty(entity));
             replaced.iter().for_each(|(field, value)| record.set(field, value.clone()));
-            entity
-                .deleted_at()
-                .into_iter()
-                .for_each(|field| record.set(field, step.binned_at.map_or(Value::Null, Value::Timestamp)));
+            record.keep(entity.deleted_at(), step.binned_at.map_or(Value::Null, Value::Timestamp));
         }
         let is_watched = |field: &Field| self.watched.contains(&(entity.name, field.index));
         // The audit does not keep these.
@@ -247,36 +247,42 @@ impl<'a> Past<'a> {
 
     async fn timeline(&self, entity: &'static Entity, key: &Key) -> Result<Timeline> {
         let is_watched = |field: &Field| self.watched.contains(&(entity.name, field.index)) || is_fixed(entity, field);
-        let present = self
-            .cx
-            .fetch(&Select::visible(&self.cx.system().view(), entity, is_watched, Cond::key(entity, key)))
-            .await?
-            .pop();
+        let present = fetch_records(
+            &self.work,
+            &Select::visible(&self.work.system().view(), entity, is_watched, Cond::key(entity, key)),
+        )
+        .await?
+        .pop();
         let watched: Vec<_> = entity.data_fields().filter(|field| is_watched(field)).collect();
-        let touches: String = watched.iter().map(|field| format!(" OR fields LIKE '%,{},%'", field.lineage)).collect();
-        let select = format!(
-            "SELECT seq, change_id, at, action, binned_at, erased, before FROM onefold_audit \
-             WHERE entity = $1 AND record_key = $2 AND (action <> 'update'{touches}) ORDER BY seq DESC"
+        let matters = watched.iter().map(|field| touching(field)).chain([AuditRow::action.ne(Verb::Update)]);
+        let columns = (
+            AuditRow::seq,
+            AuditRow::change_id,
+            AuditRow::at,
+            AuditRow::action,
+            AuditRow::binned_at,
+            AuditRow::erased,
+            AuditRow::before,
         );
-        let mut steps = Vec::new();
-        let step = |row: sea_orm::QueryResult| {
-            let (seq, change_id, at, action, binned_at, erased, before): (_, _, _, _, _, bool, Option<String>) =
-                row.try_get_many_by_index()?;
-            let before: Map<String, Json> = serde_json::from_str(before.as_deref().unwrap_or("{}"))?;
-            let values = watched.iter().filter_map(|field| Some((*field, before.get(field.lineage)?)));
-            let replaced =
-                values.map(|(field, value)| Some((field, field.kind.parse(value).ok()?))).collect::<Option<_>>();
-            steps.push(Step {
-                seq,
-                transaction: (change_id, at),
-                action,
-                binned_at,
-                replaced: replaced.filter(|_| !erased),
-            });
-            Ok(())
-        };
-        let (db, values) = (self.cx.db(), vec![entity.lineage.into(), key_text(entity, key).into()]);
-        db.scan(db.statement(&select, values), step).await?;
+        let (writes, mut steps) =
+            (lookup(columns, [about(entity, key), Sql::any(matters.collect())]).descending(AuditRow::seq), Vec::new());
+        self.work
+            .db()
+            .each(writes, |(seq, change_id, at, action, binned_at, erased, before)| {
+                let before: Map<String, Json> = serde_json::from_str(before.as_deref().unwrap_or("{}"))?;
+                let values = watched.iter().filter_map(|field| Some((*field, before.get(field.audit_name)?)));
+                let replaced =
+                    values.map(|(field, value)| Some((field, field.kind.parse(value).ok()?))).collect::<Option<_>>();
+                steps.push(Step {
+                    seq,
+                    transaction: (change_id, at),
+                    action,
+                    binned_at,
+                    replaced: replaced.filter(|_| !erased),
+                });
+                Ok(())
+            })
+            .await?;
         Ok(Timeline { present, steps })
     }
 }

@@ -2,17 +2,12 @@
 
 use std::collections::HashMap;
 
-use sea_orm::sea_query::{Expr, ExprTrait, Order};
+use sea_orm::sea_query::{ExprTrait, Order};
 use serde_json::{Map, Value as Json};
 
 use crate::{
-    Cx, Result,
-    engine::{
-        audit::{Stored, entry_column},
-        journal::key_text,
-    },
-    registry::{Entity, Record},
-    value::Value,
+    engine::{AuditEntry, AuditRow, Verb, Work, about, scan_entries},
+    schema::{Entity, Record, Result, Value},
 };
 
 /// What is known of one record's life after the entry at hand.
@@ -27,17 +22,13 @@ pub struct History {
     written_unseen: bool,
 }
 
-pub fn about(entity: &Entity, key: &[Value]) -> Expr {
-    entry_column("entity").eq(entity.lineage).and(entry_column("record_key").eq(key_text(entity, key)))
-}
-
 fn short(value: &Value) -> Value {
     value.abridged().unwrap_or_else(|| value.clone())
 }
 
 impl History {
     fn take_in(&mut self, entity: &Entity, side: &Option<Map<String, Json>>) {
-        let given = entity.data_fields().filter_map(|field| Some((field, side.as_ref()?.get(field.lineage)?)));
+        let given = entity.data_fields().filter_map(|field| Some((field, side.as_ref()?.get(field.audit_name)?)));
         self.values.extend(given.map(|(field, value)| (field.index, field.kind.parse(value).ok().as_ref().map(short))));
     }
 
@@ -45,25 +36,26 @@ impl History {
     /// not count.
     pub async fn is_as_left_by(
         &mut self,
-        cx: &Cx,
-        entry: &Stored,
+        work: &Work,
+        entry: &AuditEntry,
         current: Option<(&Record, &Record)>,
     ) -> Result<bool> {
         let entity = entry.entity;
-        let later = entry_column("seq").between(entry.seq + 1, self.known_after.replace(entry.seq).unwrap_or(i64::MAX));
-        let take_in = |later: Stored| {
+        let later =
+            AuditRow::seq.expr().between(entry.seq + 1, self.known_after.replace(entry.seq).unwrap_or(i64::MAX));
+        let take_in = |later: AuditEntry| {
             let mut unseen = entity
                 .data_fields()
                 .filter(|field| field.is_secret() || current.is_some_and(|(_, seen)| seen.cell(field).is_none()));
-            self.written_unseen |= later.action == "update" && unseen.any(|field| later.touched(field));
+            self.written_unseen |= later.action == Verb::Update && unseen.any(|field| later.touched(field));
             self.take_in(entity, &later.before);
             Ok(())
         };
-        cx.scan_entries(about(entity, &entry.key).and(later), Order::Desc, take_in).await?;
+        scan_entries(work, about(entity, &entry.key).and(later), Order::Desc, take_in).await?;
         self.take_in(entity, &entry.after);
-        let Some((current, _)) = current else { return Ok(entry.action == "delete") };
-        let left_in_bin = entry.action == "delete" || (entry.action == "update" && entry.binned_at.is_some());
-        Ok(*current.get(entity.created_at()) == Value::Timestamp(entry.born_at)
+        let Some((current, _)) = current else { return Ok(entry.action == Verb::Delete) };
+        let left_in_bin = entry.action == Verb::Delete || (entry.action == Verb::Update && entry.binned_at.is_some());
+        Ok(current.born_at() == entry.born_at
             && current.is_deleted() == left_in_bin
             && !self.written_unseen
             && self.values.iter().all(|(field, value)| *value == Some(short(current.get(&entity.fields[*field])))))

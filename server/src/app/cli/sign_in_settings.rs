@@ -1,0 +1,123 @@
+//! The settings of sign-in, OAuth and rate limits.
+
+use std::{path::PathBuf, sync::Arc};
+
+use url::Url;
+
+use crate::{
+    modules::{net::parse_origin, oauth::Provider},
+    schema::{Error, Result, case},
+    store::SigningKey,
+    surfaces::http::TrustedGateways,
+};
+
+#[derive(clap::Args)]
+pub struct SignInSettings {
+    /// Requests a second for each caller, in bursts of twice as many; 0 turns rate limits off
+    #[arg(long, global = true, env = "ONEFOLD_RATE_LIMIT", value_name = "ONEFOLD_RATE_LIMIT", default_value_t = 200)]
+    pub rate_limit: u32,
+    /// The number of reverse proxies in front, each of which appends to X-Forwarded-For
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_TRUSTED_PROXIES",
+        value_name = "ONEFOLD_TRUSTED_PROXIES",
+        default_value_t = 0
+    )]
+    pub trusted_proxies: u8,
+    /// A PEM file with the RSA private key that signs access tokens [default: made, and kept encrypted in the database]
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_SIGNING_KEY",
+        value_name = "ONEFOLD_SIGNING_KEY",
+        hide_env_values = true
+    )]
+    pub signing_key: Option<PathBuf>,
+    /// The only places to which OAuth clients may redirect, joined by commas [default: any]
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_REDIRECT_ALLOWLIST",
+        value_name = "ONEFOLD_REDIRECT_ALLOWLIST",
+        value_delimiter = ','
+    )]
+    pub redirect_allowlist: Vec<Url>,
+    /// The issuer of an OpenID Connect provider to sign in with
+    #[arg(long, global = true, env = "ONEFOLD_OIDC_ISSUER", value_name = "ONEFOLD_OIDC_ISSUER")]
+    oidc_issuer: Option<String>,
+    /// This server's client id at the provider
+    #[arg(long, global = true, env = "ONEFOLD_OIDC_CLIENT_ID", value_name = "ONEFOLD_OIDC_CLIENT_ID")]
+    oidc_client_id: Option<String>,
+    /// This server's client secret at the provider
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_OIDC_CLIENT_SECRET",
+        value_name = "ONEFOLD_OIDC_CLIENT_SECRET",
+        hide_env_values = true
+    )]
+    oidc_client_secret: Option<String>,
+    /// Add a user, with no role, for anyone whom the provider vouches for
+    #[arg(long, global = true, env = "ONEFOLD_OIDC_CREATE_USERS", value_name = "ONEFOLD_OIDC_CREATE_USERS", value_parser = clap::builder::BoolishValueParser::new())]
+    oidc_create_users: bool,
+    /// Let the REST API accept the provider's own access tokens for this audience
+    #[arg(long, global = true, env = "ONEFOLD_OIDC_API_AUDIENCE", value_name = "ONEFOLD_OIDC_API_AUDIENCE")]
+    oidc_api_audience: Option<String>,
+    /// The public URLs of the gateways that may call for users, joined by commas
+    #[arg(long, global = true, env = "ONEFOLD_GATEWAYS", value_name = "ONEFOLD_GATEWAYS", value_delimiter = ',')]
+    #[arg(value_parser = parse_origin)]
+    gateways: Vec<Url>,
+    /// The emails of the admins who are admins through a gateway too, joined by commas
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_GATEWAY_ADMINS",
+        value_name = "ONEFOLD_GATEWAY_ADMINS",
+        value_delimiter = ','
+    )]
+    gateway_admins: Vec<String>,
+}
+
+impl SignInSettings {
+    pub fn key(&self) -> Result<Option<Arc<SigningKey>>> {
+        let read = |path| std::fs::read_to_string(path).ok().and_then(|pem| SigningKey::from_pem(&pem).ok());
+        let wrong = || {
+            Error::invalid(
+                "ONEFOLD_SIGNING_KEY must name a readable PEM file with an RSA private key of 2048 bits or more.",
+            )
+        };
+        self.signing_key.as_ref().map(|path| read(path).ok_or_else(wrong)).transpose()
+    }
+
+    pub fn provider(&self) -> Result<Option<Provider>> {
+        let (issuer, client_id) = match (self.oidc_issuer.clone(), self.oidc_client_id.clone()) {
+            (None, None) if self.oidc_api_audience.is_none() => return Ok(None),
+            (Some(issuer), Some(client_id)) => (issuer, client_id),
+            _ => {
+                return Err(Error::invalid(
+                    "An outside provider needs both ONEFOLD_OIDC_ISSUER and ONEFOLD_OIDC_CLIENT_ID.",
+                ));
+            }
+        };
+        let provider = Provider::new(issuer, "openid-configuration", "ONEFOLD_OIDC_ISSUER")?;
+        if self.oidc_api_audience.as_ref() == Some(&client_id) {
+            return Err(Error::invalid(
+                "ONEFOLD_OIDC_API_AUDIENCE must differ from the client id, or an ID token would pass for an access token.",
+            ));
+        }
+        Ok(Some(Provider {
+            client_id,
+            client_secret: self.oidc_client_secret.clone(),
+            api_audience: self.oidc_api_audience.clone(),
+            creates_users: self.oidc_create_users,
+            ..provider
+        }))
+    }
+
+    pub fn gateways(&self) -> Result<TrustedGateways> {
+        let issuers = self.gateways.iter().map(|url| Provider::gateway(url.origin().ascii_serialization()));
+        let admins = self.gateway_admins.iter().map(|email| case::lower(email.trim()));
+        Ok(TrustedGateways::new(issuers.collect::<Result<_>>()?, admins.collect()))
+    }
+}

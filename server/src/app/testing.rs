@@ -1,0 +1,149 @@
+//! Test an application's operations and rules in a few lines, on a real database.
+//!
+//! The [crate's front page](crate) has an example.
+
+use std::ops::Deref;
+
+use tempfile::TempDir;
+use tokio::{net::TcpListener, task::JoinSet};
+use url::Url;
+use uuid::Uuid;
+
+use super::{
+    application::App,
+    instance::{Instance, open_store},
+    modules::ModuleSettings,
+    router::all_routes,
+};
+use crate::{
+    schema::{Error, Result, secrets},
+    sql::{Plan, Schema},
+    store::{KeySource, Store},
+    surfaces::http::{HttpSettings, serve},
+};
+
+/// Set it to the URL of a PostgreSQL server, as a user who may create databases, to run tests there.
+const SERVER_VARIABLE: &str = "ONEFOLD_TEST_DATABASE_URL";
+
+/// An empty database that is removed when this is dropped: a SQLite file, or a new database on the PostgreSQL server
+/// that `ONEFOLD_TEST_DATABASE_URL` names.
+pub struct TestDatabase {
+    url: String,
+    /// The server's URL, and the database's name.
+    postgres: Option<(String, String)>,
+    folder: TempDir,
+    secret_key: String,
+}
+
+#[cfg(not(feature = "postgres"))]
+async fn on_server(_: &str, _: String) -> Result<()> {
+    Err(Error::built_without("postgres"))
+}
+
+#[cfg(feature = "postgres")]
+async fn on_server(server: &str, statement: String) -> Result<()> {
+    use sea_orm::sqlx::{self, AssertSqlSafe, Connection, PgConnection};
+
+    let mut connection = PgConnection::connect(server).await?;
+    sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await?;
+    Ok(connection.close().await?)
+}
+
+impl TestDatabase {
+    /// Makes the database.
+    pub async fn create() -> Result<Self> {
+        let (folder, secret_key) = (tempfile::tempdir()?, secrets::random());
+        let Some(server) = std::env::var(SERVER_VARIABLE).ok().filter(|url| !url.is_empty()) else {
+            return Ok(Self {
+                url: format!("sqlite://{}", folder.path().join("test.db").display()),
+                postgres: None,
+                folder,
+                secret_key,
+            });
+        };
+        let name = format!("onefold_test_{}", Uuid::now_v7().simple());
+        on_server(&server, format!("CREATE DATABASE {name}")).await?;
+        let mut url = Url::parse(&server)?;
+        url.set_path(&name);
+        Ok(Self { url: url.into(), postgres: Some((server, name)), folder, secret_key })
+    }
+
+    /// A folder that goes with the database. A [`TestApp`] keeps its files in `files` there.
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.path()
+    }
+
+    pub(crate) fn keys(&self, store: &Store) -> KeySource {
+        KeySource::new(vec![self.secret_key.clone()], store, self.folder())
+    }
+
+    /// What to give as `ONEFOLD_DATABASE_URL`.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+}
+
+impl Drop for TestDatabase {
+    fn drop(&mut self) {
+        let Some((server, name)) = self.postgres.take() else { return };
+        // A thread of its own, because a test's runtime cannot be blocked on from inside.
+        let removal = std::thread::spawn(move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            runtime.block_on(on_server(&server, format!("DROP DATABASE {name} WITH (FORCE)")))
+        });
+        drop(removal.join());
+    }
+}
+
+/// An application on a [`TestDatabase`] of its own, served on a loopback port. It is an [`Instance`] too.
+pub struct TestApp {
+    instance: Instance,
+    url: String,
+    _server: JoinSet<()>,
+    database: TestDatabase,
+}
+
+impl TestApp {
+    /// Applies the application's migrations, and then whatever its declarations have that those lack, so that a test
+    /// can run before `cargo xtask gen`.
+    pub async fn start(app: App) -> Result<Self> {
+        let mut migrations = app.migrations.clone().map_err(Error::invalid)?;
+        let mut registry = app.registry(&migrations)?;
+        let plan = Plan::new(&migrations, Schema::declared(&registry.entities)).map_err(Error::invalid)?;
+        if let Some(refusal) = plan.refusals.first() {
+            return Err(Error::invalid(refusal));
+        } else if !plan.is_empty() {
+            migrations.push(plan.migration(None));
+            registry = app.registry(&migrations)?;
+        }
+        let database = TestDatabase::create().await?;
+        let store = open_store(database.url(), Default::default()).await?;
+        let (site, keys) = (ModuleSettings::in_folder(database.folder())?, database.keys(&store));
+        let instance = Instance::open(&app, registry, &migrations, (store, site, keys), "admin@localhost").await?;
+
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let settings = HttpSettings::at(url.parse()?);
+        let (mut server, bounds) = (JoinSet::new(), settings.bounds());
+        server.spawn(serve(listener, all_routes(&instance, app.routes, settings, true)?, bounds, Default::default()));
+        server.spawn(instance.engine.clone().work());
+        Ok(Self { instance, url, _server: server, database })
+    }
+
+    /// The address at which it is served, without a final slash. [`Client::token`](crate::Client::token) gives a way in.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Its database.
+    pub fn database(&self) -> &TestDatabase {
+        &self.database
+    }
+}
+
+impl Deref for TestApp {
+    type Target = Instance;
+    fn deref(&self) -> &Instance {
+        &self.instance
+    }
+}

@@ -1,0 +1,65 @@
+//! Runs an operation's handler inside a unit of work.
+
+use futures_util::future::BoxFuture;
+use onefold_macros::boxed;
+use serde_json::{Map, Value as Json};
+
+use super::{
+    module::Module,
+    outcome::{Answer, Reply},
+};
+use crate::{
+    engine::{Cx, Work, check_approval, confirmation_of},
+    schema::{Effect, Error, Operation, Result},
+};
+
+/// Takes arguments that fit the input schema. `C` is a [`Cx`], or what the module of jobs hands to one.
+pub type Handler<C> = for<'a> fn(&'a C, Json) -> BoxFuture<'a, Result<Reply>>;
+
+/// What cannot be rolled back cannot be rehearsed either.
+async fn check_rehearsal(work: &Work, operation: &Operation) -> Result<()> {
+    let (name, is_background) = (operation.name, operation.is_background());
+    if work.unit.dry_run && (operation.outside_effects || is_background) {
+        let why =
+            if operation.outside_effects { "has outside effects, which" } else { "runs in the background, so it" };
+        return Err(Error::field(Operation::DRY_RUN, format!("{name} {why} cannot be previewed.")));
+    } else if is_background && work.lacks_confirmation() {
+        let finality = if operation.outside_effects { " It has outside effects, and cannot be undone." } else { "" };
+        work.add_note(format!("{name} would start in the background. {}{finality}", operation.description));
+    } else if operation.outside_effects && !is_background {
+        // A rehearsal stops here, so the writes so far are all that was shown, and are checked before it acts.
+        if work.lacks_confirmation() {
+            work.add_note(format!(
+                "{name} has outside effects, and cannot be undone. Neither it nor what follows it can be previewed."
+            ));
+            return Err(Error::unconfirmed(confirmation_of(work).await?));
+        }
+        check_approval(work).await?;
+    }
+    Ok(())
+}
+
+#[boxed]
+pub async fn run_handler(work: &Work, operation: &'static Operation, mut arguments: Json) -> Result<Answer> {
+    if operation.effect == Effect::Destructive {
+        work.require_confirmation();
+    }
+    if operation.outside_effects || operation.is_background() {
+        Box::pin(check_rehearsal(work, operation)).await?;
+    }
+    for observer in work.engine().observers().filter(|_| !operation.is_generic()) {
+        observer.on_arguments(work, operation, &mut arguments).await?;
+    }
+    if operation.is_background() {
+        let jobs =
+            work.engine().modules().find_map(Module::jobs).ok_or_else(|| Error::internal("no module runs jobs"))?;
+        return jobs.enqueue(work, operation, arguments).await.map(Answer::from);
+    }
+    let handle = operation.handler.get::<Handler<Cx>>()?;
+    Ok(match handle(&work.for_handler(operation).typed(), arguments).await? {
+        Reply::Answer(answer) => answer,
+        Reply::Value(Json::Object(result)) if !operation.wraps_result => result.into(),
+        Reply::Value(Json::Null) if operation.output["properties"].get("result").is_none() => Answer::default(),
+        Reply::Value(result) => Map::from_iter([("result".into(), result)]).into(),
+    })
+}

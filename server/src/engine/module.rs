@@ -1,0 +1,119 @@
+//! How a feature joins the engine, which knows none of them.
+//!
+//! A module is a folder under `modules/`. Its entities and operations, with their routes, are found by their macros, and it
+//! declares its own tables with [`table!`](crate::sql::table). One that has settings, upkeep or a part in writes also
+//! implements [`Module`], and is named in the list of `app/modules.rs`.
+
+use std::{any::Any, sync::Arc};
+
+use onefold_macros::boxed;
+use serde_json::Value as Json;
+use uuid::Uuid;
+
+use super::{call::Call, runtime::Engine};
+use crate::{
+    engine::Work,
+    schema::{Caller, Entity, Field, FieldErrors, Object, Operation, Record, Result, Value},
+};
+
+#[allow(unused_variables)]
+pub trait Module: Any + Send + Sync {
+    /// Runs once when a server starts.
+    #[boxed]
+    async fn start(&self, engine: &Engine) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs beside the server, and returns once that is asked to stop.
+    #[boxed]
+    async fn work(&self, engine: &Engine) {}
+
+    /// Runs at the start and then each hour, on every replica.
+    #[boxed]
+    async fn upkeep(&self, engine: &Engine) -> Result<()> {
+        Ok(())
+    }
+
+    /// Fails where a caller who was verified a while ago has lost a right.
+    #[boxed]
+    async fn check_caller(&self, engine: &Engine, caller: &Caller) -> Result<()> {
+        Ok(())
+    }
+
+    fn observer(&self) -> Option<&dyn Observer> {
+        None
+    }
+
+    fn jobs(&self) -> Option<&dyn Jobs> {
+        None
+    }
+
+    fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
+}
+
+/// Sees each write inside its transaction, whichever way it is made. Hooks will not do for that, since an undo runs none.
+#[allow(unused_variables)]
+pub trait Observer: Sync {
+    /// Whether it is told of this entity's values, writes and undos. It is told of every purge.
+    fn observes(&self, entity: &Entity) -> bool;
+
+    /// May complete the arguments of an operation.
+    #[boxed]
+    async fn on_arguments(&self, work: &Work, operation: &Operation, arguments: &mut Json) -> Result<()> {
+        Ok(())
+    }
+
+    /// May complete or refuse the values that a caller has given. `seen` is the record as they see it.
+    #[boxed]
+    async fn on_values(
+        &self,
+        work: &Work,
+        values: &mut [(&'static Field, Value)],
+        seen: Option<&Record>,
+        faults: &mut FieldErrors,
+    ) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs after each statement that changes a record.
+    #[boxed]
+    async fn on_write(&self, work: &Work, old: Option<&Record>, new: Option<&Record>) -> Result<()> {
+        Ok(())
+    }
+
+    /// Runs before an undo takes a record back to `earlier`.
+    fn on_undo(&self, work: &Work, now: Option<&Record>, earlier: &Record) -> Result<()> {
+        Ok(())
+    }
+
+    /// Erases what it keeps of a record. `holders` are the ids of what was [made from it](Sources).
+    #[boxed]
+    async fn on_purge(&self, work: &Work, record: &Record, holders: &[Uuid]) -> Result<()> {
+        Ok(())
+    }
+
+    /// Erases what lies outside the database, once purges have committed.
+    #[boxed]
+    async fn after_purge(&self, engine: &Engine) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Runs background operations later.
+pub trait Jobs: Sync {
+    /// Stores a job, which starts only if this unit of work commits. Gives what its caller is told.
+    #[boxed]
+    async fn enqueue(&self, work: &Work, operation: &Operation, arguments: Json) -> Result<Object>;
+}
+
+/// Has the entities of other services, named `service.entity`.
+pub trait Remote: Sync {
+    fn services(&self) -> Arc<[String]>;
+
+    fn takes(&self, call: &Call) -> bool;
+
+    #[boxed]
+    async fn answer(&self, engine: &Engine, call: Call) -> Result<Object>;
+}

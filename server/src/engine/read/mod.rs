@@ -1,0 +1,6 @@
+//! Reads records under the caller's rules.
+
+mod cursor;
+mod expand;
+pub(super) mod fetch;
+pub(super) mod page;

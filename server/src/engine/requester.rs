@@ -1,0 +1,74 @@
+//! Who calls, and by which way.
+
+use std::sync::Arc;
+
+use crate::{
+    schema::{AuthMethod, Caller, Exposure, Registry},
+    sql::View,
+};
+
+/// The way by which a call came in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Surface {
+    Rest,
+    Mcp,
+    Assistant,
+    Console,
+    Link,
+    Cli,
+    /// A [`Client`](crate::Client) in the same process.
+    Local,
+}
+
+impl Surface {
+    pub fn named(name: &str) -> Self {
+        let all = [Surface::Mcp, Surface::Assistant, Surface::Console, Surface::Link, Surface::Cli, Surface::Local];
+        all.into_iter().find(|surface| surface.name() == name).unwrap_or(Surface::Rest)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Surface::Rest => "rest",
+            Surface::Mcp => "mcp",
+            Surface::Assistant => "assistant",
+            Surface::Console => "console",
+            Surface::Link => "link",
+            Surface::Cli => "cli",
+            Surface::Local => "local",
+        }
+    }
+
+    /// Whether a model reads the results.
+    pub fn is_tool(self) -> bool {
+        matches!(self, Surface::Mcp | Surface::Assistant)
+    }
+
+    pub fn depth(self, caller: Option<&Caller>) -> Exposure {
+        match self {
+            _ if caller.is_some_and(|caller| caller.proof == AuthMethod::Gateway { for_model: true }) => {
+                Exposure::Everywhere
+            }
+            Surface::Mcp | Surface::Assistant => Exposure::Everywhere,
+            Surface::Rest | Surface::Console | Surface::Link | Surface::Local => Exposure::RestOnly,
+            Surface::Cli => Exposure::Internal,
+        }
+    }
+}
+
+/// Who calls, and by which way.
+#[derive(Clone, Debug)]
+pub struct Requester {
+    pub caller: Option<Arc<Caller>>,
+    pub surface: Surface,
+}
+
+impl Requester {
+    /// The console uses some of the REST routes too.
+    pub fn over_rest(caller: Option<Arc<Caller>>) -> Self {
+        let is_person = caller.as_ref().is_some_and(|caller| caller.proof == AuthMethod::Session);
+        Self { caller, surface: if is_person { Surface::Console } else { Surface::Rest } }
+    }
+    pub fn view(&self, registry: &'static Registry) -> View<'_> {
+        View::of(registry, self.caller.as_deref(), self.surface.depth(self.caller.as_deref()))
+    }
+}

@@ -1,0 +1,142 @@
+//! Typed filters and sort keys. They mean exactly what a caller's do.
+
+use std::{marker::PhantomData, ops};
+
+use serde_json::Value as Json;
+
+use crate::{
+    schema::{FieldType, Op},
+    sql::{FieldTest, FilterTree, Match},
+};
+
+/// A field of `E` that holds `T`, such as `Track::UNIT_PRICE`.
+pub struct Column<E, T> {
+    name: &'static str,
+    types: PhantomData<fn() -> (E, T)>,
+}
+
+/// A condition on records of `E`. Join conditions with [`Filter::and`], [`Filter::or`] and `!`.
+pub struct Filter<E> {
+    pub(crate) tree: FilterTree,
+    entity: PhantomData<fn() -> E>,
+}
+
+/// A sort key for records of `E`.
+pub struct Sort<E> {
+    pub(crate) field: &'static str,
+    pub(crate) descending: bool,
+    entity: PhantomData<fn() -> E>,
+}
+
+impl<E, T> Column<E, T> {
+    #[doc(hidden)]
+    pub const fn named(name: &'static str) -> Self {
+        Self { name, types: PhantomData }
+    }
+
+    fn test(self, test: FieldTest) -> Filter<E> {
+        Filter::of(FilterTree::Field(self.name, test))
+    }
+
+    /// The field has no value.
+    pub fn is_null(self) -> Filter<E> {
+        self.test(FieldTest::IsNull)
+    }
+
+    /// Sorts upwards, with nulls last.
+    pub fn asc(self) -> Sort<E> {
+        Sort { field: self.name, descending: false, entity: PhantomData }
+    }
+
+    /// Sorts downwards, with nulls last.
+    pub fn desc(self) -> Sort<E> {
+        Sort { field: self.name, descending: true, entity: PhantomData }
+    }
+}
+
+macro_rules! operators {
+    ($type:ty, $test:ident: $($(#[$doc:meta])* $operator:ident = $how:expr,)*) => {$(
+        $(#[$doc])*
+        pub fn $operator(self, value: impl Into<$type>) -> Filter<E> {
+            self.test(FieldTest::$test($how, value.into().into_value()))
+        }
+    )*};
+}
+
+impl<E, T: FieldType> Column<E, T> {
+    operators! { T, Compare:
+        /// The field equals the value.
+        eq = Op::Eq,
+        /// The field differs from the value, or is null.
+        ne = Op::Ne,
+        /// The field is below the value.
+        lt = Op::Lt,
+        /// The field is at most the value.
+        lte = Op::Lte,
+        /// The field is above the value.
+        gt = Op::Gt,
+        /// The field is at least the value.
+        gte = Op::Gte,
+    }
+
+    /// The field equals one of the values, of which there may be 1,000.
+    pub fn is_in(self, values: impl IntoIterator<Item = impl Into<T>>) -> Filter<E> {
+        self.test(FieldTest::In(values.into_iter().map(|value| value.into().into_value()).collect()))
+    }
+}
+
+impl<E> Column<E, String> {
+    operators! { String, Text:
+        /// The text has this in it, in any case.
+        contains = Match::Anywhere,
+        /// The text starts with this, in any case.
+        starts_with = Match::Start,
+        /// The text ends with this, in any case.
+        ends_with = Match::End,
+    }
+}
+
+impl<E> Filter<E> {
+    /// Passes every record.
+    pub fn all() -> Self {
+        Self::of(FilterTree::All(Vec::new()))
+    }
+
+    /// A filter in the callers' query language, for conditions across relations. It is checked when it runs.
+    pub fn from_json(json: Json) -> Self {
+        Self::of(FilterTree::Json(json))
+    }
+
+    /// Both hold.
+    pub fn and(self, other: Self) -> Self {
+        Self::of(FilterTree::All(match self.tree {
+            FilterTree::All(parts) => parts.into_iter().chain([other.tree]).collect(),
+            tree => vec![tree, other.tree],
+        }))
+    }
+
+    /// At least one holds.
+    pub fn or(self, other: Self) -> Self {
+        Self::of(FilterTree::Any(match self.tree {
+            FilterTree::Any(parts) => parts.into_iter().chain([other.tree]).collect(),
+            tree => vec![tree, other.tree],
+        }))
+    }
+
+    fn of(tree: FilterTree) -> Self {
+        Self { tree, entity: PhantomData }
+    }
+}
+
+impl<E> ops::Not for Filter<E> {
+    type Output = Self;
+    fn not(self) -> Self {
+        Self::of(FilterTree::Not(self.tree.into()))
+    }
+}
+
+impl<E> Clone for Filter<E> {
+    fn clone(&self) -> Self {
+        Self::of(self.tree.clone())
+    }
+}

@@ -1,0 +1,8 @@
+//! The typed front that handlers and hooks work through.
+
+pub(super) mod cx;
+pub(super) mod entity;
+pub(super) mod filter;
+pub(super) mod find;
+pub(super) mod hooks;
+pub(super) mod state;

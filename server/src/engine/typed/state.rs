@@ -1,0 +1,34 @@
+//! The application's own values, by type.
+
+use std::{any::TypeId, ops::Deref, sync::Arc};
+
+use crate::{
+    engine::Engine,
+    schema::{Error, Result},
+};
+
+/// A value that the application gave to [`App::state`](crate::App::state). An operation gets it by taking a
+/// parameter of this type.
+pub struct State<T>(Arc<T>);
+
+impl Engine {
+    pub(crate) fn state<T: Send + Sync + 'static>(&self) -> Result<State<T>> {
+        let state = self.states.get(&TypeId::of::<T>()).and_then(|state| state.clone().downcast().ok());
+        state
+            .map(State)
+            .ok_or_else(|| Error::internal(format!("`App::state` was given no {}", std::any::type_name::<T>())))
+    }
+}
+
+impl<T> Clone for State<T> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<T> Deref for State<T> {
+    type Target = T;
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}

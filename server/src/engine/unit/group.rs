@@ -1,0 +1,154 @@
+//! Group commit: plain writes that arrive together share one transaction, and so one wait for the disk.
+//!
+//! Each is checked and audited as if it were alone, and is answered only after the commit. A write that is refused
+//! before it has changed anything leaves the others be. After any other failure the group is rolled back, and its
+//! writes run one by one.
+
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use tokio::sync::{OwnedSemaphorePermit, oneshot};
+
+use super::{
+    approval::Approval,
+    state::Unit,
+    transaction::{attempt, end_transaction, guarded, prepare_commit},
+    work::Work,
+};
+use crate::{
+    engine::{Call, Engine, answer_write, write_alone},
+    schema::{Code, CoreTool, Error, Object, Result},
+    sql::Dialect,
+    store::{Charge, Session},
+};
+
+const MOST_WRITES: usize = 64;
+
+/// It counts a write, and its arguments, until it has ended.
+pub type WritePermit = (Charge, OwnedSemaphorePermit);
+
+struct Queued {
+    call: Call,
+    answer: oneshot::Sender<Result<Object>>,
+    came: Instant,
+    _permit: WritePermit,
+}
+
+#[derive(Default)]
+pub struct Groups(Mutex<Waiting>);
+
+#[derive(Default)]
+struct Waiting {
+    writes: VecDeque<Queued>,
+    leaders: usize,
+}
+
+impl Groups {
+    fn waiting(&self) -> MutexGuard<'_, Waiting> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether the transaction may be unfit for the other writes after this error.
+fn spoils_group(error: &Error, dialect: Dialect) -> bool {
+    // SQLite counts a key as used even where a conflict has stopped the insert.
+    (error.code() == Code::Conflict && dialect == Dialect::Sqlite)
+        || error.code().status() >= 500
+        || error.cause().is_some()
+        || error.is_lost_race()
+}
+
+/// Whether the write runs no hook, whose effects would repeat. On PostgreSQL updates stay out: they lock rows,
+/// and run side by side there anyway.
+pub fn may_group(engine: &Engine, Call { operation, arguments, controls, .. }: &Call) -> bool {
+    let is_plain = operation.tool == Some(CoreTool::CreateRecord)
+        || (operation.tool == Some(CoreTool::UpdateRecord) && engine.store.dialect() == Dialect::Sqlite);
+    let entity = arguments["entity"].as_str().and_then(|name| engine.registry.entity(name));
+    is_plain
+        && !controls.dry_run
+        && controls.idempotency_key.is_none()
+        && controls.approval == Approval::None
+        && entity.is_some_and(|entity| entity.hooks.is_none() && !entity.builtin && !entity.has_secrets())
+}
+
+pub async fn write_in_group(engine: &Engine, call: Call, _permit: WritePermit) -> Result<Object> {
+    let (answer, outcome) = oneshot::channel();
+    let most_leaders = if engine.store.dialect() == Dialect::Sqlite { 1 } else { 3 };
+    {
+        let mut waiting = engine.groups.waiting();
+        waiting.writes.push_back(Queued { call, answer, came: Instant::now(), _permit });
+        if waiting.leaders < most_leaders {
+            waiting.leaders += 1;
+            tokio::spawn(lead(engine.clone()));
+        }
+    }
+    outcome.await?
+}
+
+async fn lead(engine: Engine) {
+    loop {
+        let first = {
+            let mut waiting = engine.groups.waiting();
+            let Some(first) = waiting.writes.pop_front() else { return waiting.leaders -= 1 };
+            first
+        };
+        let mut group = vec![first];
+        // A leader that ended by a panic would stay counted.
+        match guarded(Duration::MAX, commit_group(&engine, &mut group)).await {
+            Ok(Some(outcomes)) => {
+                group.into_iter().zip(outcomes).for_each(|(write, outcome)| drop(write.answer.send(outcome)))
+            }
+            Ok(None) => group.into_iter().for_each(|write| drop(tokio::spawn(answer_alone(engine.clone(), write)))),
+            Err(error) => group.into_iter().for_each(|write| drop(write.answer.send(Err(error.clone())))),
+        }
+    }
+}
+
+async fn answer_alone(engine: Engine, write: Queued) {
+    drop(write.answer.send(write_alone(&engine, &write.call).await));
+}
+
+/// Takes in the writes that come meanwhile. `None` where nothing was committed, and each should run alone.
+async fn commit_group(engine: &Engine, group: &mut Vec<Queued>) -> Result<Option<Vec<Result<Object>>>> {
+    let asked = Instant::now();
+    let db = Arc::new(engine.store.writer().await.inspect_err(|_| {
+        // After a time-out, those that have waited as long would only wait again.
+        if asked.elapsed() > Duration::from_secs(1) {
+            let mut waiting = engine.groups.waiting();
+            let overdue = waiting.writes.partition_point(|write| write.came <= asked);
+            group.extend(waiting.writes.drain(..overdue));
+        }
+    })?);
+    let mut units = Vec::new();
+    let outcomes = run_group(engine, &db, group, &mut units).await.ok();
+    match end_transaction(db, units, outcomes.is_some()).await {
+        Err(error) if error.is_lost_race() => Ok(None),
+        // After any other failure it is not known whether the commit took effect.
+        ended => ended.map(|()| outcomes),
+    }
+}
+
+async fn run_group(
+    engine: &Engine,
+    db: &Arc<Session>,
+    group: &mut Vec<Queued>,
+    units: &mut Vec<Work>,
+) -> Result<Vec<Result<Object>>> {
+    db.wait_briefly_for_locks().await?;
+    let mut outcomes = Vec::new();
+    while let Some(Queued { call, .. }) = group.get(outcomes.len()) {
+        let work = Work::from(Unit::new(engine, db.clone(), call.options(), true));
+        units.push(work.clone());
+        match attempt(&work, call.operation.timeout, |work| answer_write(work, call)).await {
+            Err(error) if work.mutations() > 0 || spoils_group(&error, db.dialect()) => return Err(error),
+            outcome => outcomes.push(outcome),
+        }
+        if group.len() < MOST_WRITES {
+            group.extend(engine.groups.waiting().writes.pop_front());
+        }
+    }
+    prepare_commit(db, units).await.map(|()| outcomes)
+}

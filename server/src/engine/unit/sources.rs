@@ -1,0 +1,133 @@
+//! Which records a run or a kept answer was made from, so that a purge finds the copies of their values.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use sea_orm::sea_query::{Expr, ExprTrait, OnConflict, Query};
+use uuid::Uuid;
+
+use super::{idempotency::AnswerRow, work::Work};
+use crate::{
+    engine::{AuditRow, Verb, key_text},
+    schema::{Record, Result, limits},
+    sql::{Col, Sql, Table, lookup, table},
+    store::{Session, Store},
+};
+
+/// In place of a key, it stands for any record of the entity. In place of an entity, for any record at all.
+const ANY: &str = "";
+
+table!(SourceRow = Table::new("onefold_sources"), { entity: String, record_key: String, holder: Uuid });
+
+/// The keys of the records, by entity. Past [`limits::PAGE`] records of one entity, any of them counts.
+#[derive(Clone, Default)]
+pub struct Sources(HashMap<&'static str, HashSet<String>>);
+
+impl Sources {
+    fn add(&mut self, entity: &'static str, key: String) {
+        let keys = self.0.entry(entity).or_default();
+        if key == ANY || keys.len() >= limits::PAGE {
+            *keys = HashSet::from([ANY.to_owned()]);
+        } else if !keys.contains(ANY) {
+            keys.insert(key);
+        }
+    }
+
+    /// For what goes round the engine.
+    pub fn add_unknown(&mut self) {
+        self.add(ANY, ANY.into());
+    }
+
+    pub fn extend(&mut self, more: Sources) {
+        more.0.into_iter().for_each(|(entity, keys)| keys.into_iter().for_each(|key| self.add(entity, key)));
+    }
+
+    pub fn remove(&mut self, stored: &Sources) {
+        self.0.retain(|entity, keys| {
+            keys.retain(|key| !stored.0.get(entity).is_some_and(|stored| stored.contains(key)));
+            !keys.is_empty()
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// `holder` is a run's id, or the id of an answer's change.
+    pub async fn store(&self, db: &Session, holder: Uuid) -> Result<()> {
+        for (entity, keys) in &self.0 {
+            let mut insert = Query::insert();
+            insert.into_table(SourceRow::TABLE.name).columns([
+                SourceRow::entity.name,
+                SourceRow::record_key.name,
+                SourceRow::holder.name,
+            ]);
+            for key in keys {
+                insert.values([Expr::val(*entity), Expr::val(key), Expr::val(holder)])?;
+            }
+            db.execute(db.build(insert.on_conflict(OnConflict::new().do_nothing().to_owned()))).await?;
+        }
+        Ok(())
+    }
+
+    /// The number of the last purge in the audit. Any that commits later has a higher one.
+    pub async fn last_purge(db: &Session) -> Result<i64> {
+        db.lock_purges(false).await?;
+        Ok(db
+            .first(lookup(AuditRow::seq, [AuditRow::action.is(Verb::Purge)]).descending(AuditRow::seq).limit(1))
+            .await?
+            .unwrap_or_default())
+    }
+
+    /// Whether one of a holder's stored sources has been purged since [that](Sources::last_purge).
+    pub async fn any_purged(db: &Session, holder: Uuid, since: i64) -> Result<bool> {
+        let covers = |own: Col<String>, purged: Col<String>| own.eq(ANY).or(own.equals(purged));
+        let used = Sql::all(vec![
+            SourceRow::holder.eq(holder),
+            covers(SourceRow::entity, AuditRow::entity),
+            covers(SourceRow::record_key, AuditRow::record_key),
+        ]);
+        let purges = lookup(AuditRow::seq, [AuditRow::action.is(Verb::Purge), AuditRow::seq.gt(since)]);
+        Ok(db.first(purges.join(SourceRow::TABLE, used).limit(1)).await?.is_some())
+    }
+
+    /// The runs and answers that may hold the record's values, which are then no longer known to.
+    pub async fn take_holders(db: &Session, record: &Record) -> Result<Vec<Uuid>> {
+        let of_record = [
+            SourceRow::entity.is_in([record.entity.audit_name, ANY]),
+            SourceRow::record_key.is_in([&key_text(record.entity, &record.key()), ANY]),
+        ];
+        let holders = db.all(lookup(SourceRow::holder, of_record)).await?.into_iter().collect::<BTreeSet<_>>();
+        for holder in &holders {
+            db.apply(SourceRow::TABLE.delete([SourceRow::holder.eq(*holder)])).await?;
+        }
+        Ok(holders.into_iter().collect())
+    }
+
+    /// Drops those whose holder is neither a kept answer nor in this column.
+    pub async fn drop_orphans(store: &Store, others: Col<Uuid>) -> Result<()> {
+        let gone = |holders: Col<Uuid>| {
+            let held = holders.equals(SourceRow::holder);
+            lookup(holders, [held]).finds_none()
+        };
+        store.apply(SourceRow::TABLE.delete([gone(others), gone(AnswerRow::change_id)])).await.map(drop)
+    }
+}
+
+pub fn track_sources(work: &Work) {
+    work.state().sources.get_or_insert_default();
+}
+
+pub fn take_sources(work: &Work) -> Sources {
+    work.state().sources.take().unwrap_or_default()
+}
+
+/// Notes records whose values the call has had. A key alone is none.
+pub fn note_sources<'a>(work: &Work, records: impl IntoIterator<Item = &'a Record>) {
+    if let Some(sources) = &mut work.state().sources {
+        for record in
+            records.into_iter().filter(|record| record.cells.iter().flatten().count() > record.entity.key.len())
+        {
+            sources.add(record.entity.audit_name, key_text(record.entity, &record.key()));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What one unit of work is, and what it has done so far.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::{Arc, Mutex, OnceLock},
+};
+
+use chrono::Utc;
+use futures_util::future::BoxFuture;
+use indexmap::IndexMap;
+use uuid::Uuid;
+
+use super::{journal::JournalEntry, sources::Sources, transaction::UnitOptions};
+use crate::{
+    engine::{Engine, Surface},
+    schema::{Caller, Error, Record, Result, Timestamp},
+    store::Session,
+};
+
+pub struct Unit {
+    pub engine: Engine,
+    pub surface: Surface,
+    pub callers: CallerState,
+    pub operation: &'static str,
+    /// Only the units of a group, or of a rehearsal, share one.
+    pub db: Arc<Session>,
+    pub writes: bool,
+    pub now: Timestamp,
+    pub change_id: Uuid,
+    pub dry_run: bool,
+    pub is_confirmed: bool,
+    pub state: Mutex<UnitState>,
+}
+
+impl Unit {
+    pub fn new(engine: &Engine, db: Arc<Session>, options: UnitOptions<'_>, writes: bool) -> Self {
+        let UnitOptions { requester, operation, change_id, dry_run, is_confirmed, .. } = options;
+        Self {
+            engine: engine.clone(),
+            surface: requester.surface,
+            callers: CallerState { caller: requester.caller.clone(), later: OnceLock::new() },
+            operation,
+            db,
+            writes,
+            now: chrono::SubsecRound::trunc_subsecs(Utc::now(), 6),
+            change_id: change_id.or_else(|| writes.then(Uuid::now_v7)).unwrap_or_default(),
+            dry_run,
+            is_confirmed,
+            state: Mutex::default(),
+        }
+    }
+}
+
+pub type Deferred = Box<dyn FnOnce(Arc<Unit>) -> BoxFuture<'static, Result<()>> + Send>;
+
+/// The caller, and what they have become since by joining or leaving a tenant in this call. It only grows, so that
+/// a handler can go on holding an earlier one.
+pub struct CallerState {
+    pub caller: Option<Arc<Caller>>,
+    pub later: OnceLock<Box<CallerState>>,
+}
+
+impl CallerState {
+    pub fn latest(&self) -> &CallerState {
+        std::iter::successors(Some(self), |callers| callers.later.get().map(Box::as_ref)).last().unwrap_or(self)
+    }
+}
+
+#[derive(Default)]
+pub struct UnitState {
+    /// The writes, and how many of them are stored in the audit.
+    pub entries: Vec<JournalEntry>,
+    pub stored: usize,
+    /// The bytes of the records that those writes have handled, and of those among them that are abridged.
+    pub weight: usize,
+    pub abridged_weight: usize,
+    /// Records that a write returned without changing them.
+    pub unchanged: Vec<Record>,
+    /// The number of statements that have changed something.
+    pub mutations: u64,
+    /// A write failed half way, so the transaction must not commit even if the handler goes on.
+    pub failure: Option<Error>,
+    pub needs_confirmation: bool,
+    /// The approval that the writes have yet to be held against.
+    pub approval: Option<String>,
+    pub irreversible: bool,
+    pub uses_key: bool,
+    /// The records that the call has read or written, where something that it leaves may hold their values.
+    pub sources: Option<Sources>,
+
+    /// What the caller must know beside the changes.
+    pub notes: Vec<String>,
+    /// For each table, the highest key that was given rather than generated, until its sequence is told.
+    pub given_keys: HashMap<&'static str, (&'static str, i64)>,
+    pub after_commit: Vec<BoxFuture<'static, Result<()>>>,
+    pub at_end: Vec<BoxFuture<'static, Result<()>>>,
+    /// How many entries wait in a temporary table, where there is one.
+    pub staged: Option<usize>,
+    /// Whether a handler with outside effects has begun, so that the call must not run again.
+    pub has_acted: bool,
+    /// What is to run at the end of the change, by its name.
+    pub before_commit: IndexMap<String, Deferred>,
+    /// The modules' checks of the whole change. They run after that, in the order of their names.
+    pub last_checks: BTreeMap<String, Deferred>,
+}

@@ -1,0 +1,96 @@
+//! Runs an entity's hooks and its check of several fields together.
+
+use futures_util::future::BoxFuture;
+
+use super::rows::reload;
+use crate::{
+    engine::Work,
+    schema::{Action, Error, FieldErrors, Record, Result, Value, limits},
+};
+
+/// The record as typed code can hold it: a key that the database has yet to make is 0.
+fn with_stand_in_key(record: &Record) -> Record {
+    let mut record = record.clone();
+    if let Some(key) = record.entity.generated_key().filter(|key| record.get(key).is_null()) {
+        record.set(key, Value::Int(0));
+    }
+    record
+}
+
+pub fn check_together(record: &Record) -> Result<()> {
+    record.entity.check.map_or(Ok(()), |check| check(with_stand_in_key(record)))
+}
+
+fn enter_hook(work: &Work) -> Result<Work> {
+    if work.origin.hooks_entered >= limits::HOOK_DEPTH {
+        return Err(Error::internal(format!("hooks set each other off more than {} levels deep", limits::HOOK_DEPTH)));
+    }
+    Ok(work.for_hook())
+}
+
+/// Lets the hook refuse the write, or change the fields of `new` in a create or an update.
+pub async fn run_before_hook(
+    work: &Work,
+    action: Action,
+    old: Option<&Record>,
+    new: Option<&mut Record>,
+) -> Result<()> {
+    let Some(hooks) = old.or(new.as_deref()).map(|record| record.entity).and_then(|entity| entity.hooks.as_ref())
+    else {
+        return Ok(());
+    };
+    let offered = new.as_deref().map(with_stand_in_key);
+    let mut write = RawWrite { action, old: old.cloned(), new: offered.clone() };
+    (hooks.get::<RawHooks>()?.before)(&enter_hook(work)?, &mut write).await?;
+    let (Some(new), Some(offered), Some(returned)) = (new, offered, write.new) else { return Ok(()) };
+
+    let (entity, mut faults) = (new.entity, FieldErrors::default());
+    for field in offered.differences(&returned) {
+        let is_fixed =
+            entity.tenant == Some(field.index) || (action != Action::Create && entity.key.contains(&field.index));
+        if is_fixed || action == Action::Restore {
+            return Err(Error::internal(format!(
+                "a hook changed `{}.{}` in a {}",
+                entity.name,
+                field.name,
+                action.name()
+            )));
+        }
+        if let Some(value) = field.admit(&field.kind.to_json(returned.get(field)), &mut faults) {
+            new.set(field, value);
+        }
+    }
+    faults.finish()
+}
+
+/// Runs the hook, and brings `new` up to date with anything that it wrote.
+pub async fn run_after_hook(work: &Work, action: Action, old: Option<&Record>, new: Option<&mut Record>) -> Result<()> {
+    let Some(hooks) = old.or(new.as_deref()).map(|record| record.entity).and_then(|entity| entity.hooks.as_ref())
+    else {
+        return Ok(());
+    };
+    let mutations = work.state().mutations;
+    let mut write = RawWrite { action, old: old.cloned(), new: new.as_deref().cloned() };
+    (hooks.get::<RawHooks>()?.after)(&enter_hook(work)?, &mut write).await?;
+    if let Some(new) = new.filter(|_| work.state().mutations != mutations)
+        && let Some(stored) = reload(work, new).await?
+    {
+        *new = stored;
+    }
+    Ok(())
+}
+
+/// A write as hooks see it, with its type erased.
+pub struct RawWrite {
+    pub action: Action,
+    pub old: Option<Record>,
+    pub new: Option<Record>,
+}
+
+type Hook = for<'a> fn(&'a Work, &'a mut RawWrite) -> BoxFuture<'a, Result<()>>;
+
+#[derive(Clone, Copy, Debug)]
+pub struct RawHooks {
+    pub before: Hook,
+    pub after: Hook,
+}

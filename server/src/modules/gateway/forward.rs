@@ -1,0 +1,138 @@
+//! Carries out a generic tool's call on an entity of another service.
+
+use std::sync::Arc;
+
+use onefold_macros::boxed;
+use serde_json::Value as Json;
+
+use super::{
+    discovery::{Catalog, discover},
+    names::qualify,
+    request::Request,
+    services::{Sender, Service, Services},
+    wire::{nonsense, send_request},
+};
+use crate::{
+    engine::{Approval, Call, Engine, Module, Remote, budget},
+    schema::{CoreTool, Error, Object, Operation, Result, cannot_cross, members_of, sign_in, spelling},
+};
+
+/// One call to one service.
+pub struct ServiceCall<'a> {
+    engine: &'a Engine,
+    pub place: (&'a Services, &'a Service),
+    sender: Sender<'a>,
+    pub entity: &'a str,
+}
+
+impl Services {
+    fn split<'a>(&'a self, entity: &'a Json) -> Option<(&'a Service, &'a str)> {
+        let (name, entity) = entity.as_str()?.split_once('.')?;
+        Some((self.all.iter().find(|service| service.name == name)?, entity))
+    }
+}
+
+impl Module for Services {
+    fn remote(&self) -> Option<&dyn Remote> {
+        (!self.all.is_empty()).then_some(self)
+    }
+}
+
+impl Remote for Services {
+    fn services(&self) -> Arc<[String]> {
+        self.all.iter().map(|service| service.name.clone()).collect()
+    }
+
+    fn takes(&self, Call { operation, arguments, .. }: &Call) -> bool {
+        let steps = arguments["steps"].as_array().into_iter().flatten();
+        operation.builtin && steps.chain([arguments]).any(|naming| self.split(&naming["entity"]).is_some())
+    }
+
+    #[boxed]
+    async fn answer(
+        &self,
+        engine: &Engine,
+        Call { requester, operation, arguments, controls }: Call,
+    ) -> Result<Object> {
+        let (caller, named) = (requester.caller.as_deref().ok_or_else(sign_in)?, arguments["entity"].clone());
+        let (service, entity) = self.split(&named).ok_or_else(|| cannot_cross("A batch (apply_changes)"))?;
+        if !caller.reaches_services() {
+            return Err(Error::forbidden(
+                "A credential that is narrowed to one tenant, or comes from a gateway, reaches no other service.",
+            ));
+        }
+        let sender = Sender { caller, for_model: requester.surface.is_tool() };
+        let call = ServiceCall { engine, place: (self, service), sender, entity };
+        let offset = arguments["text_offset"].as_u64().unwrap_or_default() as usize;
+        let mut request = Request::of(operation, entity, members_of(arguments), &controls)?;
+        let catalog = call.catalog_for(&request).await?;
+        let asks = controls.approval == Approval::Ask && operation.writes();
+        if !controls.dry_run && (asks || (operation.takes_confirm() && !controls.confirm)) {
+            return Err(Error::unconfirmed(call.confirmation(&request, &catalog, asks).await?));
+        } else if let Approval::Given(approval) = controls.approval {
+            call.bind(&mut request, &catalog, approval).await?;
+        }
+        if request.query.contains_key("purge") && request.declares(&catalog, Operation::CONFIRM) {
+            request.query.insert(Operation::CONFIRM.into(), true.into());
+        }
+        let mut result = if asks { call.preview(&request, &catalog, true).await? } else { call.send(&request).await? };
+        match operation.tool {
+            Some(CoreTool::GetEntityMeta) => drop(result.insert("name".into(), named.clone())),
+            Some(CoreTool::GetRecord) if sender.for_model || offset > 0 => {
+                result = budget::fit_foreign_record(result, offset)
+            }
+            Some(CoreTool::ListRecords) => result = call.page(request, result, "records").await?,
+            Some(CoreTool::GetAudit) => result = call.page(request, result, "entries").await?,
+            _ => {}
+        }
+        qualify(&service.name, operation.tool, controls.dry_run, &mut result);
+        Ok(result)
+    }
+}
+
+impl ServiceCall<'_> {
+    pub async fn send(&self, request: &Request) -> Result<Object> {
+        send_request(&self.engine, self.place, self.sender, request, self.place.0.timeout).await
+    }
+
+    /// What the service offers, if that covers the request. A refusal never rests on a remembered document, so
+    /// what a service gains can be used at once.
+    async fn catalog_for(&self, request: &Request) -> Result<Arc<Catalog>> {
+        let (service, entity) = (self.place.1, self.entity);
+        let covers =
+            |catalog: &Arc<Catalog>| catalog.entities.contains_key(entity) && request.missing_from(catalog).is_none();
+        if let Some(catalog) = service.remembered(self.sender).filter(covers) {
+            return Ok(catalog);
+        }
+        let (catalog, _) = discover(&self.engine, self.place, self.sender).await?;
+        if !catalog.entities.contains_key(entity) {
+            let names: Vec<_> = catalog.entities.keys().map(String::as_str).collect();
+            return Err(Error::not_found(spelling::unknown(&format!("{} entity", service.name), entity, &names)));
+        }
+        match request.missing_from(&catalog) {
+            Some(missing) => Err(Error::invalid(format!("The service {} does not offer you {missing}.", service.name))),
+            None => Ok(catalog),
+        }
+    }
+
+    /// Only the service can make a cursor, so a page that is too large for a model is asked for again, shorter.
+    async fn page(&self, mut request: Request, mut page: Object, list: &str) -> Result<Object> {
+        let items =
+            |page: &Object| page.get(list).and_then(|items| serde_json::from_value::<Vec<Object>>(items.clone()).ok());
+        let mut fitting = items(&page).ok_or_else(|| nonsense(self.place.1))?;
+        let found = fitting.len();
+        if !self.sender.for_model {
+            return Ok(page);
+        }
+        budget::fit_page(&mut fitting, |item| item);
+        if fitting.len() < found {
+            match &mut request.body {
+                Some(body) => body["limit"] = fitting.len().into(),
+                None => drop(request.query.insert("limit".into(), fitting.len().into())),
+            }
+            page = self.send(&request).await?;
+        }
+        page.extend(budget::page_note(list, fitting.len(), found).map(|note| ("_note".into(), note.into())));
+        Ok(page)
+    }
+}

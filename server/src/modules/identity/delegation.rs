@@ -1,0 +1,64 @@
+//! A caller's rights, written down for work that goes on after the request: a link, or a run.
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::{
+    access::Access,
+    callers::{caller_with_credential, caller_with_id, operator_caller},
+    module::Identity,
+};
+use crate::{
+    engine::Engine,
+    schema::{AuthMethod, Caller, Code, Error, Result, Scope},
+};
+
+/// It names the credential rather than copying its rights, so it follows changes of role and ends with the grant.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Delegation {
+    #[serde(flatten)]
+    access: Access,
+    proof: AuthMethod,
+    scope: Scope,
+    client: Option<String>,
+}
+
+impl Delegation {
+    pub fn of(caller: &Caller) -> Result<Self> {
+        if matches!(caller.proof, AuthMethod::Gateway { .. }) {
+            return Err(Error::forbidden("A gateway's token cannot start a link or a run, which would outlast it."));
+        }
+        Ok(Self {
+            access: Access::of(caller),
+            proof: caller.proof.clone(),
+            scope: caller.scope,
+            client: caller.client.clone(),
+        })
+    }
+}
+
+/// The proof that the static admin token gives. It is keyed, since a person may have chosen the token.
+pub fn admin_token_proof(engine: &Engine, token: &str) -> AuthMethod {
+    AuthMethod::AdminToken(Sha256::new_with_prefix(&engine.seal_key).chain_update(token).finalize().to_vec())
+}
+
+/// The user as they are now, while what vouched for them stands.
+pub async fn caller_again(engine: &Engine, access: Access, proof: &AuthMethod) -> Result<Option<Caller>> {
+    let admin_token = engine.module::<Identity>()?.admin_token.as_deref().map(|token| admin_token_proof(engine, token));
+    Ok(match proof {
+        AuthMethod::Credential(id) => caller_with_credential(engine, *id).await?,
+        AuthMethod::AdminToken(_) if admin_token.as_ref() != Some(proof) => None,
+        AuthMethod::AdminToken(_) | AuthMethod::Operator => Some(operator_caller(engine).await?),
+        AuthMethod::Session | AuthMethod::User | AuthMethod::Gateway { .. } => {
+            caller_with_id(engine, access.user_id).await?.filter(|caller| Access::of(caller) == access)
+        }
+    })
+}
+
+/// The caller as they are now.
+pub async fn resume_caller(engine: &Engine, delegation: &Delegation) -> Result<Caller> {
+    let Delegation { access, proof, scope, client } = delegation.clone();
+    let caller = caller_again(engine, access, &proof).await?;
+    let caller = caller.map(|caller| Caller { scope: scope.min(caller.scope), client, proof, ..caller });
+    caller.ok_or_else(|| Error::new(Code::Forbidden, "The access with which this was started has ended."))
+}

@@ -1,0 +1,27 @@
+//! Users, and the credentials that stand for them. Credentials live outside the registry, so no query reaches them.
+
+mod access;
+mod callers;
+mod credentials;
+mod delegation;
+mod module;
+pub mod passwords;
+mod tables;
+mod temporary;
+mod tokens;
+mod user_writes;
+mod users;
+
+pub use access::{Access, Keep};
+pub use callers::{
+    as_operator, caller_with_credential, caller_with_email, caller_with_id, caller_with_token, operator_caller,
+    operator_id,
+};
+pub use credentials::Credential;
+pub use delegation::{Delegation, admin_token_proof, resume_caller};
+pub use module::{Identity, ensure_operator};
+pub use passwords::{Hashed, check_password, has_password};
+pub use tables::{CredentialRow, MembershipRow, UserRow};
+pub use temporary::TemporaryToken;
+pub use tokens::{NewToken, create_token, revoke_token};
+pub use users::{NewUser, User, UserPatch, user_with_email};

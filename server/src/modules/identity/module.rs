@@ -1,0 +1,83 @@
+//! What identity does at a first start, each hour, and for work that has lasted.
+
+use std::sync::OnceLock;
+
+use chrono::Utc;
+use onefold_macros::boxed;
+use uuid::Uuid;
+
+use super::{
+    access::Access,
+    delegation::caller_again,
+    tables::{CredentialRow, TokenRow, TryRow},
+    users::NewUser,
+};
+use crate::{
+    engine::{Engine, Module, Observer, Requester, Surface, UnitOptions, Work},
+    schema::{ADMIN, Caller, Code, Error, Result},
+};
+
+const OPERATOR_ID: &str = "operator_id";
+
+pub struct Identity {
+    /// A static token that acts as the first admin.
+    pub admin_token: Option<String>,
+    pub operator_id: OnceLock<Uuid>,
+}
+
+impl Identity {
+    pub fn new(admin_token: Option<String>) -> Self {
+        Self { admin_token, operator_id: OnceLock::new() }
+    }
+}
+
+/// Finds the first admin, or makes them.
+pub async fn ensure_operator(engine: &Engine, email: &str) -> Result<()> {
+    if engine.store.reader().meta(OPERATOR_ID).await?.is_none() {
+        let first_start = |work: Work| async move {
+            if work.db().set_meta_once(OPERATOR_ID, "").await? {
+                let admin = NewUser { roles: Some(vec![ADMIN.into()]), ..NewUser::new(email) };
+                let admin =
+                    work.system().typed().create(admin).await.map_err(|error| error.during("ONEFOLD_ADMIN_EMAIL"))?;
+                work.db().set_meta(OPERATOR_ID, &admin.id.to_string()).await?;
+            }
+            Ok(())
+        };
+        engine
+            .write(UnitOptions::new(&Requester { caller: None, surface: Surface::Cli }, "first_start"), first_start)
+            .await?;
+    }
+    let id = engine.store.reader().meta(OPERATOR_ID).await?.unwrap_or_default().parse()?;
+    engine.module::<Identity>()?.operator_id.get_or_init(|| id);
+    Ok(())
+}
+
+impl Module for Identity {
+    /// Nothing depends on it: every lookup checks the time.
+    #[boxed]
+    async fn upkeep(&self, engine: &Engine) -> Result<()> {
+        let (store, now) = (&engine.store, Utc::now());
+        store.apply(TokenRow::TABLE.delete([TokenRow::expires_at.lt(now)])).await?;
+        store.apply(TryRow::TABLE.delete([TryRow::expires_at.lt(now)])).await?;
+        store.apply(CredentialRow::TABLE.delete([CredentialRow::expires_at.lt(now)])).await.map(drop)
+    }
+
+    #[boxed]
+    async fn check_caller(&self, engine: &Engine, then: &Caller) -> Result<()> {
+        let Some(now) = caller_again(engine, Access::of(then), &then.proof).await? else {
+            return Err(Error::new(Code::Unauthenticated, "Your access ended while this call was under way."));
+        };
+        let is_whole = now.scope >= then.scope
+            && (now.tenant.is_none() || now.tenant == then.tenant)
+            && now.email == then.email
+            && then.roles.iter().all(|role| now.roles.contains(role))
+            && then.memberships.iter().all(|(tenant, role)| {
+                now.role_in(*tenant).is_some_and(|held| held == role || engine.registry.roles.covers(held, role))
+            });
+        is_whole.then_some(()).ok_or_else(|| Error::forbidden("Your rights changed while this call was under way."))
+    }
+
+    fn observer(&self) -> Option<&dyn Observer> {
+        Some(self)
+    }
+}

@@ -1,0 +1,145 @@
+//! Passwords: hashed with Argon2id off the async threads, and tried only so often.
+
+use std::sync::LazyLock;
+
+use argon2::{
+    Argon2,
+    password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
+};
+use chrono::{TimeDelta, Utc};
+use sea_orm::sea_query::{Expr, ExprTrait};
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+use super::{
+    access::{Access, Keep},
+    tables::{PasswordRow, TryRow, UserRow},
+    temporary::TemporaryToken,
+};
+use crate::{
+    engine::Engine,
+    schema::{Caller, Code, Error, Result, case, secrets},
+    sql::lookup,
+    store::Session,
+};
+
+const LENGTH: std::ops::RangeInclusive<usize> = 8..=256;
+const WINDOW: TimeDelta = TimeDelta::minutes(15);
+/// Tries at one email in a window: from one address, and from all. The second is higher, so that a stranger cannot
+/// easily lock someone out.
+const TRIES: [i64; 2] = [5, 50];
+
+/// Each hash takes 19 MB while it runs.
+static HASHERS: Semaphore = Semaphore::const_new(2);
+/// Checked against where there is no password, so that the answer takes as long.
+static DECOY: LazyLock<String> = LazyLock::new(|| {
+    Argon2::default().hash_password(secrets::random().as_bytes()).map(|hash| hash.to_string()).unwrap_or_default()
+});
+
+async fn off_thread<T: Send + 'static>(job: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+    let permit = HASHERS.acquire().await?;
+    Ok(tokio::task::spawn_blocking(move || (job(), permit).0).await?)
+}
+
+/// A password that is fit to store.
+pub struct Hashed(String);
+
+impl Hashed {
+    pub async fn new(password: &str) -> Result<Self> {
+        if !LENGTH.contains(&password.chars().count()) {
+            return Err(Error::invalid(format!(
+                "A password must have {} to {} characters.",
+                LENGTH.start(),
+                LENGTH.end()
+            )));
+        }
+        let password = password.to_owned();
+        let hashed =
+            off_thread(move || Argon2::default().hash_password(password.as_bytes()).map(|hash| hash.to_string()))
+                .await?;
+        hashed.map(Self).map_err(Error::internal)
+    }
+
+    /// Replaces the user's password, and [revokes](Access::revoke) what the old one may have led to.
+    pub async fn store(&self, db: &Session, user_id: Uuid, keep: Keep) -> Result<Access> {
+        let access = Access::revoke(db, user_id, keep).await?;
+        db.apply(PasswordRow::TABLE.insert([PasswordRow::user_id.set(user_id), PasswordRow::hash.set(&self.0)]))
+            .await
+            .map(|_| access)
+    }
+}
+
+/// Ends all of the user's access, and gives the path of a link that sets their password once.
+pub async fn reset(db: &Session, user_id: Uuid) -> Result<String> {
+    let secret = secrets::random();
+    Access::revoke(db, user_id, Keep::Nothing).await?;
+    TemporaryToken::PasswordLink.store(db, &secret, Some(user_id), "").await?;
+    Ok(format!("/oauth/password?token={secret}"))
+}
+
+/// As [`reset`], when an admin asks for it in a browser.
+pub async fn reset_by(db: &Session, admin: &Caller, user: Option<Caller>) -> Result<String> {
+    if !admin.is_admin() {
+        return Err(Error::forbidden("Only an admin may make a password link."));
+    }
+    let user = user.ok_or_else(|| Error::not_found("There is no such enabled user."))?;
+    Access::of(admin).hold(db).await?;
+    tracing::warn!(admin = %admin.id, user = %user.id, "made a password link");
+    reset(db, user.id).await
+}
+
+/// The enabled user with this email and password. Whether the account exists changes neither the answer, the
+/// time taken nor the throttling.
+pub async fn check_password(engine: &Engine, email: &str, password: &str, address: &str) -> Result<Access> {
+    let email = case::lower(email.trim()).replace('\0', " ");
+    let counters = [format!("{address} {email}"), email.clone()].map(|name| secrets::hash(&name));
+    count_try(engine, &counters).await?;
+
+    let found = lookup(
+        (UserRow::id, UserRow::revoked_at, PasswordRow::hash),
+        [UserRow::email.eq(email), UserRow::disabled.is_false()],
+    );
+    let found =
+        engine.store.reader().first(found.join(PasswordRow::TABLE, PasswordRow::user_id.equals(UserRow::id))).await?;
+    let (access, hash) = found.map(|(user_id, revoked_at, hash)| (Access { user_id, revoked_at }, hash)).unzip();
+    let password = password.to_owned();
+    let is_right = off_thread(move || {
+        let decoy = &*DECOY;
+        PasswordHash::new(hash.as_ref().unwrap_or(decoy))
+            .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
+    });
+    let access = is_right.await?.then_some(access).flatten();
+    let access = access.ok_or_else(|| Error::new(Code::Unauthenticated, "The email or the password is wrong."))?;
+    engine.store.apply(TryRow::TABLE.delete([TryRow::name.is_in(counters)])).await?;
+    Ok(access)
+}
+
+/// Counts before the check, in the database, so that neither concurrent tries nor other replicas get more.
+async fn count_try(engine: &Engine, counters: &[Vec<u8>; 2]) -> Result<()> {
+    let (db, now) = (engine.store.writer().await?, Utc::now());
+    let mut is_over = false;
+    for (name, most) in counters.iter().zip(TRIES) {
+        let in_window = || TryRow::expires_at.gt(now);
+        let again = [
+            TryRow::count.set_to(Expr::case(in_window(), TryRow::count.expr().add(1)).finally(1)),
+            TryRow::expires_at.set_to(Expr::case(in_window(), TryRow::expires_at.expr()).finally(now + WINDOW)),
+        ];
+        let first = TryRow::TABLE.insert([
+            TryRow::name.set(name.clone()),
+            TryRow::count.set(1),
+            TryRow::expires_at.set(now + WINDOW),
+        ]);
+        is_over =
+            is_over || db.apply_returning(first.or_update(TryRow::name, again, []), TryRow::count).await? > Some(most);
+    }
+    db.commit().await?;
+    if is_over {
+        Err(Error::new(Code::RateLimited, format!("Too many tries. Wait up to {} minutes.", WINDOW.num_minutes())))
+    } else {
+        Ok(())
+    }
+}
+
+pub async fn has_password(db: &Session, user_id: Uuid) -> Result<bool> {
+    Ok(db.first(lookup(PasswordRow::user_id, [PasswordRow::user_id.eq(user_id)])).await?.is_some())
+}

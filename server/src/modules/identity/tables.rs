@@ -1,0 +1,30 @@
+//! The tables that say who a caller is. Of the built-in entities' tables, only the columns that bear on that.
+
+use chrono::Utc;
+use sea_orm::sea_query::{Expr, ExprTrait};
+use uuid::Uuid;
+
+use crate::{
+    schema::Timestamp,
+    sql::{Table, table},
+};
+
+table!(UserRow = Table::of_access("onefold_user"), { id: Uuid, email: String, roles: String, disabled: bool, revoked_at: i64 });
+table!(MembershipRow = Table::of_access("onefold_membership"), { user_id: Uuid, tenant_id: Uuid, role: String });
+table!(InvitationRow = Table::new("onefold_invitation"), { invited_by: Uuid, expires_at: Timestamp });
+table!(
+    /// A personal token has a hash. A grant has a client and a resource.
+    CredentialRow = Table::of_access("onefold_credentials"), {
+        id: Uuid, kind: String, user_id: Uuid, name: String, scope: String, tenant_id: Uuid | null, hash: Vec<u8> | null,
+        client_id: String | null, resource: String | null, created_at: Timestamp, expires_at: Timestamp | null,
+    }
+);
+table!(PasswordRow = Table::new("onefold_passwords"), { user_id: Uuid, hash: String });
+table!(TryRow = Table::new("onefold_tries"), { name: Vec<u8>, count: i64, expires_at: Timestamp });
+table!(TokenRow = Table::new("onefold_passes"), {
+    hash: Vec<u8>, kind: String, user_id: Uuid | null, data: String, expires_at: Timestamp,
+});
+
+pub fn unexpired_credential() -> Expr {
+    CredentialRow::expires_at.is_null().or(CredentialRow::expires_at.gt(Utc::now()))
+}

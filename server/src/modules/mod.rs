@@ -1,0 +1,16 @@
+//! The features. Each joins the engine through [`Module`](crate::engine::Module), and knows no surface.
+
+pub mod assistant;
+#[cfg(feature = "sqlite")]
+pub mod backup;
+pub mod catalog;
+pub mod files;
+pub mod gateway;
+pub mod identity;
+pub mod links;
+pub mod net;
+pub mod oauth;
+pub mod records;
+pub mod runs;
+pub mod tenancy;
+pub mod transfer;

@@ -1,0 +1,78 @@
+//! `list_records` and `get_record`.
+
+use onefold_macros::{input, operation};
+
+use crate::{
+    engine::{Answer, Cx, Deleted, Listing, budget, read_one, read_page},
+    schema::{Error, Id, Names, Object, Result, limits},
+    sql::{Cond, parse_filter},
+};
+
+#[input]
+pub struct ListRecords {
+    entity: String,
+    /// Like {"genre.name": "Rock", "price": {"gte": 1}, "or": [...]}. Operators: eq ne lt lte gt gte in not_in
+    /// is_null contains starts_with ends_with; on a to-many relation some, none, every.
+    filter: Option<Object>,
+    /// Words to find in the entity's search fields.
+    search: Option<String>,
+    /// Fields or paths; a leading - sorts downwards.
+    sort: Option<Names>,
+    /// Only these fields or paths, and the key.
+    fields: Option<Names>,
+    /// Relations to include, like album.artist.
+    expand: Option<Names>,
+    #[field(range = 1..=limits::PAGE, default = limits::DEFAULT_PAGE)]
+    limit: usize,
+    /// The next_cursor of the page before.
+    cursor: Option<String>,
+    /// Also give the total.
+    count: Option<bool>,
+    deleted: Option<Deleted>,
+}
+
+/// Find records of one entity, a page at a time. Filters, sorting and fields can follow relations with dots.
+#[operation(access = public, read_only)]
+async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
+    let view = work.view();
+    let entity = view.readable_entity(&input.entity)?;
+    let search = input.search.map(|text| view.search(entity, &text)).unwrap_or(Ok(Cond::TRUE));
+    let filter = parse_filter(&view, entity, input.filter);
+    let order = view.order(entity, &input.sort.unwrap_or_default());
+    let selection = view.selection(entity, &input.fields.unwrap_or_default(), &input.expand.unwrap_or_default());
+    Error::together([filter.as_ref().err(), search.as_ref().err(), order.as_ref().err(), selection.as_ref().err()])?;
+    let listing = Listing {
+        cond: filter?.and(search?).and(input.deleted.unwrap_or_default().cond(entity)),
+        selection: selection?,
+        order: order?,
+        limit: input.limit,
+        cursor: input.cursor.as_deref(),
+        count: input.count.unwrap_or_default(),
+    };
+    read_page(work, &listing).await.map(Answer::from)
+}
+
+#[input]
+pub struct GetRecord {
+    entity: String,
+    /// The key; for a composite key, its parts joined by commas.
+    id: Id,
+    fields: Option<Names>,
+    /// Relations to include.
+    expand: Option<Names>,
+    deleted: Option<Deleted>,
+    /// Where to read on in a text that was cut.
+    text_offset: Option<usize>,
+}
+
+/// Get one record by its id, with related records if asked.
+#[operation(access = public, read_only)]
+async fn get_record(Cx { work }: &Cx, input: GetRecord) -> Result<Object> {
+    let view = work.view();
+    let entity = view.readable_entity(&input.entity)?;
+    let mut selection = view.selection(entity, &input.fields.unwrap_or_default(), &input.expand.unwrap_or_default())?;
+    entity.version().into_iter().for_each(|version| selection.include(version));
+    let record = read_one(work, &selection, &input.id.key(entity)?, input.deleted.unwrap_or_default()).await?;
+    let offset = input.text_offset.unwrap_or_default();
+    Ok(if work.is_tool_call() || offset > 0 { budget::fit_record(record, entity, offset) } else { record })
+}

@@ -1,0 +1,151 @@
+//! The generic writes.
+
+use onefold_macros::{input, operation, output};
+use sea_orm::sea_query::LockType;
+
+use crate::{
+    engine::{
+        Creation, Cx, Deleted, Edit, Work, begin_purge, create_one, delete_all, lock_all, lock_one, not_found,
+        purge_history, restore_one, show_written, update_one,
+    },
+    schema::{Action, Entity, Error, Id, Names, Object, Record, Result, limits, with_cleared},
+    sql::{Cond, parse_selection},
+};
+
+#[input]
+pub struct CreateRecord {
+    pub entity: String,
+    /// The fields, as get_entity_meta describes them.
+    pub data: Object,
+}
+
+/// Create one record, and get it back with its id.
+#[operation(access = public)]
+pub async fn create_record(Cx { work }: &Cx, input: CreateRecord) -> Result<Object> {
+    let record = create_one(work, work.view().entity(&input.entity)?, &input.data, Creation::Fresh).await?;
+    show_written(work, &record).await
+}
+
+#[input]
+pub struct UpdateRecord {
+    pub entity: String,
+    pub id: Id,
+    /// The fields to change; null clears one. A number also takes {"add": n} or {"multiply": n}.
+    pub data: Option<Object>,
+    /// Fields to set to null.
+    pub clear: Option<Names>,
+    /// A state change that get_entity_meta lists.
+    pub transition: Option<String>,
+    /// Refuse unless the record is at this version.
+    pub version: Option<i64>,
+}
+
+/// Change some fields of one record, or move it to another state. Fields left out keep their values.
+#[operation(access = public)]
+pub async fn update_record(Cx { work }: &Cx, input: UpdateRecord) -> Result<Object> {
+    let entity = work.view().readable_entity(&input.entity)?;
+    let data = with_cleared(input.data, input.clear)?;
+    let old =
+        lock_one(work, entity, &input.id.key(entity)?, Deleted::Exclude, LockType::NoKeyUpdate, input.version).await?;
+    let record = update_one(work, old, Edit { data: &data, transition: input.transition.as_deref() }).await?;
+    show_written(work, &record).await
+}
+
+#[input]
+pub struct DeleteRecord {
+    pub entity: String,
+    pub id: Id,
+    /// Refuse unless the record is at this version.
+    pub version: Option<i64>,
+    /// Admins only: erase it and its audit values for good.
+    pub purge: Option<bool>,
+}
+
+#[output]
+pub struct Removed {
+    /// The records deleted, cascades included, that the caller could see.
+    pub deleted: usize,
+}
+
+/// Delete one record, and the records that cascade from it. Without confirm, says what would go.
+#[operation(access = public, destructive, idempotent)]
+pub async fn delete_record(Cx { work }: &Cx, input: DeleteRecord) -> Result<Removed> {
+    let entity = work.view().readable_entity(&input.entity)?;
+    let (key, purge) = (input.id.key(entity)?, input.purge.unwrap_or_default());
+    if purge {
+        begin_purge(work).await?;
+        if purge_history(work, entity, &key).await? {
+            return Ok(Removed { deleted: 0 });
+        }
+    }
+    let among = if purge { Deleted::Include } else { Deleted::Exclude };
+    let record = lock_one(work, entity, &key, among, LockType::Update, input.version).await?;
+    Ok(Removed { deleted: delete_all(work, vec![record], purge).await? })
+}
+
+#[input]
+pub struct RestoreRecord {
+    pub entity: String,
+    pub id: Id,
+}
+
+/// Bring a deleted record back, with the records that were deleted along with it.
+#[operation(access = public, idempotent)]
+pub async fn restore_record(Cx { work }: &Cx, input: RestoreRecord) -> Result<Object> {
+    let entity = work.view().readable_entity(&input.entity)?;
+    let record = restore_one(work, entity, &input.id.key(entity)?).await?;
+    show_written(work, &record).await
+}
+
+#[input]
+pub struct BulkDeleteRecords {
+    pub entity: String,
+    #[field(len = ..=limits::PAGE)]
+    pub ids: Option<Vec<Id>>,
+    /// As in list_records, instead of ids. It must not be empty.
+    pub filter: Option<Object>,
+    /// Refuse unless exactly this many match.
+    pub expect: Option<i64>,
+}
+
+/// Delete many records of one entity, by ids or by filter: all of them or none. Without confirm, says what would go.
+#[operation(access = public, destructive, idempotent)]
+pub async fn bulk_delete_records(Cx { work }: &Cx, input: BulkDeleteRecords) -> Result<Removed> {
+    let view = work.view();
+    let entity = view.readable_entity(&input.entity)?;
+    if !view.may(entity, Action::Delete) {
+        return Err(view.refusal(format!("You may not delete {} records.", entity.name)));
+    }
+    let records = match (input.ids, input.filter) {
+        (Some(ids), None) => by_ids(work, entity, &ids).await?,
+        (None, Some(filter)) => {
+            lock_all(work, entity, parse_selection(&view, entity, filter)?, LockType::Update).await?
+        }
+        _ => return Err(Error::field("ids", "Give either ids or filter.")),
+    };
+    check_expected(input.expect, records.len())?;
+    Ok(Removed { deleted: delete_all(work, records, false).await? })
+}
+
+async fn by_ids(work: &Work, entity: &'static Entity, ids: &[Id]) -> Result<Vec<Record>> {
+    let keys = ids
+        .iter()
+        .map(|id| entity.parse_id(&id.0).map_err(|why| Error::field("ids", why)))
+        .collect::<Result<Vec<_>>>()?;
+    let records = lock_all(work, entity, Cond::keys(entity, &keys).and(Cond::live(entity)), LockType::Update).await?;
+    let found: std::collections::HashSet<String> = records.iter().map(|record| record.id()).collect();
+    match keys.iter().find(|key| !found.contains(&entity.format_id(key))) {
+        Some(missing) => Err(not_found(entity, missing)),
+        None => Ok(records),
+    }
+}
+
+/// Refuses to go on where a selection is not the size that the caller said.
+pub fn check_expected(expected: Option<i64>, found: usize) -> Result<()> {
+    match expected.filter(|expected| usize::try_from(*expected) != Ok(found)) {
+        Some(expected) => {
+            Err(Error::conflict(format!("You expected {expected} records, but {found} match. Nothing has changed.")))
+        }
+        None => Ok(()),
+    }
+}

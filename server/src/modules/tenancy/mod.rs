@@ -1,0 +1,9 @@
+//! Tenants, their members and invitations. An application has these where it declares tenant roles.
+
+mod departures;
+mod entities;
+mod invitations;
+mod operations;
+
+pub use departures::Tenancy;
+pub use entities::{Invitation, Membership, NewMembership, NewTenant, Tenant, tenant_names};

@@ -1,0 +1,176 @@
+//! Writes the records that a caller may read as a file.
+//!
+//! One statement reads them all, so they are of one moment. They go to a temporary file first, so that a slow
+//! client holds no connection to the database, and a failure is an error and not half a file.
+
+use std::io::{BufWriter, Seek, Write};
+
+use axum::body::Bytes;
+use futures_util::StreamExt;
+use onefold_macros::{enumeration, input};
+use serde_json::{Map, Value as Json};
+use tempfile::{SpooledData, SpooledTempFile};
+
+use super::{
+    formula::{self, Medium},
+    module::Transfers,
+};
+use crate::{
+    engine::{Engine, Requester, Surface},
+    modules::files::{FileStream, storage_failure},
+    schema::{Error, Kind, Names, Object, Result, Scaled, json_weight, limits},
+    sql::{Cond, Select, View, parse_filter},
+};
+
+/// A file up to this size stays in memory.
+const HELD_BYTES: usize = 128 << 10;
+
+#[enumeration]
+pub enum ExportFormat {
+    Csv,
+    Jsonl,
+    Xlsx,
+}
+
+#[input]
+pub struct Export {
+    pub entity: String,
+    pub filter: Option<Object>,
+    pub search: Option<String>,
+    pub sort: Option<Names>,
+    pub fields: Option<Names>,
+    pub format: Option<ExportFormat>,
+}
+
+impl Export {
+    /// Refuses what is wrong with it, and gives the columns' names with the statement that reads them.
+    pub(crate) fn check(&self, view: &View<'_>) -> Result<(Vec<String>, Select)> {
+        let entity = view.readable_entity(&self.entity)?;
+        let search = self.search.as_ref().map_or(Ok(Cond::TRUE), |text| view.search(entity, text))?;
+        let cond = Cond::all([parse_filter(view, entity, self.filter.clone())?, search, Cond::live(entity)]);
+        let mut names = self.fields.as_deref().unwrap_or_default().to_vec();
+        view.selection(entity, &names, &[])?;
+        if let Some((_, twice)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
+            return Err(Error::field("fields", format!("Names `{twice}` twice.")));
+        } else if names.is_empty() {
+            names.extend(
+                view.readable_fields(entity)
+                    .iter()
+                    .map(|field| field.name.to_owned())
+                    .filter(|name| name != "deleted_at"),
+            );
+        }
+        let paths = names.iter().map(|name| view.column(entity, name).map_err(|why| Error::field("fields", why)));
+        let mut select = Select::visible(view, entity, |_| false, cond);
+        (select.paths, select.order) =
+            (paths.collect::<Result<_>>()?, Some(view.order(entity, self.sort.as_deref().unwrap_or_default())?));
+        Ok((names, select))
+    }
+}
+
+/// A value as the text of a cell.
+pub fn cell(kind: &Kind, value: &Json, medium: Medium) -> String {
+    match (kind, value) {
+        (_, Json::Null) => String::new(),
+        (Kind::Text, Json::String(text)) => formula::marked(text, medium).into_owned(),
+        (_, Json::String(text)) if !matches!(kind, Kind::Json(_)) => text.clone(),
+        _ => value.to_string(),
+    }
+}
+
+fn csv_writer<W: Write>(to: W) -> csv::Writer<W> {
+    csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(to)
+}
+
+/// A table as CSV, such as for a run's artifact. Text that a spreadsheet would run as a formula is marked as text,
+/// as it is in an export.
+pub fn csv<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Json; N]>) -> Result<Vec<u8>> {
+    let text = |value: Json| {
+        let is_decimal = value.as_str().and_then(Scaled::parse).is_some();
+        cell(if is_decimal { &Kind::F64 } else { &Kind::Text }, &value, Medium::Text)
+    };
+    let mut writer = csv_writer(Vec::new());
+    [header.map(Json::from)].into_iter().chain(rows).try_for_each(|row| writer.write_record(row.map(text)))?;
+    writer.into_inner().map_err(Error::internal)
+}
+
+/// Hands over each record's cells.
+async fn export_rows(
+    engine: &Engine,
+    requester: &Requester,
+    select: &Select,
+    mut each: impl FnMut(Vec<Json>) -> Result<()> + Send,
+) -> Result<()> {
+    let _permit = engine.module::<Transfers>()?.exports_read.acquire().await?;
+    engine.check_access(requester.caller.as_deref()).await?;
+    let (db, mut weight) = (engine.store.snapshot().await?, 0);
+    let row = |row| {
+        let values = select.decode(&row)?.path_values;
+        let cells: Vec<_> =
+            select.paths.iter().zip(&values).map(|(path, value)| path.field.kind.to_json(value)).collect();
+        weight += cells.iter().map(json_weight).sum::<usize>() as u64;
+        if weight > limits::EXPORT_BYTES && requester.surface != Surface::Cli {
+            let most = limits::EXPORT_BYTES >> 30;
+            return Err(Error::invalid(format!(
+                "An export over HTTP holds {most} GiB. Export in parts, or on the command line."
+            )));
+        }
+        each(cells)
+    };
+    db.scan_slowly(select.built(db.dialect()), row).await?;
+    db.rollback().await;
+    engine.check_access(requester.caller.as_deref()).await
+}
+
+pub async fn export_file(engine: &Engine, requester: &Requester, export: Export) -> Result<FileStream> {
+    let ((names, select), format) =
+        (export.check(&requester.view(engine.registry))?, export.format.unwrap_or(ExportFormat::Csv));
+    let (permit, mut file) = (engine.module::<Transfers>()?.export_permit()?, SpooledTempFile::new(HELD_BYTES));
+    let kinds = || select.paths.iter().map(|path| &path.field.kind);
+    let content_type = match format {
+        ExportFormat::Csv => {
+            let mut writer = csv_writer(&mut file);
+            writer.write_record(&names).map_err(storage_failure)?;
+            let line = |row: Vec<Json>| {
+                writer
+                    .write_record(kinds().zip(&row).map(|(kind, value)| cell(kind, value, Medium::Text)))
+                    .map_err(storage_failure)
+            };
+            export_rows(engine, requester, &select, line).await?;
+            writer.flush().map(|()| "text/csv; charset=utf-8").map_err(storage_failure)?
+        }
+        ExportFormat::Jsonl => {
+            let mut writer = BufWriter::new(&mut file);
+            let line = |row| {
+                writeln!(writer, "{}", Json::Object(names.iter().cloned().zip(row).collect::<Map<_, _>>()))
+                    .map_err(storage_failure)
+            };
+            export_rows(engine, requester, &select, line).await?;
+            writer.flush().map(|()| "application/jsonl").map_err(storage_failure)?
+        }
+        #[cfg(not(feature = "xlsx"))]
+        ExportFormat::Xlsx => return Err(Error::built_without("xlsx")),
+        #[cfg(feature = "xlsx")]
+        ExportFormat::Xlsx => {
+            let mut sheet = super::xlsx::Sheet::new(&names, kinds())?;
+            export_rows(engine, requester, &select, |row| sheet.add(&row)).await?;
+            file = tokio::task::spawn_blocking(move || sheet.save(&mut file).map(|()| file)).await??;
+            super::options::XLSX_TYPE
+        }
+    };
+    let size = file.seek(std::io::SeekFrom::End(0))?;
+    file.rewind()?;
+    let chunks = match file.into_inner() {
+        SpooledData::InMemory(held) => futures_util::stream::iter([Ok(Bytes::from(held.into_inner()))]).boxed(),
+        // The turn lasts as long as the file does.
+        SpooledData::OnDisk(file) => {
+            FileStream::from_reader("", tokio::fs::File::from_std(file)).chunks.inspect(move |_| _ = &permit).boxed()
+        }
+    };
+    Ok(FileStream {
+        name: format!("{}.{format}", export.entity),
+        content_type: content_type.into(),
+        size: Some(size),
+        chunks,
+    })
+}

@@ -1,0 +1,110 @@
+//! What a caller can say about an import. Most files need none of it.
+
+use chrono::FixedOffset;
+use encoding_rs::Encoding;
+use onefold_macros::{enumeration, input};
+
+use super::dates;
+use crate::{
+    schema::{Action, Entity, Error, Names, Result},
+    sql::View,
+};
+
+#[enumeration]
+pub enum Mode {
+    Insert,
+    Upsert,
+}
+
+#[enumeration]
+pub enum Format {
+    Csv,
+    Tsv,
+    Jsonl,
+    Json,
+    Xlsx,
+}
+
+#[enumeration]
+pub enum DateOrder {
+    Dmy,
+    Mdy,
+}
+
+#[enumeration]
+pub enum DecimalMark {
+    Point,
+    Comma,
+}
+
+#[enumeration]
+pub enum NullWords {
+    Null,
+    Text,
+}
+
+#[input]
+#[derive(Default)]
+pub struct ImportOptions {
+    pub mode: Option<Mode>,
+    /// The unique fields that an upsert matches on.
+    pub on: Option<Names>,
+    pub format: Option<Format>,
+    pub encoding: Option<String>,
+    pub date_format: Option<DateOrder>,
+    pub decimal: Option<DecimalMark>,
+    pub time_zone: Option<String>,
+    pub null_words: Option<NullWords>,
+    pub sheet: Option<String>,
+}
+
+impl Format {
+    /// A text file of any other name is taken for CSV, whose separator is found by its header.
+    pub(super) fn of(name: &str, content_type: &str) -> Result<Self> {
+        let ending = name.rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default();
+        Ok(match (ending.as_str(), content_type) {
+            ("xls" | "ods" | "numbers" | "xlsb", _) => {
+                return Err(Error::invalid(format!("A .{ending} file cannot be read. Save it as xlsx or CSV.")));
+            }
+            ("csv", _) => Format::Csv,
+            ("tsv", _) | (_, "text/tab-separated-values") => Format::Tsv,
+            ("jsonl" | "ndjson", _) | (_, "application/jsonl" | "application/x-ndjson") => Format::Jsonl,
+            ("json", _) | (_, "application/json") => Format::Json,
+            ("xlsx" | "xlsm", _) | (_, XLSX_TYPE) => Format::Xlsx,
+            _ => Format::Csv,
+        })
+    }
+}
+
+impl ImportOptions {
+    pub(super) fn is_upsert(&self) -> bool {
+        self.mode == Some(Mode::Upsert)
+    }
+
+    /// `None` for UTF-8, which is checked rather than converted.
+    pub(super) fn legacy_encoding(&self) -> Result<Option<&'static Encoding>> {
+        let wrong = || Error::field("encoding", "Must be the name of an encoding, such as windows-1252 or shift_jis.");
+        let named =
+            self.encoding.as_ref().map(|name| Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(wrong));
+        Ok(named.transpose()?.filter(|encoding| *encoding != encoding_rs::UTF_8))
+    }
+
+    pub(super) fn zone(&self) -> Result<Option<FixedOffset>> {
+        let wrong = || Error::field("time_zone", "Must be UTC, or an offset such as +02:00.");
+        self.time_zone.as_deref().map(|zone| dates::offset(zone).ok_or_else(wrong)).transpose()
+    }
+
+    /// Refuses what can be refused before the file is read, and gives the entity.
+    pub fn check(&self, view: &View<'_>, entity: &str) -> Result<&'static Entity> {
+        let entity = view.entity(entity)?;
+        view.need_scope(Action::Create)?;
+        if !(view.may(entity, Action::Create) || (self.is_upsert() && view.may(entity, Action::Update))) {
+            return Err(view.refusal(format!("You may not create {} records.", entity.name)));
+        } else if self.on.is_some() && !self.is_upsert() {
+            return Err(Error::field("on", "Goes only with mode upsert."));
+        }
+        self.legacy_encoding().and(self.zone()).map(|_| entity)
+    }
+}
+
+pub const XLSX_TYPE: &str = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet";

@@ -1,0 +1,52 @@
+//! What an application declares: values, descriptors, their mapping to storage, the registry and its checks; and errors.
+
+mod arguments;
+mod caller;
+pub mod case;
+mod error;
+pub mod limits;
+mod registry;
+pub mod secrets;
+pub mod spelling;
+pub mod value;
+mod weight;
+
+pub use arguments::{Id, Names, Object, with_cleared};
+pub use caller::{AuthMethod, Caller, Scope, Verified};
+pub use error::{
+    Error, FieldError, FieldErrors, Result, cannot_cross,
+    code::Code,
+    confirmation::{CHANGED, Confirmation, NAMED, PlannedWrite, enumerate},
+    database::{classify_driver, out_of_keys, too_large, unavailable},
+    sign_in,
+};
+pub use limits::RESULT_CHARS;
+pub use registry::{
+    Declaration, Hop, RUNS_MODULE, Registry,
+    entity::{Entity, Exposure},
+    field::{Field, OnDelete, Reference, Source, Transition},
+    link::Declared,
+    mapping::{Codec, Mapping},
+    operation::{Callback, CoreTool, Effect, Operation},
+    record::{Key, Record},
+    role::{ADMIN, Reach, Role, Roles},
+    rule::{Action, Op, Operand, Rule, Rules, Test},
+};
+pub use secrets::{digest, hex};
+pub use spelling::excerpt;
+pub use value::{
+    Date, Timestamp, Value,
+    constraints::{Constraints, Format, Limits},
+    decimal::{Decimal, Scaled},
+    field_type::FieldType,
+    file::{File, FileLimits},
+    input::{Input, decode},
+    kind::{Kind, SAFE_INTEGER},
+    places::{holds_secret, marked, marked_schemas, mask_secrets},
+    query_text,
+    relative::Relative,
+    shape::{Shape, conformed, schema_of},
+    unwrap_string,
+    wrappers::{Json, Secret},
+};
+pub use weight::{ValueCount, check_values, json_weight, members_of, text_weight, too_many_values};

@@ -1,0 +1,181 @@
+//! The descriptor of one field.
+
+use serde_json::{Map, Value as Json};
+
+use super::{
+    mapping::{Codec, StoredColumn},
+    rule::Rule,
+};
+use crate::schema::{Constraints, FieldErrors, File, Kind, Limits, Shape, Value, limits};
+
+/// What happens to a record when the record that it refers to is deleted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnDelete {
+    Restrict,
+    Cascade,
+    SetNull,
+}
+
+/// A field's link to the key of another entity.
+#[derive(Clone, Debug)]
+pub struct Reference {
+    pub target: &'static str,
+    pub relation: &'static str,
+    pub inverse: Option<&'static str>,
+    pub on_delete: OnDelete,
+}
+
+/// A move of a state machine.
+#[derive(Clone, Debug)]
+pub struct Transition {
+    pub name: &'static str,
+    pub from: Vec<&'static str>,
+    pub to: &'static str,
+    pub access: Rule,
+    pub undo: Rule,
+}
+
+/// Where the value of a field comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// Callers give it.
+    Given,
+    CallerId,
+    CallerEmail,
+    /// The runtime keeps it: the version and the timestamps.
+    Runtime,
+}
+
+#[derive(Clone, Debug)]
+pub struct Field {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub kind: Kind,
+    pub column: StoredColumn,
+    pub nullable: bool,
+    pub limits: Limits,
+    /// Gives the default in its wire form.
+    pub default: Option<fn() -> Json>,
+    /// Whether the default is worked out anew each time, and so cannot stand in a schema.
+    pub default_varies: bool,
+    pub source: Source,
+    pub immutable: bool,
+    pub label: bool,
+    pub search: bool,
+    pub ignore_case: bool,
+    pub read: Option<Rule>,
+    pub write: Option<Rule>,
+    pub reference: Option<Reference>,
+    pub transitions: Vec<Transition>,
+    pub renamed_from: Option<&'static str>,
+    /// For an enum: each former value, with the present one.
+    pub renamed_values: &'static [(&'static str, &'static str)],
+    /// A former name that callers may still use.
+    pub alias: Option<&'static str>,
+    /// Gives, in wire form, the value for the rows that exist when the field becomes required.
+    pub backfill: Option<fn() -> Json>,
+
+    // The rest is worked out from the above.
+    /// The position among its entity's fields.
+    pub index: usize,
+    /// The name under which the audit records it, which outlives renames.
+    pub audit_name: &'static str,
+    pub indexed: bool,
+    pub constraints: Constraints,
+    pub shape: Option<Shape>,
+}
+
+impl Field {
+    pub fn new(name: &'static str, kind: Kind) -> Self {
+        Self {
+            name,
+            description: "",
+            column: StoredColumn { name, codec: Codec::of(&kind) },
+            kind,
+            nullable: false,
+            limits: Limits::default(),
+            default: None,
+            default_varies: false,
+            source: Source::Given,
+            immutable: false,
+            label: false,
+            search: false,
+            ignore_case: false,
+            read: None,
+            write: None,
+            reference: None,
+            transitions: Vec::new(),
+            renamed_from: None,
+            renamed_values: &[],
+            alias: None,
+            backfill: None,
+            index: 0,
+            audit_name: name,
+            indexed: false,
+            constraints: Constraints::default(),
+            shape: None,
+        }
+    }
+
+    /// The default, where it is the same every time.
+    pub fn fixed_default(&self) -> Option<Json> {
+        self.default.filter(|_| !self.default_varies && !self.is_secret()).map(|make| make())
+    }
+
+    pub fn is_secret(&self) -> bool {
+        matches!(self.kind, Kind::Secret)
+    }
+
+    /// Its name, and its alias if it has one.
+    pub fn names(&self) -> impl Iterator<Item = &'static str> + use<> {
+        [self.name].into_iter().chain(self.alias)
+    }
+
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.alias == Some(name)
+    }
+
+    /// The column beside this one that holds its text in lower case, since neither database folds case the same
+    /// way beyond ASCII.
+    pub fn fold_column(&self) -> Option<String> {
+        self.ignore_case.then(|| format!("_fold_{}", self.column.name))
+    }
+
+    /// Parses and checks a value that is to be written.
+    pub(crate) fn admit(&self, given: &Json, faults: &mut FieldErrors) -> Option<Value> {
+        let conformed = self.shape.as_ref().filter(|_| !given.is_null());
+        let conformed = conformed.map(|shape| shape.conform(given.clone(), self.name, faults));
+        let outcome = self.kind.parse(conformed.as_ref().unwrap_or(given)).and_then(|value| {
+            self.constraints.check(&self.kind, &value)?;
+            match &value {
+                Value::Null if given.is_null() && !self.nullable => Err("Is required, and cannot be null.".into()),
+                Value::Text(text) if self.indexed && text.len() > limits::INDEXED_TEXT_BYTES => {
+                    Err(format!("Is indexed, so must be at most {} bytes long.", limits::INDEXED_TEXT_BYTES))
+                }
+                _ => Ok(value),
+            }
+        });
+        faults.keep(self.name, outcome)
+    }
+
+    /// The JSON Schema of a value as it is written, or as it is read: a stored value may be older than a constraint.
+    pub fn schema(&self, constrained: bool) -> Map<String, Json> {
+        let is_handle = constrained && matches!(self.kind, Kind::File);
+        let mut schema = if is_handle { File::handle_schema() } else { self.kind.schema() };
+        if constrained {
+            self.limits.annotate(&mut schema);
+        }
+        if self.nullable {
+            if let Some(kind @ Json::String(_)) = schema.get_mut("type") {
+                *kind = vec![kind.take(), "null".into()].into();
+            }
+            if let Some(Json::Array(values)) = schema.get_mut("enum") {
+                values.push(Json::Null);
+            }
+        }
+        if !self.description.is_empty() {
+            schema.insert("description".into(), self.description.into());
+        }
+        schema
+    }
+}

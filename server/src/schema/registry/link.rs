@@ -1,0 +1,143 @@
+//! Gathers declarations into a registry, and links each reference to both its ends.
+
+use std::any::TypeId;
+
+use super::{
+    Declaration, RUNS_MODULE, Registry, TENANCY_MODULE, checks,
+    entity::{Entity, Relation},
+    guide::Guide,
+    operation::{CoreTool, Operation},
+    role::Roles,
+    rule_checks,
+};
+use crate::schema::{Constraints, Kind, Result, Shape};
+
+/// The Rust paths below which the built-in declarations are.
+const RUNTIME: [&str; 2] = ["onefold::modules", "onefold::surfaces"];
+
+/// What an application says about itself.
+#[derive(Clone, Debug, Default)]
+pub struct Declared {
+    pub name: &'static str,
+    pub version: &'static str,
+    /// Rust paths whose every child is a module.
+    pub roots: Vec<&'static str>,
+    pub roles: Roles,
+    /// Each guide's topic and text.
+    pub guides: Vec<(&'static str, &'static str)>,
+    pub forbidden_words: Vec<&'static str>,
+    pub states: Vec<TypeId>,
+    /// Entities made at run time, so that a test can edit them.
+    #[cfg(test)]
+    pub entities: Vec<Entity>,
+}
+
+fn child_of(path: &'static str, root: &'static str) -> Option<&'static str> {
+    match path.strip_prefix(root)? {
+        "" => root.rsplit("::").next(),
+        rest => rest.strip_prefix("::")?.split("::").next(),
+    }
+}
+
+impl Declared {
+    /// The module that a declaration at `path` belongs to and whether it is built in, or `None` where it is not ours.
+    fn module_of(&self, path: &'static str) -> Option<(&'static str, bool)> {
+        match RUNTIME.iter().find_map(|root| child_of(path, root)) {
+            Some(TENANCY_MODULE) => self.roles.owner().map(|_| (TENANCY_MODULE, true)),
+            Some(RUNS_MODULE) => Some((RUNS_MODULE, true)),
+            Some(_) => Some(("system", true)),
+            None => self.roots.iter().find_map(|root| child_of(path, root)).map(|module| (module, false)),
+        }
+    }
+
+    /// The registry, or every mistake in the declarations. `adjust` sees it before it is frozen.
+    pub fn build(&self, adjust: impl FnOnce(&mut Registry)) -> Result<&'static Registry, Vec<String>> {
+        let mut mistakes = Vec::new();
+        let (mut entities, mut operations) = (Vec::new(), Vec::new());
+        for declaration in inventory::iter::<Declaration> {
+            let (Declaration::Entity(path, _) | Declaration::Operation(path, _)) = declaration;
+            let Some((module, builtin)) = self.module_of(path) else { continue };
+            match declaration {
+                Declaration::Entity(_, describe) => entities.push(Entity { module, ..describe().clone() }),
+                Declaration::Operation(_, describe) => operations.push(Operation { module, builtin, ..describe() }),
+            }
+        }
+        #[cfg(test)]
+        entities.extend(self.entities.iter().cloned());
+        if !operations.iter().any(Operation::is_background) {
+            operations.retain(|operation| !operation.builtin || operation.module != RUNS_MODULE);
+        }
+
+        for operation in &mut operations {
+            mistakes.extend(operation.complete().err().map(|why| format!("operation `{}`: {why}", operation.name)));
+        }
+        // The linker decides the order of discovery, and generated files must not depend on it.
+        entities.sort_by_key(|entity| (entity.builtin, entity.module, entity.name));
+        operations.sort_by_key(|operation| {
+            let place = operation.tool.map_or(u8::MAX, |tool| tool as u8).min(CoreTool::ListServices as u8 + 1);
+            (!operation.builtin, place, operation.writes(), operation.module, operation.name)
+        });
+        for entity in &mut entities {
+            compile_fields(entity, &mut mistakes);
+        }
+        link(&mut entities, &mut mistakes);
+        let mut guides = Vec::new();
+        for (topic, text) in &self.guides {
+            match Guide::parse(topic, text, &self.roles) {
+                Ok(guide) => guides.push(guide),
+                Err(why) => mistakes.push(format!("guide `{topic}`: {why}")),
+            }
+        }
+
+        let roles = self.roles.clone();
+        let mut registry = Registry { name: self.name, version: self.version, entities, operations, roles, guides };
+        adjust(&mut registry);
+        let registry: &'static Registry = Box::leak(Box::new(registry));
+        mistakes.extend(checks::run(registry, self));
+        mistakes.extend(rule_checks::run(registry));
+        if mistakes.is_empty() { Ok(registry) } else { Err(mistakes) }
+    }
+}
+
+fn compile_fields(entity: &mut Entity, mistakes: &mut Vec<String>) {
+    for field in &mut entity.fields {
+        let compiled = Constraints::new(&field.kind, &field.limits).and_then(|constraints| {
+            field.constraints = constraints;
+            if let Kind::Json(Some(schema)) = field.kind {
+                field.shape = Some(Shape::compile(&schema())?);
+            }
+            Ok(())
+        });
+        mistakes.extend(compiled.err().map(|why| format!("field `{}.{}`: {why}", entity.name, field.name)));
+    }
+}
+
+fn link(entities: &mut [Entity], mistakes: &mut Vec<String>) {
+    let mut relations = Vec::new();
+    for (source, entity) in entities.iter().enumerate() {
+        for field in &entity.fields {
+            let Some(reference) = &field.reference else { continue };
+            let found = entities.iter().position(|other| other.name == reference.target);
+            let Some((target, &[key])) = found.map(|target| (target, entities[target].key.as_slice())) else {
+                mistakes.push(match reference.target {
+                    "tenant" => format!("entity `{}` has tenants, so declare tenant roles in `roles!`", entity.name),
+                    target => format!(
+                        "field `{}.{}` refers to `{target}`, which must be in this application and have one key field",
+                        entity.name, field.name
+                    ),
+                });
+                continue;
+            };
+            let one_to_one = entity.uniques.iter().chain([&entity.key]).any(|set| *set == [field.index]);
+            let (name, here) = (Some(reference.relation), field.index);
+            relations.push((source, Relation { name, target, here, there: key, many: false, on_delete: None }));
+            // What is unique only within a tenant can still refer to one global record from many.
+            let many = !one_to_one || (entity.tenanted && entities[target].tenant.is_none());
+            let (name, on_delete) = (reference.inverse, Some(reference.on_delete));
+            relations.push((target, Relation { name, target: source, here: key, there: here, many, on_delete }));
+        }
+    }
+    for (index, relation) in relations {
+        entities[index].relations.push(relation);
+    }
+}

@@ -1,0 +1,100 @@
+//! The registry: every entity, operation, role and guide of one application, linked and checked.
+
+mod checks;
+pub(super) mod entity;
+pub(super) mod field;
+mod guide;
+pub(super) mod link;
+pub(super) mod mapping;
+pub(super) mod operation;
+pub(super) mod record;
+pub(super) mod role;
+pub(super) mod rule;
+mod rule_checks;
+
+use entity::{Entity, Relation};
+use field::{Field, OnDelete};
+use guide::Guide;
+use operation::Operation;
+use role::Roles;
+
+/// The module of the built-in entities and operations that only applications with tenants get.
+pub const TENANCY_MODULE: &str = "tenancy";
+
+/// The module of the tools that only applications with background operations get.
+pub const RUNS_MODULE: &str = "runs";
+
+/// What a macro leaves for the registry to find, with the Rust path of the module that declared it.
+pub enum Declaration {
+    Entity(&'static str, fn() -> &'static Entity),
+    Operation(&'static str, fn() -> Operation),
+}
+
+inventory::collect!(Declaration);
+
+/// Built once for an application and kept until the process ends, so that descriptors are plain `'static` references.
+#[derive(Debug)]
+pub struct Registry {
+    pub name: &'static str,
+    pub version: &'static str,
+    pub entities: Vec<Entity>,
+    /// The built-in ones first.
+    pub operations: Vec<Operation>,
+    pub roles: Roles,
+    pub guides: Vec<Guide>,
+}
+
+/// A step from a record to its related records.
+#[derive(Clone, Copy, Debug)]
+pub struct Hop {
+    pub name: &'static str,
+    pub source: &'static Entity,
+    pub target: &'static Entity,
+    pub here: &'static Field,
+    pub there: &'static Field,
+    pub many: bool,
+}
+
+impl Registry {
+    pub fn entity(&self, name: &str) -> Option<&Entity> {
+        self.entities.iter().find(|entity| entity.name == name)
+    }
+
+    pub fn operation(&self, name: &str) -> Option<&Operation> {
+        self.operations.iter().find(|operation| operation.name == name)
+    }
+
+    pub fn has_tenants(&self) -> bool {
+        self.roles.owner().is_some()
+    }
+
+    /// The topics of `get_guide`, for its description and its errors.
+    pub fn guide_index(&self) -> String {
+        let topics = self.guides.iter().map(|guide| {
+            let audience = guide.audience.map(|role| format!(" (role {role} only)")).unwrap_or_default();
+            format!("\n- {}{audience}: {}", guide.topic, guide.summary)
+        });
+        format!("Topics:{}", topics.collect::<String>())
+    }
+
+    pub fn follow(&'static self, source: &'static Entity, relation: &Relation) -> Hop {
+        let target = &self.entities[relation.target];
+        let (here, there) = (&source.fields[relation.here], &target.fields[relation.there]);
+        Hop { name: relation.name.unwrap_or_default(), source, target, here, there, many: relation.many }
+    }
+
+    pub fn hop(&'static self, source: &'static Entity, name: &str) -> Option<Hop> {
+        source.relation(name).map(|relation| self.follow(source, relation))
+    }
+
+    /// The references that records of `entity` hold.
+    pub fn references(&'static self, entity: &'static Entity) -> impl Iterator<Item = Hop> {
+        let held = entity.relations.iter().filter(|relation| relation.on_delete.is_none());
+        held.map(move |relation| self.follow(entity, relation))
+    }
+
+    /// The references to records of `entity`, seen from its side.
+    pub fn referrers(&'static self, entity: &'static Entity) -> impl Iterator<Item = (Hop, OnDelete)> {
+        entity.relations.iter().filter_map(move |relation| Some((self.follow(entity, relation), relation.on_delete?)))
+    }
+}

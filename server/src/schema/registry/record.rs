@@ -1,0 +1,199 @@
+//! One row of an entity, and its id.
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde_json::{Map, Value as Json};
+use uuid::Uuid;
+
+use super::{entity::Entity, field::Field};
+use crate::schema::{Kind, Result, Timestamp, Value, json_weight, spelling};
+
+/// Everything but the unreserved characters of RFC 3986.
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+/// The values of an entity's key fields.
+pub type Key = Vec<Value>;
+
+#[derive(Clone)]
+pub struct Record {
+    pub entity: &'static Entity,
+    /// One for each field: `None` where it was not asked for, or may not be read.
+    pub cells: Vec<Option<Value>>,
+    /// Whether it has [lost its long values](Record::abridge). It must then be read again to be written.
+    pub is_abridged: bool,
+}
+
+impl Record {
+    pub fn empty(entity: &'static Entity) -> Self {
+        Self { entity, cells: vec![None; entity.fields.len()], is_abridged: false }
+    }
+
+    pub fn cell(&self, field: &Field) -> Option<&Value> {
+        self.cells.get(field.index)?.as_ref()
+    }
+
+    /// The value, taking one that is not at hand as null.
+    pub fn get(&self, field: &Field) -> &Value {
+        self.cell(field).unwrap_or(&Value::Null)
+    }
+
+    pub fn set(&mut self, field: &Field, value: Value) {
+        self.cells[field.index] = Some(value);
+    }
+
+    pub fn unset(&mut self, field: &Field) {
+        self.cells[field.index] = None;
+    }
+
+    pub fn key(&self) -> Key {
+        self.entity.key_fields().map(|field| self.get(field).clone()).collect()
+    }
+
+    pub fn id(&self) -> String {
+        self.entity.format_id(&self.key())
+    }
+
+    /// The record as a sentence names it: `invoice 7`.
+    pub fn title(&self) -> String {
+        format!("{} {}", self.entity.name, spelling::excerpt(&self.id()))
+    }
+
+    /// Tells records apart across entities.
+    pub fn identity(&self) -> (&'static str, String) {
+        (self.entity.name, self.id())
+    }
+
+    /// 0 where its entity has none.
+    pub fn version(&self) -> i64 {
+        self.entity.version().and_then(|field| self.get(field).as_int()).unwrap_or_default()
+    }
+
+    /// It tells the record from an earlier one with the same key.
+    pub fn born_at(&self) -> Timestamp {
+        match self.entity.created_at().map(|field| self.get(field)) {
+            Some(Value::Timestamp(time)) => *time,
+            _ => Timestamp::UNIX_EPOCH,
+        }
+    }
+
+    /// Whether a write has made this out of `old`.
+    pub fn is_newer_than(&self, old: &Record) -> bool {
+        self.version() != old.version() || !self.differences(old).is_empty()
+    }
+
+    /// Sets a field that the runtime keeps, if the entity has it.
+    pub fn keep(&mut self, field: Option<&Field>, value: Value) {
+        field.into_iter().for_each(|field| self.set(field, value.clone()));
+    }
+
+    pub fn tenant(&self) -> Option<Uuid> {
+        self.get(self.entity.tenant_field()?).as_uuid()
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.entity.deleted_at().is_some_and(|field| !self.get(field).is_null())
+    }
+
+    /// About how many bytes its values take.
+    pub fn weight(&self) -> usize {
+        let weights = self.cells.iter().flatten().map(|value| match value {
+            Value::Text(text) => text.len(),
+            Value::Json(json) => json_weight(json),
+            _ => 8,
+        });
+        weights.sum()
+    }
+
+    /// Keeps little of each long value, but for keys, references and files.
+    pub fn abridge(&mut self) {
+        let entity = self.entity;
+        let is_needed = |field: &Field| {
+            entity.key.contains(&field.index) || field.reference.is_some() || matches!(field.kind, Kind::File)
+        };
+        for field in entity.fields.iter().filter(|field| !is_needed(field)) {
+            if let Some(short) = self.get(field).abridged() {
+                self.set(field, short);
+                self.is_abridged = true;
+            }
+        }
+    }
+
+    pub fn abridged(mut self) -> Self {
+        self.abridge();
+        self
+    }
+
+    /// The data fields whose values differ between the two.
+    pub fn differences(&self, other: &Record) -> Vec<&'static Field> {
+        self.entity.data_fields().filter(|field| self.get(field) != other.get(field)).collect()
+    }
+
+    /// A copy with only the fields that `keep` accepts.
+    pub fn only(&self, keep: impl Fn(&Field) -> bool) -> Record {
+        let cells = self.entity.fields.iter().map(|field| self.cell(field).filter(|_| keep(field)).cloned());
+        Record { entity: self.entity, cells: cells.collect(), ..*self }
+    }
+
+    /// The record as callers see it, which is never with a secret.
+    pub fn to_json(&self) -> Map<String, Json> {
+        self.json_of(|_| true)
+    }
+
+    fn members(&self, wanted: impl Fn(&Field) -> bool) -> impl Iterator<Item = (&'static str, &'static Kind, &Value)> {
+        let cells =
+            self.entity.fields.iter().zip(&self.cells).filter(move |(field, _)| !field.is_secret() && wanted(field));
+        let cells = cells.filter_map(|(field, cell)| Some((field, cell.as_ref()?)));
+        cells.flat_map(|(field, value)| field.names().map(move |name| (name, &field.kind, value)))
+    }
+
+    pub fn json_of(&self, wanted: impl Fn(&Field) -> bool) -> Map<String, Json> {
+        let mut members = Map::with_capacity(self.cells.len() + 1);
+        for (name, kind, value) in self.members(wanted) {
+            members.insert(name.to_owned(), kind.to_json(value));
+        }
+        members
+    }
+
+    /// The same as [`Record::json_of`], to be written without being built first.
+    pub fn shown(&self, wanted: impl Fn(&Field) -> bool) -> impl Serialize {
+        Shown(self, wanted)
+    }
+}
+
+struct Shown<'a, F>(&'a Record, F);
+
+impl<F: Fn(&Field) -> bool> Serialize for Shown<'_, F> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut object = serializer.serialize_map(None)?;
+        for (name, kind, value) in self.0.members(&self.1) {
+            match value {
+                Value::Text(text) => object.serialize_entry(name, text)?,
+                _ => object.serialize_entry(name, &kind.to_json(value))?,
+            }
+        }
+        object.end()
+    }
+}
+
+impl Entity {
+    /// A key as callers write it. The parts of a composite key are percent-encoded and joined with commas.
+    pub fn format_id(&self, key: &[Value]) -> String {
+        let parts = self.key_fields().zip(key).map(|(field, value)| field.kind.to_text(value));
+        match self.key.len() {
+            1 => parts.collect(),
+            _ => parts.map(|part| utf8_percent_encode(&part, RESERVED).to_string()).collect::<Vec<_>>().join(","),
+        }
+    }
+
+    pub fn parse_id(&self, id: &str) -> Result<Key, String> {
+        let parts: Option<Vec<String>> = match self.key.len() {
+            1 => Some(vec![id.to_owned()]),
+            _ => id.split(',').map(|part| Some(percent_decode_str(part).decode_utf8().ok()?.into_owned())).collect(),
+        };
+        let Some(parts) = parts.filter(|parts| parts.len() == self.key.len()) else {
+            let names: Vec<_> = self.key_fields().map(|field| field.name).collect();
+            return Err(format!("Must be {}, each part percent-encoded.", names.join(",")));
+        };
+        self.key_fields().zip(parts).map(|(field, part)| field.kind.parse(&part.into())).collect()
+    }
+}

@@ -1,0 +1,56 @@
+//! Binds a value to a statement, and reads it from a row, in the form of its codec.
+
+use sea_orm::{ColIdx, DbErr, QueryResult, Value as Bound};
+
+use crate::schema::{Codec, Result, Value};
+
+/// PostgreSQL wants the type of a null too.
+pub fn bind(codec: Codec, value: &Value) -> Bound {
+    match (codec, value) {
+        (Codec::Int32, _) => Bound::Int(value.as_int().and_then(|number| number.try_into().ok())),
+        (_, Value::Bool(flag)) => (*flag).into(),
+        (_, Value::Int(number)) => (*number).into(),
+        (_, Value::Float(number)) => (*number).into(),
+        (_, Value::Text(text)) => text.as_str().into(),
+        (_, Value::Uuid(id)) => (*id).into(),
+        (_, Value::Date(date)) => (*date).into(),
+        (_, Value::Timestamp(time)) => (*time).into(),
+        (_, Value::Json(json)) => json.to_string().into(),
+        (Codec::Bool, Value::Null) => Bound::Bool(None),
+        (Codec::Int64, Value::Null) => Bound::BigInt(None),
+        (Codec::Float, Value::Null) => Bound::Double(None),
+        (Codec::Uuid, Value::Null) => Bound::Uuid(None),
+        (Codec::Date, Value::Null) => Bound::ChronoDate(None),
+        (Codec::Timestamp, Value::Null) => Bound::ChronoDateTimeUtc(None),
+        (Codec::Text | Codec::Encrypted | Codec::Json, Value::Null) => Bound::String(None),
+    }
+}
+
+pub fn read_value(row: &QueryResult, at: impl ColIdx, codec: Codec) -> Result<Value, DbErr> {
+    let value = match codec {
+        Codec::Text | Codec::Encrypted => row.try_get_by::<Option<_>, _>(at)?.map(Value::Text),
+        Codec::Bool => row.try_get_by::<Option<_>, _>(at)?.map(Value::Bool),
+        Codec::Int32 => row.try_get_by::<Option<i32>, _>(at)?.map(|number| Value::Int(number.into())),
+        Codec::Int64 => row.try_get_by::<Option<_>, _>(at)?.map(Value::Int),
+        Codec::Float => row.try_get_by::<Option<_>, _>(at)?.map(Value::Float),
+        Codec::Uuid => row.try_get_by::<Option<_>, _>(at)?.map(Value::Uuid),
+        Codec::Date => row.try_get_by::<Option<_>, _>(at)?.map(Value::Date),
+        Codec::Timestamp => row.try_get_by::<Option<_>, _>(at)?.map(Value::Timestamp),
+        Codec::Json => {
+            let json = row.try_get_by::<Option<String>, _>(at)?.map(|text| serde_json::from_str(&text));
+            json.transpose().map_err(|error| DbErr::Json(error.to_string()))?.map(Value::Json)
+        }
+    };
+    Ok(value.unwrap_or(Value::Null))
+}
+
+/// One row of an answer, from any driver.
+pub trait Columns {
+    fn value(&self, at: usize, codec: Codec) -> Result<Value>;
+}
+
+impl Columns for QueryResult {
+    fn value(&self, at: usize, codec: Codec) -> Result<Value> {
+        Ok(read_value(self, at, codec)?)
+    }
+}

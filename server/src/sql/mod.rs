@@ -1,0 +1,28 @@
+//! Rules, filters and migrations as statements. Nothing here does I/O.
+
+mod arguments;
+mod codec;
+mod dialect;
+mod migration;
+mod query;
+mod table;
+
+pub use arguments::{parse_filter, parse_selection};
+pub use codec::{Columns, bind, read_value};
+pub use dialect::{Dialect, Match, quoted};
+pub use migration::{
+    Migration, STORAGE_FORMAT, plan::Plan, script::DATA_STEPS, shapes::Shapes, snapshot::Schema, step::MigrationStep,
+};
+pub use query::{
+    binder::Change,
+    cond::Cond,
+    order::{Carried, Order, Position},
+    path::Step,
+    select::{Cost, Row, Select},
+    selection::Selection,
+    sql::Sql,
+    typed_filter::{FieldTest, FilterTree},
+    view::{Authority, View},
+};
+pub(crate) use table::table;
+pub use table::{Assignment, Col, Lookup, Mutation, Projection, Table, lookup};

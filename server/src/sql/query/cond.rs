@@ -1,0 +1,174 @@
+//! The tree that filters and rules are both lowered to.
+
+use crate::{
+    schema::{Entity, Field, Hop, Kind, Op, Record, Value, case},
+    sql::Match,
+};
+
+/// A condition on a record. Logic is two-valued: a test of a missing value is false, and `Not` makes that true.
+///
+/// Whatever a caller may not see has been ruled out by the time a tree is built, so lowering it to SQL needs no
+/// knowledge of the caller.
+#[derive(Clone, Debug)]
+pub enum Cond {
+    Always(bool),
+    All(Vec<Cond>),
+    Any(Vec<Cond>),
+    Not(Box<Cond>),
+    Compare(&'static Field, Op, Value),
+    In(&'static Field, Vec<Value>),
+    Present(&'static Field),
+    Text(&'static Field, Match, String),
+    /// The text, in [lower case](crate::case), is this.
+    Lowered(&'static Field, String),
+    /// A list has this item.
+    Has(&'static Field, serde_json::Value),
+    /// Compares with a field of the record this many hops back.
+    Outer(&'static Field, Op, usize, &'static Field),
+    /// Some related record passes.
+    Related(Hop, Box<Cond>),
+    /// Some record of an entity passes, whatever the record at hand.
+    Exists(&'static Entity, Box<Cond>),
+}
+
+impl Cond {
+    pub const TRUE: Cond = Cond::Always(true);
+    pub const FALSE: Cond = Cond::Always(false);
+
+    pub fn is(&self, constant: bool) -> bool {
+        matches!(self, Cond::Always(value) if *value == constant)
+    }
+
+    pub fn all(parts: impl IntoIterator<Item = Cond>) -> Cond {
+        Self::join(parts, true, Cond::All)
+    }
+
+    pub fn any(parts: impl IntoIterator<Item = Cond>) -> Cond {
+        Self::join(parts, false, Cond::Any)
+    }
+
+    fn join(parts: impl IntoIterator<Item = Cond>, neutral: bool, make: fn(Vec<Cond>) -> Cond) -> Cond {
+        let mut parts: Vec<Cond> = parts.into_iter().filter(|part| !part.is(neutral)).collect();
+        match parts.len() {
+            _ if parts.iter().any(|part| part.is(!neutral)) => Cond::Always(!neutral),
+            0 | 1 => parts.pop().unwrap_or(Cond::Always(neutral)),
+            _ => make(parts),
+        }
+    }
+
+    pub fn and(self, other: Cond) -> Cond {
+        Cond::all([self, other])
+    }
+
+    pub fn negate(self) -> Cond {
+        match self {
+            Cond::Always(value) => Cond::Always(!value),
+            Cond::Not(inner) => *inner,
+            other => Cond::Not(Box::new(other)),
+        }
+    }
+
+    /// Enums compare in their declared order, not as text.
+    pub fn compare(field: &'static Field, op: Op, value: Value) -> Cond {
+        match (&field.kind, &value) {
+            (_, Value::Null) => Cond::FALSE,
+            (Kind::Enum(values), Value::Text(given)) if !matches!(op, Op::Eq | Op::Ne) => {
+                let rank = values.iter().position(|value| value == given);
+                let passing = values.iter().enumerate().filter(|(at, _)| op.accepts(Some(*at).cmp(&rank)));
+                Cond::one_of(field, passing.map(|(_, value)| Value::Text((*value).to_owned())))
+            }
+            _ => Cond::Compare(field, op, value),
+        }
+    }
+
+    pub fn one_of(field: &'static Field, values: impl IntoIterator<Item = Value>) -> Cond {
+        let values: Vec<Value> = values.into_iter().filter(|value| !value.is_null()).collect();
+        if values.is_empty() { Cond::FALSE } else { Cond::In(field, values) }
+    }
+
+    /// Equal as a unique key compares.
+    pub fn same(field: &'static Field, value: &Value) -> Cond {
+        match value {
+            Value::Text(text) if field.ignore_case => Cond::Lowered(field, case::lower(text)),
+            _ => Cond::compare(field, Op::Eq, value.clone()),
+        }
+    }
+
+    pub fn key(entity: &'static Entity, key: &[Value]) -> Cond {
+        Cond::all(entity.key_fields().zip(key).map(|(field, value)| Cond::compare(field, Op::Eq, value.clone())))
+    }
+
+    pub fn keys<'a>(entity: &'static Entity, keys: impl IntoIterator<Item = &'a Vec<Value>>) -> Cond {
+        match entity.key.as_slice() {
+            [only] => Cond::one_of(&entity.fields[*only], keys.into_iter().flatten().cloned()),
+            _ => Cond::any(keys.into_iter().map(|key| Cond::key(entity, key))),
+        }
+    }
+
+    /// Not in the bin.
+    pub fn live(entity: &'static Entity) -> Cond {
+        entity.deleted_at().map_or(Cond::TRUE, |field| Cond::Present(field).negate())
+    }
+
+    /// Some live record at the far end passes.
+    pub fn related(hop: Hop, inner: Cond) -> Cond {
+        if inner.is(false) { inner } else { Cond::Related(hop, Box::new(Cond::live(hop.target).and(inner))) }
+    }
+
+    /// The records at the far end of a hop from `record`.
+    pub fn beyond(hop: Hop, record: &Record) -> Cond {
+        let same_tenant = hop.target.tenant_field().zip(record.tenant());
+        let same_tenant = same_tenant.map_or(Cond::TRUE, |(field, id)| Cond::Compare(field, Op::Eq, Value::Uuid(id)));
+        Cond::compare(hop.there, Op::Eq, record.get(hop.here).clone()).and(same_tenant)
+    }
+
+    /// What is left to ask the database once the record's own values are known. The record need not be stored,
+    /// which is how a write is checked before it is made: a new row must not be what satisfies its own rule.
+    pub fn given(&self, record: &Record) -> Cond {
+        let holds = match self {
+            Cond::Always(_) | Cond::Exists(..) => return self.clone(),
+            Cond::All(parts) => return Cond::all(parts.iter().map(|part| part.given(record))),
+            Cond::Any(parts) => return Cond::any(parts.iter().map(|part| part.given(record))),
+            Cond::Not(inner) => return inner.given(record).negate(),
+            Cond::Outer(field, op, _, other) => {
+                return Cond::compare(field, *op, record.get(other).clone()).given(record);
+            }
+            Cond::Related(hop, inner) => {
+                let found = Cond::beyond(*hop, record).and(inner.with_outer(record, 1));
+                return if found.is(false) { found } else { Cond::Exists(hop.target, Box::new(found)) };
+            }
+            Cond::Compare(field, op, value) => record.get(field).compare(value).is_some_and(|order| op.accepts(order)),
+            Cond::In(field, values) => values.contains(record.get(field)),
+            Cond::Present(field) => !record.get(field).is_null(),
+            Cond::Lowered(field, lowered) => {
+                record.get(field).as_text().is_some_and(|text| case::lower(text) == *lowered)
+            }
+            Cond::Has(field, item) => {
+                matches!(record.get(field), Value::Json(serde_json::Value::Array(items)) if items.contains(item))
+            }
+            Cond::Text(field, place, literal) => record.get(field).as_text().is_some_and(|text| {
+                let (text, literal) = (text.to_lowercase(), literal.to_lowercase());
+                match place {
+                    Match::Anywhere => text.contains(&literal),
+                    Match::Start => text.starts_with(&literal),
+                    Match::End => text.ends_with(&literal),
+                }
+            }),
+        };
+        Cond::Always(holds)
+    }
+
+    /// Fills in the values of `record` where a comparison looks `depth` hops back.
+    pub fn with_outer(&self, record: &Record, depth: usize) -> Cond {
+        match self {
+            Cond::Outer(field, op, back, other) if *back == depth => {
+                Cond::compare(field, *op, record.get(other).clone())
+            }
+            Cond::All(parts) => Cond::all(parts.iter().map(|part| part.with_outer(record, depth))),
+            Cond::Any(parts) => Cond::any(parts.iter().map(|part| part.with_outer(record, depth))),
+            Cond::Not(inner) => inner.with_outer(record, depth).negate(),
+            Cond::Related(hop, inner) => Cond::Related(*hop, Box::new(inner.with_outer(record, depth + 1))),
+            other => other.clone(),
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! A caller's query and rules become one statement.
+
+pub(super) mod aggregate;
+pub(super) mod binder;
+pub(super) mod cond;
+mod filter;
+mod measure;
+pub(super) mod order;
+pub(super) mod path;
+pub(super) mod select;
+pub(super) mod selection;
+pub(super) mod sql;
+pub(super) mod typed_filter;
+pub(super) mod view;

@@ -1,0 +1,257 @@
+//! Sorting, and the cursors that page through it.
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use sea_orm::sea_query::{self, Expr, ExprTrait, NullOrdering, SelectStatement};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+use sha2::{Digest, Sha256};
+
+use super::{
+    path::Path,
+    sql::{Sql, operator, rank},
+    view::View,
+};
+use crate::{
+    schema::{Codec, Entity, Error, Field, FieldErrors, Key, Kind, Op, Result, Timestamp, Value, limits},
+    sql::bind,
+};
+
+/// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
+pub const CURSOR_TEXT_BYTES: usize = 512;
+
+#[derive(Clone, Debug)]
+pub struct SortKey {
+    pub path: Path,
+    descending: bool,
+}
+
+impl SortKey {
+    fn direction(&self) -> sea_query::Order {
+        if self.descending { sea_query::Order::Desc } else { sea_query::Order::Asc }
+    }
+
+    fn nullable(&self) -> bool {
+        self.path.field.nullable || !self.path.is_plain()
+    }
+}
+
+/// A total order: the caller's keys, then the entity's.
+#[derive(Clone, Debug)]
+pub struct Order {
+    entity: &'static Entity,
+    pub(super) keys: Vec<SortKey>,
+}
+
+/// Where a page starts: after a record with these sort values.
+pub struct Position {
+    pub values: Vec<Carried>,
+    /// Where a value was too long to carry: that record's key, and when it was read.
+    pub record: Option<(Key, Timestamp)>,
+}
+
+pub enum Carried {
+    Whole(Value),
+    Fingerprint(String),
+}
+
+/// A stretch of the order that one seek in an index finds: the records that tie with the cursor on the first
+/// `tied` keys, and stand in some relation to it on the next.
+#[derive(Clone, Copy, Debug)]
+pub struct Band {
+    tied: usize,
+    next: Next,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Next {
+    Beyond,
+    Present,
+    Missing,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Cursor(String, Vec<Json>, Option<(String, u32)>);
+
+impl View<'_> {
+    pub fn order(&self, entity: &'static Entity, sort: &[String]) -> Result<Order> {
+        self.order_by(entity, &sort.iter().map(|term| Order::direction(term)).collect::<Vec<_>>())
+    }
+
+    /// Takes each key's path, and whether it sorts downwards.
+    pub fn order_by(&self, entity: &'static Entity, sort: &[(&str, bool)]) -> Result<Order> {
+        if sort.len() > limits::TERMS {
+            return Err(Error::field("sort", format!("Must have at most {} keys.", limits::TERMS)));
+        }
+        let mut faults = FieldErrors::default();
+        let keys = sort.iter().filter_map(|&(name, descending)| {
+            faults.keep("sort", self.path(entity, name)).map(|path| SortKey { path, descending })
+        });
+        let order = Order::then_by_key(entity, keys.collect());
+        faults.finish().map(|()| order)
+    }
+}
+
+impl Order {
+    /// Splits `-name` into the name and whether it sorts downwards.
+    pub(super) fn direction(term: &str) -> (&str, bool) {
+        term.strip_prefix('-').map_or((term.trim_start_matches('+'), false), |name| (name, true))
+    }
+
+    pub fn by_key(entity: &'static Entity) -> Self {
+        Self::then_by_key(entity, Vec::new())
+    }
+
+    fn then_by_key(entity: &'static Entity, mut keys: Vec<SortKey>) -> Self {
+        for field in entity.key_fields() {
+            if !keys.iter().any(|key| key.path.is_plain() && key.path.field.index == field.index) {
+                keys.push(SortKey { path: Path::own(field), descending: false });
+            }
+        }
+        Self { entity, keys }
+    }
+
+    /// The direction, where the order is by a single key field alone.
+    pub(super) fn key_direction(&self) -> Option<sea_query::Order> {
+        let [only] = self.keys.as_slice() else { return None };
+        Some(only.direction())
+    }
+
+    /// Ties a cursor to the entity and the order that it was made for.
+    fn fingerprint(&self) -> String {
+        let mut hash = Sha256::new_with_prefix(self.entity.name);
+        for SortKey { path, descending } in &self.keys {
+            let names: Vec<_> = path.steps.iter().map(|step| step.hop.name).chain([path.field.name]).collect();
+            hash.update(format!("{}{}", if *descending { '-' } else { '+' }, names.join(".")));
+        }
+        URL_SAFE_NO_PAD.encode(&hash.finalize()[..6])
+    }
+
+    /// Each key's field, with its entity where that is a related one.
+    pub fn fields(&self) -> impl Iterator<Item = (Option<&'static Entity>, &'static Field)> {
+        self.keys.iter().map(|key| (key.path.steps.last().map(|step| step.hop.target), key.path.field))
+    }
+
+    /// Whether a key's text may be too long for a cursor. The record's own key always goes in one.
+    pub(super) fn may_be_long(&self, key: &SortKey) -> bool {
+        matches!(key.path.field.kind, Kind::Text)
+            && !(key.path.steps.is_empty() && self.entity.key.contains(&key.path.field.index))
+    }
+
+    fn long<'a>(&self, key: &SortKey, value: &'a Value) -> Option<&'a str> {
+        value.as_text().filter(|text| text.len() > CURSOR_TEXT_BYTES && self.may_be_long(key))
+    }
+
+    pub fn has_long(&self, values: &[Value]) -> bool {
+        self.keys.iter().zip(values).any(|(key, value)| self.long(key, value).is_some())
+    }
+
+    /// The cursor for the page after a record with these sort values.
+    pub fn cursor(
+        &self,
+        values: &[Value],
+        record: impl FnOnce() -> (Key, Timestamp),
+        fingerprint: impl Fn(&str) -> String,
+    ) -> String {
+        let carried = self.keys.iter().zip(values).map(|(key, value)| match self.long(key, value) {
+            Some(text) => vec![fingerprint(text)].into(),
+            None => key.path.field.kind.to_json(value),
+        });
+        let record = self
+            .has_long(values)
+            .then(record)
+            .map(|(key, time)| (self.entity.format_id(&key), time.timestamp() as u32));
+        URL_SAFE_NO_PAD
+            .encode(serde_json::to_vec(&Cursor(self.fingerprint(), carried.collect(), record)).unwrap_or_default())
+    }
+
+    pub fn position(&self, cursor: &str) -> Result<Position> {
+        let read = || {
+            let Cursor(fingerprint, values, record) =
+                serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+            let fits = fingerprint == self.fingerprint() && self.keys.len() == values.len();
+            let values = self.keys.iter().zip(&values).map(|(key, value)| match value[0].as_str() {
+                Some(fingerprint) if record.is_some() && self.may_be_long(key) => {
+                    Some(Carried::Fingerprint(fingerprint.into()))
+                }
+                _ => key.path.field.kind.parse(value).ok().map(Carried::Whole),
+            });
+            let values = values.collect::<Option<Vec<_>>>().filter(|_| fits)?;
+            let record = match record {
+                Some((id, time)) => Some((self.entity.parse_id(&id).ok()?, Timestamp::from_timestamp(time.into(), 0)?)),
+                None => None,
+            };
+            Some(Position { values, record })
+        };
+        read().ok_or_else(|| {
+            Error::field("cursor", "Is not a next_cursor of this entity and sort. Pass one unchanged, or leave it out.")
+        })
+    }
+
+    /// The statements that a page takes, each as the bands that it covers; no bands means all records.
+    ///
+    /// One condition with `OR` cannot seek, so its cost grows with the page's depth. Where an index leads the order,
+    /// each band is asked for by itself, until the page is full.
+    pub fn stretches(&self, after: &[Value]) -> Vec<Vec<Band>> {
+        let mut bands = Vec::new();
+        for (tied, (key, _)) in self.keys.iter().zip(after).enumerate().rev().filter(|(_, (_, value))| !value.is_null())
+        {
+            bands.push(Band { tied, next: Next::Beyond });
+            bands.extend(key.nullable().then_some(Band { tied, next: Next::Missing }));
+        }
+        let Some(leading) = self.keys.first() else { return vec![bands] };
+        let field = leading.path.field;
+        let sets = self.entity.indexes.iter().chain(&self.entity.uniques).chain([&self.entity.key]);
+        let is_indexed =
+            field.reference.is_some() || sets.filter_map(|set| set.first()).any(|first| *first == field.index);
+        if !is_indexed || !leading.path.is_plain() || matches!(field.kind, Kind::Enum(_)) {
+            return vec![bands];
+        }
+        if after.is_empty() && leading.nullable() {
+            bands = [Next::Present, Next::Missing].map(|next| Band { tied: 0, next }).into();
+        }
+        if bands.is_empty() { vec![bands] } else { bands.into_iter().map(|band| vec![band]).collect() }
+    }
+
+    /// Adds the order, and the condition for `bands`, to a statement. `values` are the keys' expressions.
+    pub(super) fn apply(&self, select: &mut SelectStatement, values: &[Expr], bands: &[Band], after: &[Value]) {
+        let ranks: Vec<_> =
+            self.keys.iter().zip(values).map(|(key, value)| rank(&key.path.field.kind, value.clone())).collect();
+        let compare = |at: usize, op: Op| {
+            let kind = &self.keys[at].path.field.kind;
+            match &after[at] {
+                Value::Null => ranks[at].clone().is_null(),
+                value => ranks[at].clone().binary(operator(op), rank(kind, Expr::val(bind(Codec::of(kind), value)))),
+            }
+        };
+        let conds = bands.iter().map(|Band { tied, next }| {
+            let last = match next {
+                Next::Beyond => compare(*tied, if self.keys[*tied].descending { Op::Lt } else { Op::Gt }),
+                Next::Present => ranks[*tied].clone().is_not_null(),
+                Next::Missing => ranks[*tied].clone().is_null(),
+            };
+            Sql::all((0..*tied).map(|at| compare(at, Op::Eq)).chain([last]).collect())
+        });
+        if !bands.is_empty() {
+            select.and_where(Sql::any(conds.collect()));
+        }
+
+        // Within one band the leading keys do not vary, and the first that does is not null. Saying only that much
+        // lets the index give the order in either direction.
+        let (fixed, present) = match bands {
+            [Band { tied, next: Next::Missing }] => (tied + 1, None),
+            [Band { tied, .. }] => (*tied, Some(*tied)),
+            _ => (0, None),
+        };
+        for (at, (key, rank)) in self.keys.iter().zip(ranks.iter().cloned()).enumerate() {
+            let direction = key.direction();
+            match at {
+                // PostgreSQL does not know that `IS NULL` fixes a column, and walks the index only if it is named.
+                _ if at < fixed => select.order_by_expr(rank, sea_query::Order::Asc),
+                _ if key.nullable() && present != Some(at) => {
+                    select.order_by_expr_with_nulls(rank, direction, NullOrdering::Last)
+                }
+                _ => select.order_by_expr(rank, direction),
+            };
+        }
+    }
+}

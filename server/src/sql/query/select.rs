@@ -1,0 +1,216 @@
+//! One statement that reads records.
+
+use sea_orm::sea_query::{
+    self, Asterisk, Expr, ExprTrait, Func, LockType, OverStatement, Query, SelectStatement, WindowStatement,
+};
+
+use super::{
+    cond::Cond,
+    order::{Band, CURSOR_TEXT_BYTES, Order},
+    path::Path,
+    sql::{Joins, Sql, column},
+    view::View,
+};
+use crate::{
+    schema::{Codec, Entity, Field, Op, Record, Result, Value},
+    sql::{Columns, Dialect},
+};
+
+#[derive(Clone)]
+pub struct Select {
+    pub entity: &'static Entity,
+    /// Each field, with the condition under which the caller gets it.
+    columns: Vec<(&'static Field, Cond)>,
+    pub cond: Cond,
+    pub order: Option<Order>,
+    pub bands: Vec<Band>,
+    /// The sort values that the bands are relative to.
+    pub after: Vec<Value>,
+    /// Whether a long text among the rows' sort values comes with only its start.
+    pub cuts_sort_values: bool,
+    /// Further values to read, as for the columns of a table.
+    pub paths: Vec<Path>,
+    pub limit: Option<usize>,
+    pub lock: Option<LockType>,
+    /// Keeps only so many records, in key order, for each value of a field.
+    pub per_parent: Option<(&'static Field, usize)>,
+    pub cost: Cost,
+}
+
+pub struct Row {
+    pub record: Record,
+    pub path_values: Vec<Value>,
+    pub sort_values: Vec<Value>,
+}
+
+/// Turns each demand that `field` has one value into a list of that value twice, and says whether there was any.
+fn name_twice(cond: &mut Cond, field: &'static Field) -> bool {
+    let value = match cond {
+        Cond::All(parts) => {
+            return parts.iter_mut().map(|part| name_twice(part, field)).filter(|found| *found).count() > 0;
+        }
+        Cond::Compare(tested, Op::Eq, value) if tested.index == field.index => value.clone(),
+        Cond::In(tested, values) if tested.index == field.index && values.len() == 1 => values[0].clone(),
+        _ => return false,
+    };
+    *cond = Cond::In(field, vec![value.clone(), value]);
+    true
+}
+
+impl Select {
+    fn new(entity: &'static Entity, columns: Vec<(&'static Field, Cond)>, cond: Cond) -> Self {
+        let (bands, after) = Default::default();
+        Self {
+            entity,
+            columns,
+            cond,
+            order: None,
+            bands,
+            after,
+            cuts_sort_values: true,
+            paths: Vec::new(),
+            limit: None,
+            lock: None,
+            per_parent: None,
+            cost: Cost::Unknown,
+        }
+    }
+
+    /// Whole records, as only the engine sees them.
+    pub fn whole(entity: &'static Entity, cond: Cond) -> Self {
+        Self::new(entity, entity.fields.iter().map(|field| (field, Cond::TRUE)).collect(), cond)
+    }
+
+    pub fn keys(entity: &'static Entity, cond: Cond) -> Self {
+        Self::new(entity, entity.key_fields().map(|field| (field, Cond::TRUE)).collect(), cond)
+    }
+
+    /// The records that pass `cond`, and the fields among `wanted`, as far as the caller may see them.
+    pub fn visible(view: &View<'_>, entity: &'static Entity, wanted: impl Fn(&Field) -> bool, cond: Cond) -> Self {
+        let columns = entity.fields.iter().filter(|field| wanted(field)).map(|field| (field, view.mask(entity, field)));
+        Self::new(entity, columns.filter(|(_, mask)| !mask.is(false)).collect(), view.readable(entity).and(cond))
+    }
+
+    pub fn limit(self, limit: usize) -> Self {
+        Self { limit: Some(limit), ..self }
+    }
+
+    /// Locks the records, in key order, so that two calls that lock the same ones cannot deadlock.
+    pub fn locked(self, lock: LockType) -> Self {
+        Self { lock: Some(lock), ..self.in_key_order() }
+    }
+
+    pub fn in_key_order(self) -> Self {
+        Self { order: Some(Order::by_key(self.entity)), ..self }
+    }
+
+    fn filtered(&self, sql: &Sql, cond: &Cond) -> Joins {
+        let mut from = sql.from(self.entity);
+        from.select.and_where(sql.cond(std::slice::from_ref(&from.alias), cond));
+        from
+    }
+
+    /// For one tenant's page in key order, PostgreSQL would walk the primary key and skip the other tenants' records,
+    /// which is slow for a tenant whose records lie together. Naming the tenant twice in an `IN` hides that it is
+    /// constant, so that an order by tenant and key is one that only the tenant's index can give.
+    fn start(&self, sql: &Sql) -> Joins {
+        let steered = self.entity.tenant_field().filter(|_| sql.dialect == Dialect::Postgres && self.lock.is_none());
+        let mut cond = self.cond.clone();
+        match steered.zip(self.order.as_ref().and_then(Order::key_direction)) {
+            Some((tenant, direction)) if name_twice(&mut cond, tenant) => {
+                let mut from = self.filtered(sql, &cond);
+                from.select.order_by_expr(column(&from.alias, tenant), direction);
+                from
+            }
+            _ => self.filtered(sql, &cond),
+        }
+    }
+
+    pub fn count(&self, dialect: Dialect) -> SelectStatement {
+        self.filtered(&Sql::new(dialect), &self.cond).select.expr(Expr::col(Asterisk).count()).take()
+    }
+
+    /// The limit is part of the text: as a parameter it would make PostgreSQL plan each page anew.
+    pub fn built(&self, dialect: Dialect) -> sea_orm::Statement {
+        let mut select = self.statement(dialect);
+        if let Some(limit) = self.limit.filter(|_| self.lock.is_some()) {
+            select.limit(limit as u64);
+        }
+        let mut statement = dialect.build(&select);
+        statement.sql.extend(self.limit.filter(|_| self.lock.is_none()).map(|limit| format!(" LIMIT {limit}")));
+        statement
+    }
+
+    fn statement(&self, dialect: Dialect) -> SelectStatement {
+        let sql = Sql::new(dialect);
+        let mut from = self.start(&sql);
+        let mut columns = Vec::new();
+        for (field, mask) in &self.columns {
+            columns.push(sql.masked(&from.alias, field, mask));
+            // A field that is hidden is absent, which is not the same as null.
+            columns.extend((!mask.is(true)).then(|| Sql::flag(sql.cond(std::slice::from_ref(&from.alias), mask))));
+        }
+        columns.extend(self.paths.iter().map(|path| sql.value(&mut from, path)));
+        if let Some(order) = &self.order {
+            let values: Vec<_> = order.keys.iter().map(|key| sql.value(&mut from, &key.path)).collect();
+            order.apply(&mut from.select, &values, &self.bands, &self.after);
+            columns.extend(order.keys.iter().zip(values).map(|(key, value)| {
+                match self.cuts_sort_values && order.may_be_long(key) {
+                    true => Func::cust("substr")
+                        .args([value, Expr::cust("1"), Expr::cust((CURSOR_TEXT_BYTES + 1).to_string())])
+                        .into(),
+                    false => value,
+                }
+            }));
+        }
+        let Joins { mut select, alias, .. } = from;
+        for (at, column) in columns.into_iter().enumerate() {
+            // Only the columns of a subquery need names, which must differ.
+            if self.per_parent.is_some() {
+                select.expr_as(column, format!("c{at}"))
+            } else {
+                select.expr(column)
+            };
+        }
+        if let Some(lock) = self.lock {
+            select.lock_with_tables(lock, [alias.clone()]);
+        }
+        if let Some((parent, most)) = self.per_parent {
+            let mut window = WindowStatement::new();
+            window.add_partition_by(column(&alias, parent));
+            for field in self.entity.key_fields() {
+                window.order_by_expr(column(&alias, field), sea_query::Order::Asc);
+            }
+            select.expr_window_as(Expr::cust("ROW_NUMBER()"), window, "place");
+            let mut outer = Query::select();
+            outer.column(Asterisk).from_subquery(select, "ranked").and_where(Expr::col("place").lte(most as i64));
+            select = outer.order_by("place", sea_query::Order::Asc).take();
+        }
+        select
+    }
+
+    pub fn decode(&self, row: &dyn Columns) -> Result<Row> {
+        let mut record = Record::empty(self.entity);
+        let mut at = 0..;
+        let mut next = || at.next().unwrap_or_default();
+        for (field, mask) in &self.columns {
+            let value = row.value(next(), field.column.codec)?;
+            if mask.is(true) || row.value(next(), Codec::Bool)? == Value::Bool(true) {
+                record.set(field, value);
+            }
+        }
+        let path_values =
+            self.paths.iter().map(|path| row.value(next(), path.field.column.codec)).collect::<Result<_, _>>()?;
+        let keys = self.order.iter().flat_map(|order| &order.keys);
+        let sort_values = keys.map(|key| row.value(next(), key.path.field.column.codec)).collect::<Result<_, _>>()?;
+        Ok(Row { record, path_values, sort_values })
+    }
+}
+
+/// What a read is likely to cost.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Cost {
+    /// A lookup by key, or one of the runtime's own. No other kind of read can hold it up.
+    Slight,
+    Unknown,
+}

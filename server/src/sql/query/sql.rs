@@ -1,0 +1,181 @@
+//! Lowers conditions and paths to SQL expressions. Names come from the registry, and values are always bound.
+
+use std::cell::Cell;
+
+use sea_orm::sea_query::{BinOper, DynIden, Expr, ExprTrait, JoinType, Query, SelectStatement};
+
+use super::{cond::Cond, path::Path};
+use crate::{
+    schema::{Codec, Entity, Field, Hop, Kind, Op, Value, case},
+    sql::{Dialect, bind},
+};
+
+/// Builds one statement, giving each use of a table an alias of its own.
+pub struct Sql {
+    pub dialect: Dialect,
+    aliases: Cell<u32>,
+}
+
+/// A statement's main table, and the tables joined to it so far.
+pub struct Joins {
+    pub select: SelectStatement,
+    pub alias: DynIden,
+    joined: Vec<(Vec<&'static str>, DynIden)>,
+}
+
+pub fn column(alias: &DynIden, field: &Field) -> Expr {
+    Expr::col((alias.clone(), field.column.name))
+}
+
+pub fn operator(op: Op) -> BinOper {
+    match op {
+        Op::Eq => BinOper::Equal,
+        Op::Ne => BinOper::NotEqual,
+        Op::Lt => BinOper::SmallerThan,
+        Op::Lte => BinOper::SmallerThanOrEqual,
+        Op::Gt => BinOper::GreaterThan,
+        Op::Gte => BinOper::GreaterThanOrEqual,
+    }
+}
+
+/// An expression that sorts as the kind does: an enum by its declared order.
+pub fn rank(kind: &Kind, value: Expr) -> Expr {
+    let Kind::Enum(values) = kind else { return value };
+    let cases = values.iter().enumerate().fold(sea_orm::sea_query::CaseStatement::new(), |cases, (at, name)| {
+        cases.case(value.clone().eq(Expr::Constant((*name).into())), Expr::cust(at.to_string()))
+    });
+    cases.into()
+}
+
+/// Joins as a balanced tree, since both databases limit the depth of an expression.
+fn balanced(mut parts: Vec<Expr>, join: BinOper) -> Expr {
+    if parts.len() > 1 {
+        let right = parts.split_off(parts.len() / 2);
+        return Expr::Tuple(vec![balanced(parts, join).binary(join, balanced(right, join))]);
+    }
+    parts.pop().unwrap_or_else(|| Expr::Constant((join == BinOper::And).into()))
+}
+
+impl Sql {
+    pub fn new(dialect: Dialect) -> Self {
+        Self { dialect, aliases: Cell::new(0) }
+    }
+
+    fn alias(&self) -> DynIden {
+        format!("t{}", self.aliases.replace(self.aliases.get() + 1)).into()
+    }
+
+    pub fn from(&self, entity: &'static Entity) -> Joins {
+        let alias = self.alias();
+        Joins { select: Query::select().from_as(entity.mapping.table, alias.clone()).take(), alias, joined: Vec::new() }
+    }
+
+    pub fn all(parts: Vec<Expr>) -> Expr {
+        balanced(parts, BinOper::And)
+    }
+
+    pub fn any(parts: Vec<Expr>) -> Expr {
+        balanced(parts, BinOper::Or)
+    }
+
+    /// The condition as a value that is never null.
+    pub fn flag(cond: Expr) -> Expr {
+        Expr::Tuple(vec![cond]).is(Expr::Constant(true.into()))
+    }
+
+    /// The condition on the record at the last of `scopes`; the earlier ones are the hops that led to it. In the
+    /// result, null means false.
+    pub fn cond(&self, scopes: &[DynIden], cond: &Cond) -> Expr {
+        let back = |hops: usize, field| match scopes.iter().rev().nth(hops) {
+            Some(alias) => column(alias, field),
+            None => Expr::null(),
+        };
+        let own = |field| back(0, field);
+        match cond {
+            Cond::Always(value) => Expr::Constant((*value).into()),
+            Cond::All(parts) => Self::all(parts.iter().map(|part| self.cond(scopes, part)).collect()),
+            Cond::Any(parts) => Self::any(parts.iter().map(|part| self.cond(scopes, part)).collect()),
+            Cond::Not(inner) => match &**inner {
+                Cond::Present(field) => own(field).is_null(),
+                Cond::Related(..) | Cond::Exists(..) => self.cond(scopes, inner).not(),
+                _ => Expr::Tuple(vec![self.cond(scopes, inner)]).is_not(Expr::Constant(true.into())),
+            },
+            Cond::Compare(field, op, value) => own(field).binary(operator(*op), parameter(field, value)),
+            Cond::In(field, values) => own(field).is_in(values.iter().map(|value| parameter(field, value))),
+            Cond::Present(field) => own(field).is_not_null(),
+            Cond::Has(field, item) => self.dialect.list_has(own(field), item),
+            Cond::Text(field, place, literal) => self.dialect.matches(own(field), *place, literal),
+            Cond::Lowered(field, lowered) => match field.fold_column().zip(scopes.last()) {
+                Some((folded, alias)) => Expr::col((alias.clone(), folded)).eq(lowered.as_str()),
+                None => self.dialect.fits(own(field), case::pattern(lowered)),
+            },
+            Cond::Outer(field, op @ (Op::Eq | Op::Ne), hops, other) => {
+                own(field).binary(operator(*op), back(*hops, other))
+            }
+            Cond::Outer(field, op, hops, other) => {
+                rank(&field.kind, own(field)).binary(operator(*op), rank(&other.kind, back(*hops, other)))
+            }
+            Cond::Related(hop, inner) => self.exists(hop.target, scopes, inner, |far| match scopes.last() {
+                Some(near) => link(*hop, near, far),
+                None => Expr::null(),
+            }),
+            Cond::Exists(entity, inner) => self.exists(entity, scopes, inner, |_| Self::all(Vec::new())),
+        }
+    }
+
+    /// Some record of `entity` passes both `inner` and what `tie` makes of its alias.
+    pub fn exists(
+        &self,
+        entity: &'static Entity,
+        scopes: &[DynIden],
+        inner: &Cond,
+        tie: impl FnOnce(&DynIden) -> Expr,
+    ) -> Expr {
+        let Joins { mut select, alias, .. } = self.from(entity);
+        select.expr(Expr::cust("1")).and_where(tie(&alias));
+        select.and_where(self.cond(&[scopes, &[alias]].concat(), inner));
+        Expr::exists(select)
+    }
+
+    /// A field's value, or null where its mask does not hold.
+    pub fn masked(&self, alias: &DynIden, field: &Field, mask: &Cond) -> Expr {
+        match mask.is(true) {
+            true => column(alias, field),
+            false => Expr::case(self.cond(std::slice::from_ref(alias), mask), column(alias, field)).into(),
+        }
+    }
+
+    /// A path's value, joining each of its relations once.
+    pub fn value(&self, from: &mut Joins, path: &Path) -> Expr {
+        let (mut near, mut names) = (from.alias.clone(), Vec::new());
+        for step in &path.steps {
+            names.push(step.hop.name);
+            near = match from.joined.iter().find(|(joined, _)| *joined == names) {
+                Some((_, alias)) => alias.clone(),
+                None => {
+                    let far = self.alias();
+                    let visible =
+                        self.cond(std::slice::from_ref(&far), &Cond::live(step.hop.target).and(step.far.clone()));
+                    let on = Self::all(vec![link(step.hop, &near, &far), self.cond(&[near], &step.near), visible]);
+                    from.select.join_as(JoinType::LeftJoin, step.hop.target.mapping.table, far.clone(), on);
+                    from.joined.push((names.clone(), far.clone()));
+                    far
+                }
+            };
+        }
+        self.masked(&near, path.field, &path.mask)
+    }
+}
+
+/// A value to compare a column with. An `i32` column may meet a wider number from another field.
+fn parameter(field: &Field, value: &Value) -> Expr {
+    Expr::val(bind(if field.column.codec == Codec::Int32 { Codec::Int64 } else { field.column.codec }, value))
+}
+
+fn link(hop: Hop, near: &DynIden, far: &DynIden) -> Expr {
+    let keys = column(far, hop.there).eq(column(near, hop.here));
+    match hop.target.tenant_field().zip(hop.source.tenant_field()) {
+        Some((there, here)) => keys.and(column(far, there).eq(column(near, here))),
+        None => keys,
+    }
+}

@@ -1,0 +1,109 @@
+//! Locks, sequences and an order for the audit. SQLite has one writer, and so needs none of them.
+
+use std::time::{Duration, Instant};
+
+use super::session::Session;
+use crate::{schema::Result, sql::Dialect};
+
+/// Advisory locks belong to the whole database, in which each schema may have an application. So the first half of
+/// each lock's name is one of the application's own tables.
+fn scope(table: &str) -> String {
+    format!("'{table}'::regclass::oid::integer")
+}
+
+const LAST_AUDIT_NUMBER: &str =
+    "COALESCE(pg_sequence_last_value(pg_get_serial_sequence('onefold_audit', 'seq')::regclass), 0)";
+
+impl Session {
+    async fn number(&self, sql: &str, values: Vec<sea_orm::Value>) -> Result<Option<i64>> {
+        if self.dialect() == Dialect::Sqlite {
+            return Ok(None);
+        }
+        Ok(self.one::<Option<i64>>(sql, values).await?.flatten())
+    }
+
+    /// For a transaction that others queue behind: it fails rather than wait long for a row.
+    pub async fn wait_briefly_for_locks(&self) -> Result<()> {
+        if self.dialect() == Dialect::Postgres { self.script("SET LOCAL lock_timeout = 100").await } else { Ok(()) }
+    }
+
+    /// Call first in a writer's transaction. It then sees nothing that others commit, as on SQLite.
+    pub async fn read_one_state(&self) -> Result<()> {
+        match self.dialect() {
+            Dialect::Postgres => self.script("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").await,
+            Dialect::Sqlite => Ok(()),
+        }
+    }
+
+    /// A table with deferred checks pending cannot be altered.
+    pub async fn check_constraints_now(&self) -> Result<()> {
+        if self.dialect() == Dialect::Postgres { self.script("SET CONSTRAINTS ALL IMMEDIATE").await } else { Ok(()) }
+    }
+
+    /// Waits for any other process that migrates this schema, and lifts the time limit.
+    pub(super) async fn lock_migrations(&self) -> Result<()> {
+        self.script("SET LOCAL statement_timeout = 0; SELECT pg_advisory_xact_lock(oid::integer, 0) FROM pg_namespace WHERE nspname = current_schema()").await
+    }
+
+    /// Waits for any other transaction that has named this id, as SQLite's writers do by themselves.
+    pub async fn lock_id(&self, id: uuid::Uuid) -> Result<()> {
+        let sql = format!("SELECT 0::bigint FROM pg_advisory_xact_lock({}, $1)", scope("onefold_user"));
+        self.number(&sql, vec![(id.as_u128() as i32).into()]).await.map(drop)
+    }
+
+    /// A purge takes it `alone`. Whatever copies records' values from one table to another shares it.
+    pub async fn lock_purges(&self, alone: bool) -> Result<()> {
+        let sql = format!(
+            "SELECT 0::bigint FROM pg_advisory_xact_lock{}({}, 0)",
+            if alone { "" } else { "_shared" },
+            scope("onefold_sources")
+        );
+        self.number(&sql, Vec::new()).await.map(drop)
+    }
+
+    /// Makes the generated keys of a table go on above `used`, as SQLite's do by themselves.
+    pub async fn continue_keys_after(&self, table: &str, column: &str, used: i64) -> Result<()> {
+        let sql = "SELECT setval(s, $3) FROM (SELECT pg_get_serial_sequence(quote_ident($1), $2)::regclass AS s) AS q \
+                   WHERE $3 > COALESCE(pg_sequence_last_value(s), 0)";
+        self.number(sql, vec![table.into(), column.into(), used.into()]).await.map(drop)
+    }
+
+    /// The key last generated for a table, where a rollback would not give a generated key back.
+    pub async fn last_key_if_irrevocable(&self, table: &str, column: &str) -> Result<Option<i64>> {
+        let sql = "SELECT COALESCE(pg_sequence_last_value(pg_get_serial_sequence(quote_ident($1), $2)::regclass), 0)";
+        self.number(sql, vec![table.into(), column.into()]).await
+    }
+
+    /// Call before writing audit entries. Until this transaction ends, it tells readers that numbers above the
+    /// present one may be in flight: sequence order is not commit order.
+    pub async fn announce_audit_entries(&self) -> Result<()> {
+        if self.has_announced.swap(true, std::sync::atomic::Ordering::Relaxed) {
+            return Ok(());
+        }
+        let sql = format!(
+            "SELECT 0::bigint FROM pg_advisory_xact_lock_shared({}, {LAST_AUDIT_NUMBER}::bit(32)::integer)",
+            scope("onefold_audit")
+        );
+        self.number(&sql, Vec::new()).await.map(drop)
+    }
+
+    /// The audit number up to which every entry is committed or never will be, so that a reader who resumes from it
+    /// misses nothing. It waits a moment for entries in flight, so that callers see what they have just written.
+    pub async fn settled_audit_number(&self) -> Result<Option<i64>> {
+        let Some(last) = self.number(&format!("SELECT {LAST_AUDIT_NUMBER}"), Vec::new()).await? else {
+            return Ok(None);
+        };
+        // A lock has only the low half of its number, which is near the last.
+        let lowest = "SELECT $1 - max(($1 - objid::bigint)::bit(32)::integer) FROM pg_locks \
+             WHERE locktype = 'advisory' AND objsubid = 2 AND classid = 'onefold_audit'::regclass \
+             AND database = (SELECT oid FROM pg_database WHERE datname = current_database())";
+        let started = Instant::now();
+        loop {
+            let settled = self.number(lowest, vec![last.into()]).await?.map_or(last, |lowest| lowest.min(last));
+            if settled == last || started.elapsed() > Duration::from_secs(1) {
+                return Ok(Some(settled));
+            }
+            tokio::time::sleep(Duration::from_millis(3)).await;
+        }
+    }
+}

@@ -1,0 +1,6 @@
+//! Applies migrations, and keeps what is stored protected through them.
+
+pub(super) mod apply;
+pub mod copies;
+mod fit;
+pub(super) mod protection;

@@ -1,0 +1,116 @@
+//! The short way for reads outside a transaction. The statement is the same as on the usual way.
+//!
+//! sqlx runs SQLite on a thread of its own, which costs more than a read by key does. Whatever does not go smoothly
+//! here is left to the usual way.
+
+use std::{
+    cell::Cell,
+    path::PathBuf,
+    sync::Mutex,
+    time::{Duration, Instant},
+};
+
+use rusqlite::{
+    OpenFlags,
+    config::DbConfig,
+    types::{ToSqlOutput, ValueRef},
+};
+use sea_orm::{Statement, Value as Bound};
+
+use crate::{
+    schema::{Codec, Result, Value, text_weight},
+    sql::Columns,
+    store::{
+        meter::PLAIN,
+        reading::{Convert, locked, values},
+    },
+};
+
+impl Columns for rusqlite::Row<'_> {
+    fn value(&self, at: usize, codec: Codec) -> Result<Value> {
+        let stored = self.get_ref(at)?;
+        Ok(match codec {
+            _ if stored == ValueRef::Null => Value::Null,
+            Codec::Text | Codec::Encrypted => Value::Text(stored.as_str()?.to_owned()),
+            Codec::Bool => Value::Bool(stored.as_i64()? != 0),
+            Codec::Int32 | Codec::Int64 => Value::Int(stored.as_i64()?),
+            Codec::Float => Value::Float(stored.as_f64()?),
+            Codec::Uuid => Value::Uuid(uuid::Uuid::from_slice(stored.as_blob()?)?),
+            Codec::Date => Value::Date(stored.as_str()?.parse()?),
+            Codec::Timestamp => Value::Timestamp(chrono::DateTime::parse_from_rfc3339(stored.as_str()?)?.to_utc()),
+            Codec::Json => Value::Json(serde_json::from_str(stored.as_str()?)?),
+        })
+    }
+}
+
+/// Reads SQLite on the caller's own thread, for a few milliseconds at most. Its connections lack `REGEXP`, of which one
+/// step can take long, so a statement with that fails here.
+pub struct InlineReader {
+    path: PathBuf,
+    idle: Mutex<Vec<rusqlite::Connection>>,
+}
+
+thread_local!(static STARTED: Cell<Instant> = Cell::new(Instant::now()));
+
+impl InlineReader {
+    const MOST_WAIT: Duration = Duration::from_millis(5);
+    const BYTES: usize = 1 << 20;
+
+    pub fn new(path: PathBuf) -> Self {
+        Self { path, idle: Mutex::default() }
+    }
+
+    fn connect(&self) -> Result<rusqlite::Connection> {
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let mut connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
+        connection.busy_timeout(Duration::ZERO)?;
+        connection.set_prepared_statement_cache_capacity(100);
+        // Otherwise SQLite plans a statement again whenever its values change.
+        connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
+        connection.progress_handler(100, Some(|| STARTED.get().elapsed() > Self::MOST_WAIT))?;
+        Ok(connection)
+    }
+
+    /// As sqlx binds it.
+    fn parameter(value: &Bound) -> Option<ToSqlOutput<'_>> {
+        Some(match value {
+            Bound::Bool(Some(flag)) => (*flag).into(),
+            Bound::Int(Some(number)) => (*number).into(),
+            Bound::BigInt(Some(number)) => (*number).into(),
+            Bound::Double(Some(number)) => (*number).into(),
+            Bound::String(Some(text)) => text.as_str().into(),
+            Bound::Uuid(Some(id)) => id.as_bytes().as_slice().into(),
+            Bound::ChronoDate(Some(day)) => day.to_string().into(),
+            Bound::ChronoDateTimeUtc(Some(time)) => time.to_rfc3339().into(),
+            _ => return None,
+        })
+    }
+
+    /// Gives the rows, and their weight.
+    pub fn read<T>(&self, statement: &Statement, convert: Convert<'_, T>) -> Option<(Vec<T>, usize)> {
+        let idle = locked(&self.idle).pop();
+        let connection = idle.or_else(|| self.connect().ok())?;
+        STARTED.set(Instant::now());
+        let read = || {
+            let mut prepared = connection.prepare_cached(&statement.sql).ok()?;
+            for (at, value) in values(statement).enumerate() {
+                prepared.raw_bind_parameter(at + 1, Self::parameter(value)?).ok()?;
+            }
+            let columns = prepared.column_count();
+            let (mut rows, mut converted, mut weight) = (prepared.raw_query(), Vec::new(), 0);
+            while let Some(row) = rows.next().ok()? {
+                let cell = |at| if let Ok(ValueRef::Text(text)) = row.get_ref(at) { text_weight(text) } else { PLAIN };
+                weight += (0..columns).map(cell).sum::<usize>();
+                converted.push((weight <= Self::BYTES).then(|| convert(row))?.ok()?);
+            }
+            Some((converted, weight))
+        };
+        let rows = read();
+        locked(&self.idle).push(connection);
+        rows
+    }
+
+    pub fn close(&self) {
+        locked(&self.idle).clear();
+    }
+}

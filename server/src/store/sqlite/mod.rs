@@ -1,0 +1,249 @@
+//! SQLite connections: one writer, several readers, and a deadline on each.
+
+mod inline;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{
+        Arc, LazyLock, Mutex, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
+    time::{Duration, Instant},
+};
+
+use inline::InlineReader;
+use sea_orm::{
+    ConnectionTrait, DatabaseConnection, DbBackend, Statement,
+    sqlx::{
+        ConnectOptions,
+        sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+    },
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::schema::{Code, Error, Result, classify_driver, limits, unavailable};
+
+const READERS: usize = 8;
+const BRIEF_READERS: usize = 2;
+/// How long a call waits for a connection, and a connection for another process's write.
+const MOST_WAIT: Duration = Duration::from_secs(30);
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+fn millis_from_now(wait: Duration) -> u64 {
+    u64::try_from(EPOCH.elapsed().saturating_add(wait).as_millis()).unwrap_or(u64::MAX)
+}
+
+pub struct SqliteFile {
+    pub path: PathBuf,
+    pub writer: Arc<Pool>,
+    pub readers: Arc<Pool>,
+    /// For reads of slight cost, so that slow ones do not hold them up.
+    pub brief_readers: Arc<Pool>,
+    pub inline: InlineReader,
+    /// A writer that does not enforce foreign keys, so that a table can be rebuilt without touching its children.
+    pub migrator: Arc<Pool>,
+}
+
+/// A file with no name yet, in the folder of `destination`.
+pub fn partial_beside(destination: &Path) -> Result<tempfile::TempPath> {
+    let folder = destination.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let partial = tempfile::Builder::new().suffix(".partial").tempfile_in(folder);
+    Ok(partial
+        .map_err(|error| Error::invalid(format!("{} cannot be written to: {}.", folder.display(), error.kind())))?
+        .into_temp_path())
+}
+
+/// Makes a database that is not there. It gets its name only with its header, so an empty file is one that was cut.
+fn create(path: &Path) -> Result<()> {
+    match path.metadata() {
+        Ok(file) if file.len() == 0 => Err(Error::invalid(format!(
+            "{} has no bytes, so its records are lost. Remove it, and then restore a backup or start afresh.",
+            path.display()
+        ))),
+        Ok(_) => Ok(()),
+        Err(_) => {
+            let new = partial_beside(path)?;
+            rusqlite::Connection::open(&new)?.pragma_update(None, "journal_mode", "WAL")?;
+            match new.persist_noclobber(path) {
+                // Another first start has made it.
+                Err(failure) if failure.error.kind() != std::io::ErrorKind::AlreadyExists => Err(failure.into()),
+                _ => Ok(()),
+            }
+        }
+    }
+}
+
+impl SqliteFile {
+    pub async fn open(path: &Path) -> Result<Self> {
+        create(path)?;
+        let options = SqliteConnectOptions::new()
+            .filename(path)
+            .with_regexp()
+            // Rows that wait for their reader are not yet counted, and neither is what SQLite takes to sort long values.
+            .row_buffer_size(16)
+            .pragma("hard_heap_limit", limits::MEMORY_BYTES.to_string())
+            .busy_timeout(MOST_WAIT)
+            .synchronous(SqliteSynchronous::Full)
+            .disable_statement_logging();
+        let writing = options.clone().journal_mode(SqliteJournalMode::Wal);
+        // Erased values are overwritten, so that a purge leaves nothing in the file.
+        let writing = writing.pragma("secure_delete", "ON");
+        let reading = options.pragma("query_only", "ON");
+        let file = Self {
+            path: path.to_owned(),
+            inline: InlineReader::new(path.to_owned()),
+            writer: Pool::new(writing.clone(), 1),
+            readers: Pool::new(reading.clone(), READERS),
+            brief_readers: Pool::new(reading, BRIEF_READERS),
+            migrator: Pool::new(writing.foreign_keys(false), 1),
+        };
+        // Switching a restored file to WAL does not wait for other processes that are doing the same.
+        let started = Instant::now();
+        loop {
+            match file.writer.lease().await {
+                Ok(lease) => break lease.settle(),
+                Err(error) if error.code() == Code::Unavailable && started.elapsed() < MOST_WAIT / 10 => {
+                    tokio::time::sleep(Duration::from_millis(20)).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(file)
+    }
+
+    pub async fn copy_to(&self, destination: &Path) -> Result<()> {
+        // A connection of its own, so that the copy can be taken while this process holds the write lock.
+        let lease = Pool::new(self.writer.options.clone(), 1).lease().await?;
+        // The copy gets its name only when it is whole.
+        let partial = partial_beside(destination)?;
+        let name = partial.to_str().ok_or_else(|| Error::invalid("The path must be UTF-8."))?;
+        lease
+            .connection()
+            .execute_raw(Statement::from_sql_and_values(DbBackend::Sqlite, "VACUUM INTO ?", [name.into()]))
+            .await?;
+        std::fs::File::options().write(true).open(&partial)?.sync_all()?;
+        partial.persist(destination)?;
+        Ok(lease.connection().close_by_ref().await?)
+    }
+
+    pub async fn wipe(&self, whole: bool) -> Result<bool> {
+        let lease = self.writer.lease().await?;
+        if whole {
+            lease.connection().execute_unprepared("VACUUM").await?;
+        }
+        let path = self.path.clone();
+        // A connection of its own, which waits only briefly for readers, since writers wait meanwhile.
+        let checkpoint = tokio::task::spawn_blocking(move || {
+            let connection = rusqlite::Connection::open(path)?;
+            connection.busy_timeout(Duration::from_secs(2))?;
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get::<_, bool>(0))
+        });
+        let was_busy = checkpoint.await??;
+        lease.settle();
+        Ok(!was_busy)
+    }
+
+    pub async fn close(&self) {
+        self.inline.close();
+        for pool in [&self.readers, &self.brief_readers, &self.migrator, &self.writer] {
+            let idle = std::mem::take(&mut *pool.idle.lock().unwrap_or_else(PoisonError::into_inner));
+            for connection in idle {
+                drop(connection.connection.close().await);
+            }
+        }
+    }
+}
+
+/// One connection, with the moment at which its running statement is interrupted.
+///
+/// SQLite has no statement time-out, and a shared pool does not say which connection runs a statement. So each
+/// lane is a pool of one, whose progress handler watches its own deadline.
+#[derive(Clone)]
+struct Connection {
+    connection: DatabaseConnection,
+    deadline: Arc<AtomicU64>,
+}
+
+/// Lanes of one kind, handed out in the order asked for.
+pub struct Pool {
+    options: SqliteConnectOptions,
+    permits: Arc<Semaphore>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Pool {
+    fn new(options: SqliteConnectOptions, count: usize) -> Arc<Self> {
+        Arc::new(Self { options, permits: Arc::new(Semaphore::new(count)), idle: Mutex::default() })
+    }
+
+    pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
+        let permit = tokio::time::timeout(MOST_WAIT, self.permits.clone().acquire_owned()).await;
+        let permit = permit.map_err(|_| unavailable().caused_by("no SQLite connection came free"))??;
+        let idle = self.idle.lock().unwrap_or_else(PoisonError::into_inner).pop();
+        let connection = match idle {
+            Some(connection) => connection,
+            None => self.connect().await?,
+        };
+        Ok(Lease { connection, pool: self.clone(), settled: AtomicBool::new(false), _permit: permit })
+    }
+
+    async fn connect(&self) -> Result<Connection> {
+        let deadline = Arc::new(AtomicU64::new(u64::MAX));
+        let watched = deadline.clone();
+        let pool = SqlitePoolOptions::new().max_connections(1).test_before_acquire(false);
+        let pool = pool.idle_timeout(None).max_lifetime(None).after_connect(move |connection, _| {
+            let watched = watched.clone();
+            Box::pin(async move {
+                let in_time = move || millis_from_now(Duration::ZERO) < watched.load(Ordering::Relaxed);
+                connection.lock_handle().await?.set_progress_handler(1_000, in_time);
+                Ok(())
+            })
+        });
+        let pool = pool.connect_with(self.options.clone()).await.map_err(|error| classify_driver(&error))?;
+        Ok(Connection { connection: pool.into(), deadline })
+    }
+}
+
+/// The use of one lane. Unless it is settled, the lane is interrupted and closed when the lease ends: it may still
+/// be running a statement for a caller who left, or be in a transaction.
+pub struct Lease {
+    connection: Connection,
+    pool: Arc<Pool>,
+    settled: AtomicBool,
+    _permit: OwnedSemaphorePermit,
+}
+
+impl Lease {
+    pub fn connection(&self) -> &DatabaseConnection {
+        &self.connection.connection
+    }
+
+    /// Lets the statement run for so long from now.
+    pub fn allow(&self, limit: Duration) {
+        self.connection.deadline.store(millis_from_now(limit), Ordering::Relaxed);
+    }
+
+    pub async fn within<T>(&self, limit: Duration, statement: impl Future<Output = T>) -> T {
+        self.allow(limit);
+        let outcome = statement.await;
+        self.connection.deadline.store(u64::MAX, Ordering::Relaxed);
+        outcome
+    }
+
+    /// Says that nothing is running or open on the lane.
+    pub fn settle(self) {
+        self.connection.deadline.store(u64::MAX, Ordering::Relaxed);
+        self.settled.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if *self.settled.get_mut() {
+            self.pool.idle.lock().unwrap_or_else(PoisonError::into_inner).push(self.connection.clone());
+        } else {
+            self.connection.deadline.store(0, Ordering::Relaxed);
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Answers MCP's methods from the registry.
+
+use std::collections::HashMap;
+
+use serde_json::{
+    Value as Json, json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::{
+    confirmation::Elicitation,
+    message::{Message, RpcError, VERSIONS},
+    reply::{Failure, Reply, tool_error},
+    tasks::{self, Tasks},
+};
+use crate::{
+    engine::{Engine, Outcome, Requester},
+    modules::runs::GET_RUN_STATUS,
+    schema::{Error, Object, Operation, Registry, Result},
+    surfaces::{contract::tools, tool_call::call_tool},
+};
+
+/// Each tool's definition.
+pub struct Definitions(HashMap<&'static str, Box<RawValue>>);
+
+impl Definitions {
+    pub fn new(registry: &'static Registry) -> Result<Self> {
+        let define =
+            |operation: &Operation| Ok((operation.name, to_raw_value(&tools::definition(registry, operation))?));
+        tools::all(registry).map(define).collect::<Result<_>>().map(Self)
+    }
+}
+
+/// One request, and who sends it.
+pub struct Exchange<'a> {
+    pub engine: &'a Engine,
+    pub definitions: &'a Definitions,
+    pub requester: &'a Requester,
+    pub request_id: &'a str,
+}
+
+impl<'a> Exchange<'a> {
+    pub async fn answer(&self, message: &mut Message) -> Result<Reply<'a>, Failure> {
+        let registry = self.engine.registry;
+        let server = || json!({"name": registry.name, "version": registry.version});
+        Ok(match message.method.as_str() {
+            "tools/call" => self.call(message).await?,
+            "tools/list" => {
+                let usable = self.requester.view(registry).operations();
+                Reply::Tools(usable.iter().filter_map(|tool| Some(&**self.definitions.0.get(tool.name)?)).collect())
+            }
+            "initialize" => {
+                let (asked, [with_handshake @ .., _]) = (message.text("protocolVersion")?, VERSIONS);
+                let version = with_handshake.iter().find(|version| **version == asked).or(with_handshake.last());
+                Reply::Complete(json!({
+                    "protocolVersion": version,
+                    "capabilities": self.capabilities(),
+                    "serverInfo": server(),
+                    "instructions": tools::instructions(registry),
+                }))
+            }
+            "server/discover" => Reply::Other(
+                "complete",
+                json!({
+                    "supportedVersions": VERSIONS,
+                    "capabilities": self.capabilities(),
+                    "instructions": tools::instructions(registry),
+                    "ttlMs": 0,
+                    "cacheScope": "private",
+                    "_meta": {"io.modelcontextprotocol/serverInfo": server()},
+                }),
+            ),
+            "ping" if !message.is_stateless => Reply::Complete(json!({})),
+            "tasks/get" | "tasks/update" | "tasks/cancel" if self.has_runs() => Box::pin(self.task(message)).await?,
+            _ => return Err(message.unknown_method().into()),
+        })
+    }
+
+    fn has_runs(&self) -> bool {
+        self.definitions.0.contains_key(GET_RUN_STATUS)
+    }
+
+    fn capabilities(&self) -> Json {
+        let mut capabilities = if self.has_runs() { tasks::capability() } else { json!({}) };
+        capabilities["tools"] = json!({});
+        capabilities
+    }
+
+    fn tasks(&self) -> Tasks<'a> {
+        Tasks { engine: self.engine, requester: self.requester }
+    }
+
+    fn problem(&self, error: Error) -> Result<Json, Failure> {
+        if error.needed_scope().is_some() { Err(Failure::Http(error)) } else { Ok(error.publish(self.request_id)) }
+    }
+
+    async fn call(&self, message: &mut Message) -> Result<Reply<'a>, Failure> {
+        let operation = self.engine.tool(self.requester, message.text("name")?);
+        let operation = operation.map_err(|error| RpcError::invalid_params(error.detail()))?;
+        let arguments = match message.params.get_mut("arguments").map(Json::take) {
+            Some(Json::Object(arguments)) => arguments,
+            None | Some(Json::Null) => Object::new(),
+            Some(_) => return Err(RpcError::invalid_params("`arguments` must be an object.").into()),
+        };
+        match self.run(message, operation, arguments).await {
+            Ok(reply) => Ok(reply),
+            Err(error) => Ok(Reply::Complete(tool_error(&self.problem(error)?))),
+        }
+    }
+
+    async fn run(&self, message: &Message, operation: &'static Operation, arguments: Object) -> Result<Reply<'a>> {
+        let Self { engine, requester, .. } = *self;
+        let answer = if Elicitation::concerns(message, operation) {
+            let elicitation = Elicitation { engine, requester, operation, message, arguments };
+            match Box::pin(elicitation.call()).await? {
+                Outcome::Unconfirmed(asked) => {
+                    return Ok(Reply::Other("input_required", elicitation.question(&asked)?));
+                }
+                outcome => outcome.into_answer()?,
+            }
+        } else {
+            call_tool(engine, requester, operation, arguments).await?.into_answer()?
+        };
+        // If the task cannot be read, the plain result still names the run.
+        if operation.is_background()
+            && tasks::are_taken_by(message)
+            && let Some(run_id) = answer.members.get("run_id").and_then(Json::as_str)
+            && let Ok(task) = Box::pin(self.tasks().started(run_id)).await
+        {
+            return Ok(Reply::Other("task", task));
+        }
+        Ok(Reply::Called(answer))
+    }
+
+    async fn task(&self, message: &Message) -> Result<Reply<'a>, Failure> {
+        let id = message.text("taskId")?;
+        if !tasks::are_taken_by(message) {
+            return Err(message.lacks(tasks::capability()).into());
+        }
+        let result = match message.method.as_str() {
+            "tasks/get" => self.tasks().get(id).await,
+            "tasks/cancel" => self.tasks().cancel(id).await.map(|()| json!({})),
+            // A run asks for no input, and the extension has answers that nothing asked for ignored.
+            _ => self.tasks().started(id).await.map(|_| json!({})),
+        };
+        result.map(Reply::Complete).or_else(|error| {
+            let make = if error.code().status() < 500 { RpcError::invalid_params } else { RpcError::internal };
+            Err(make(error.detail()).with_data(self.problem(error)?).into())
+        })
+    }
+}

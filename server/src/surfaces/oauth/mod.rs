@@ -1,0 +1,85 @@
+//! The OAuth 2.1 authorization server, for the two resources `/mcp` and `/api/v1`.
+
+mod address;
+mod authorize;
+mod clients;
+mod document;
+mod fault;
+mod redirect;
+mod token;
+
+use axum::{
+    Router,
+    extract::State,
+    middleware,
+    response::Response,
+    routing::{get, post},
+};
+use clients::{AUTH_METHODS, GRANT_TYPES};
+use serde_json::json;
+use tower_http::cors::CorsLayer;
+
+use crate::{
+    modules::oauth::public_keys,
+    schema::{Result, Scope},
+    surfaces::{
+        http::{Problem, RESOURCE_METADATA, Resource, SharedServer, json_response, wrong_method},
+        pages::guard_page,
+    },
+};
+
+/// The routes that programs call carry no cookie, so a page of any origin may.
+pub fn router() -> Router<SharedServer> {
+    let describe = |resource: Resource| {
+        get(move |State(server): State<SharedServer>| async move {
+            json_response(&json!({
+                "resource": resource.url(&server.settings),
+                "resource_name": server.engine.registry.name,
+                "authorization_servers": [server.settings.issuer()],
+                "scopes_supported": Scope::Delete.names(),
+                "bearer_methods_supported": ["header"],
+            }))
+        })
+    };
+    Router::new()
+        .route(RESOURCE_METADATA, describe(Resource::Mcp))
+        .route(&format!("{RESOURCE_METADATA}/mcp"), describe(Resource::Mcp))
+        .route(&format!("{RESOURCE_METADATA}/api/v1"), describe(Resource::Api))
+        .route("/.well-known/oauth-authorization-server", get(metadata))
+        .route("/oauth/jwks", get(jwks))
+        .route("/oauth/register", post(clients::register))
+        .route("/oauth/token", post(token::issue))
+        .route("/oauth/revoke", post(token::revoke))
+        .method_not_allowed_fallback(wrong_method)
+        .layer(CorsLayer::very_permissive().allow_credentials(false))
+        .route(
+            "/oauth/authorize",
+            get(authorize::ask).post(authorize::decide).layer(middleware::map_response(guard_page)),
+        )
+}
+
+async fn metadata(State(server): State<SharedServer>) -> Response {
+    let issuer = server.settings.issuer();
+    json_response(&json!({
+        "issuer": issuer,
+        "authorization_endpoint": format!("{issuer}/oauth/authorize"),
+        "token_endpoint": format!("{issuer}/oauth/token"),
+        "registration_endpoint": format!("{issuer}/oauth/register"),
+        "revocation_endpoint": format!("{issuer}/oauth/revoke"),
+        "jwks_uri": format!("{issuer}/oauth/jwks"),
+        "scopes_supported": Scope::Delete.names(),
+        "response_types_supported": ["code"],
+        "response_modes_supported": ["query"],
+        "grant_types_supported": GRANT_TYPES,
+        "token_endpoint_auth_methods_supported": AUTH_METHODS,
+        "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
+        "code_challenge_methods_supported": ["S256"],
+        "authorization_response_iss_parameter_supported": true,
+        "client_id_metadata_document_supported": true,
+    }))
+}
+
+async fn jwks(State(server): State<SharedServer>) -> Result<Response, Problem> {
+    let keys = public_keys(&server.engine, false).await?;
+    Ok(json_response(&json!({"keys": keys.iter().map(|key| &key.public).collect::<Vec<_>>()})))
+}

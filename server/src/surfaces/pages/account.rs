@@ -1,0 +1,138 @@
+//! A person's own page: their connected clients and tokens, and their password.
+//!
+//! Credentials are made only here and on the command line, never with another credential, so none can lead to a
+//! wider or a longer-lived one.
+
+use axum::response::{IntoResponse, Response};
+use chrono::{TimeDelta, Utc};
+use maud::{Markup, html};
+
+use super::{
+    Failure, access,
+    browser::{Browser, Posted},
+    status_of,
+};
+use crate::{
+    modules::identity::{Credential, Hashed, Keep, NewToken, caller_with_email, check_password, passwords},
+    schema::{Error, Result, Scope, spelling},
+    surfaces::http::Form,
+};
+
+pub async fn show(browser: Browser) -> Result<Response, Failure> {
+    Ok(if browser.user.is_some() { page(&browser, html! {}).await? } else { browser.sign_in_page("/account", None) })
+}
+
+pub async fn act(Posted(browser, form): Posted) -> Result<Response, Failure> {
+    let outcome = match form.need("action")? {
+        "password" => match change_password(&browser, &form).await {
+            Ok(response) => return Ok(response),
+            Err(error) => Err(error),
+        },
+        action => write(&browser, &form, action).await,
+    };
+    Ok(match outcome {
+        Ok(done) => page(&browser, html! { .done role="status" { (done) } }).await?,
+        Err(error) if error.cause().is_none() => {
+            (status_of(&error), page(&browser, html! { p.problem role="alert" { (error.detail()) } }).await?)
+                .into_response()
+        }
+        Err(error) => return Err(error.into()),
+    })
+}
+
+async fn change_password(browser: &Browser, form: &Form) -> Result<Response> {
+    let (engine, user) = (&browser.server.engine, browser.signed_in()?);
+    let password = Hashed::new(form.get("password").unwrap_or_default()).await?;
+    check_password(engine, &user.email, form.need("current")?, &browser.address).await?;
+    let keep = if form.get("keep").is_some() { Keep::GrantsAndTokens } else { Keep::Nothing };
+    let db = browser.writer().await?;
+    let access = password.store(&db, user.id, keep).await?;
+    db.commit().await?;
+    browser.start_session(access, "/account").await
+}
+
+async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
+    let (server, user) = (&browser.server, browser.signed_in()?);
+    let db = browser.writer().await?;
+    let done = match action {
+        "revoke" => Credential::revoke(&db, user, form.need("id")?.parse().unwrap_or_default())
+            .await
+            .map(|()| html! { "Revoked." })?,
+        "token" => {
+            let (scope, tenant_id) = access::chosen(form, user, Scope::Delete)?;
+            let days = form.need("days")?.parse::<u16>().ok().filter(|days| (1..=3_650).contains(days));
+            let expires_at = Some(
+                Utc::now()
+                    + TimeDelta::days(days.ok_or_else(|| Error::invalid("A token lasts 1 to 3,650 days."))?.into()),
+            );
+            let name = spelling::excerpt(form.need("name")?);
+            let token =
+                NewToken { user_id: user.id, name: Some(&name), scope, tenant_id, expires_at }.store(&db).await?;
+            html! { "Copy the token now. It is not shown again." code { (token) } }
+        }
+        "link" => {
+            let other = caller_with_email(&server.engine, form.need("email")?).await?;
+            let link = server.settings.issuer() + &passwords::reset_by(&db, user, other).await?;
+            html! { "Give this link to " (form.need("email")?) ". It works once, within a day." code { (link) } }
+        }
+        _ => return Err(Error::forbidden("You may not do that.")),
+    };
+    db.commit().await.map(|()| done)
+}
+
+async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
+    let user = browser.signed_in()?;
+    let (credentials, tenants) =
+        (Credential::all_of(&browser.server.engine.store.reader(), user.id).await?, access::tenants(browser).await?);
+    let form = |action: &str, fields: Markup| html! { form method="post" action="/account" { (browser.guard()) input type="hidden" name="action" value=(action); (fields) } };
+    let list = |kind: &str, none: &str| {
+        html! {
+            @if !credentials.iter().any(|each| each.kind == kind) { p.note { (none) } }
+            @for each in credentials.iter().filter(|each| each.kind == kind) {
+                .row {
+                    div {
+                        strong { (each.name) }
+                        p.note {
+                            (each.scope.parse().map_or("", access::describe))
+                            @if let Some(id) = each.tenant_id { ", in " (tenants.iter().find(|(own, _)| *own == id).map_or("a tenant that you have left", |(_, name)| name)) }
+                            ". Since " (each.created_at.format("%Y-%m-%d %H:%M UTC"))
+                            @if let Some(until) = each.expires_at.filter(|_| kind == "token") { ", until " (until.date_naive()) }
+                            "."
+                        }
+                    }
+                    (form("revoke", html! { button.quiet name="id" value=(each.id) aria-label={ "Revoke " (each.name) } { "Revoke" } }))
+                }
+            }
+        }
+    };
+    let content = html! {
+        (notice)
+        .row { p { "Signed in as " strong { (user.email) } ". " a href="/console" { "Open the console" } } form method="post" action="/oauth/sign-out" { (browser.guard()) button.quiet { "Sign out" } } }
+        h2 { "Connected clients" }
+        (list("grant", &format!("None yet. Add {}/mcp to an MCP client.", browser.server.settings.issuer())))
+        h2 { "Personal tokens" }
+        (list("token", "None."))
+        details { summary { "New token" } (form("token", html! {
+            label { "Name" input name="name" maxlength="80" required; }
+            (access::choices(browser, Scope::Delete).await?)
+            label { "Days until it expires" input type="number" name="days" value="90" min="1" max="3650" required; }
+            button { "Create token" }
+        })) }
+        h2 { "Password" }
+        details { summary { "Change my password" } (form("password", html! {
+            label { "Current password" input type="password" name="current" autocomplete="current-password" required; }
+            label { "New password" input type="password" name="password" autocomplete="new-password" minlength="8" required; }
+            label.choice { input type="checkbox" name="keep" value="true"; "Keep my connected clients and tokens" }
+            p.note { "Your other sessions end. So do your connected clients and tokens, unless you keep them." }
+            button { "Change password" }
+        })) }
+        @if user.is_admin() {
+            details { summary { "Let someone set their password" } (form("link", html! {
+                label { "Their email" input type="email" name="email" required; }
+                p.note { "Their present password, sessions, connected clients and tokens end at once." }
+                button { "Make a link" }
+            })) }
+        }
+    };
+    Ok(browser.page("Your account", content))
+}

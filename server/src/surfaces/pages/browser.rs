@@ -1,0 +1,120 @@
+//! The browser behind a request: its cookie, its session, and proof that a form came from our own page.
+
+use axum::{
+    extract::{FromRequest, FromRequestParts, Request},
+    http::{header, request::Parts},
+    response::{IntoResponse, Redirect, Response},
+};
+use maud::{Markup, html};
+
+use super::{Failure, layout};
+use crate::{
+    modules::identity::{Access, TemporaryToken},
+    schema::{Caller, Error, Result, secrets},
+    store::Session,
+    surfaces::http::{Address, Form, SharedServer, cookie_name, form_proof, session_cookie, user_of},
+};
+
+pub struct Browser {
+    pub server: SharedServer,
+    pub user: Option<Caller>,
+    pub address: String,
+    /// The cookie's value. Before sign-in it stands for nothing, and only ties forms to this browser.
+    pub secret: String,
+}
+
+impl FromRequestParts<SharedServer> for Browser {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, server: &SharedServer) -> Result<Self, Failure> {
+        let sent = session_cookie(&parts.headers, server);
+        let user = match &sent {
+            Some(secret) => user_of(secret, server).await?,
+            None => None,
+        };
+        let secret = sent.unwrap_or_else(secrets::random);
+        let address = parts.extensions.get().map(|Address(address)| address.to_string()).unwrap_or_default();
+        Ok(Self { server: server.clone(), user, address, secret })
+    }
+}
+
+impl Browser {
+    pub fn signed_in(&self) -> Result<&Caller> {
+        self.user
+            .as_ref()
+            .ok_or_else(|| Error::forbidden("Your session has ended. Go back, load the page again, and sign in."))
+    }
+
+    /// A transaction in which the signed-in person's access is [held](Access::hold).
+    pub async fn writer(&self) -> Result<Session> {
+        let db = self.server.engine.store.writer().await?;
+        Access::of(self.signed_in()?).hold(&db).await.map(|()| db)
+    }
+
+    pub fn proof(&self) -> String {
+        form_proof(&self.secret)
+    }
+
+    /// What every form must contain.
+    pub fn guard(&self) -> Markup {
+        html! { input type="hidden" name="csrf" value=(self.proof()); }
+    }
+
+    pub fn with_cookie(&self, secret: &str, response: impl IntoResponse) -> Response {
+        let secure = if self.server.settings.public_url.scheme() == "https" { "; Secure" } else { "" };
+        (
+            [(
+                header::SET_COOKIE,
+                format!("{}={secret}; Path=/; HttpOnly; SameSite=Lax{secure}", cookie_name(&self.server)),
+            )],
+            response,
+        )
+            .into_response()
+    }
+
+    pub fn page(&self, title: &str, content: Markup) -> Response {
+        self.with_cookie(&self.secret, layout(self.server.engine.registry.name, title, content))
+    }
+
+    /// Signs in under a new cookie, so that one planted earlier gains nothing, and goes on to one of our own pages.
+    pub async fn start_session(&self, access: Access, next: &str) -> Result<Response> {
+        let (secret, db) = (secrets::random(), self.server.engine.store.writer().await?);
+        access.hold(&db).await?;
+        TemporaryToken::Session.take(&db, &self.secret).await?;
+        TemporaryToken::Session.store(&db, &secret, Some(access.user_id), &access.revoked_at.to_string()).await?;
+        db.commit().await?;
+        Ok(self.with_cookie(&secret, self.redirect(next)))
+    }
+
+    /// Leads to one of our own pages, and never to another site.
+    pub fn redirect(&self, next: &str) -> Redirect {
+        let home = &self.server.settings.public_url;
+        let next = home.join(next).ok().filter(|url| url.origin() == home.origin() && url.path() != "/");
+        Redirect::to(next.as_ref().map_or("/account", url::Url::as_str))
+    }
+}
+
+/// A form that one of our own pages sent.
+pub struct Posted(pub Browser, pub Form);
+
+impl FromRequest<SharedServer> for Posted {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, server: &SharedServer) -> Result<Self, Failure> {
+        let (mut parts, body) = request.into_parts();
+        let browser = Browser::from_request_parts(&mut parts, server).await?;
+        if parts.headers.get(header::ORIGIN).is_some_and(|origin| *origin != server.settings.issuer()) {
+            return Err(
+                Error::forbidden(format!("Forms are taken only from pages at {}.", server.settings.issuer())).into()
+            );
+        }
+        let form = Form::from_request(Request::from_parts(parts, body), server).await.map_err(|problem| problem.0)?;
+        if form.get("csrf").map(secrets::hash) != Some(secrets::hash(&browser.proof())) {
+            return Err(Error::forbidden(
+                "This form has expired, or cookies are off. Go back, and load the page again.",
+            )
+            .into());
+        }
+        Ok(Self(browser, form))
+    }
+}

@@ -1,0 +1,96 @@
+//! The pages on which a person signs in and looks after their own access. They have no script.
+
+pub mod access;
+mod account;
+mod browser;
+mod sign_in;
+
+use axum::{
+    Router,
+    http::{HeaderValue, StatusCode, header},
+    middleware,
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+pub use browser::{Browser, Posted};
+use maud::{DOCTYPE, Markup, html};
+
+use crate::{schema::Error, surfaces::http::SharedServer};
+
+/// No `form-action`: Chrome would apply it to the redirect that follows consent, and swallow that.
+const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
+
+pub fn router() -> Router<SharedServer> {
+    Router::new()
+        .route(
+            "/oauth/style.css",
+            get(async || ([(header::CONTENT_TYPE, "text/css")], include_str!("../../../assets/pages.css"))),
+        )
+        .route("/oauth/sign-in", post(sign_in::with_password))
+        .route("/oauth/sign-out", post(sign_in::sign_out))
+        .route("/oauth/password", get(sign_in::ask_for_password).post(sign_in::set_password))
+        .route("/oauth/provider", get(sign_in::to_provider))
+        .route("/oauth/callback", get(sign_in::from_provider))
+        .route("/account", get(account::show).post(account::act))
+        .layer(middleware::map_response(guard_page))
+}
+
+pub async fn guard_page(response: Response) -> Response {
+    with_policy(response, POLICY)
+}
+
+/// Keeps a page out of frames and caches, and its address from other sites. A policy of its own stays.
+pub fn with_policy(mut response: Response, policy: &'static str) -> Response {
+    let guards = [
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::X_FRAME_OPTIONS, "DENY"),
+        (header::REFERRER_POLICY, "same-origin"),
+        (header::CACHE_CONTROL, "no-store"),
+    ];
+    for (name, value) in guards {
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
+    }
+    response
+}
+
+pub fn layout(application: &str, title: &str, content: Markup) -> Markup {
+    html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (title) }
+                link rel="icon" href="data:,";
+                link rel="stylesheet" href="/oauth/style.css";
+            }
+            body { main { p.application { (application) } h1 { (title) } (content) } }
+        }
+    }
+}
+
+pub fn status_of(error: &Error) -> StatusCode {
+    StatusCode::from_u16(error.code().status())
+        .ok()
+        .filter(|status| *status != StatusCode::UNPROCESSABLE_ENTITY)
+        .unwrap_or(StatusCode::BAD_REQUEST)
+}
+
+/// An error that a person reads.
+pub struct Failure(Error);
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self(error)
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        if let Some(cause) = self.0.cause() {
+            tracing::error!(cause, "page failed");
+        }
+        (status_of(&self.0), layout("", "That did not work", html! { p.problem role="alert" { (self.0.detail()) } }))
+            .into_response()
+    }
+}

@@ -1,0 +1,146 @@
+//! Signing in and out, and setting a password by a link.
+
+use axum::{
+    extract::RawQuery,
+    response::{IntoResponse, Redirect, Response},
+};
+use maud::html;
+
+use super::{
+    Failure,
+    browser::{Browser, Posted},
+    status_of,
+};
+use crate::{
+    engine::{Requester, Surface, UnitOptions, Work},
+    modules::identity::{Access, Hashed, Keep, NewUser, TemporaryToken, caller_with_email, check_password},
+    schema::{Code, Error, Result, secrets},
+    surfaces::http::Form,
+};
+
+impl Browser {
+    pub fn sign_in_page(&self, next: &str, failed: Option<(&str, &Error)>) -> Response {
+        let (email, error) = failed.unzip();
+        let content = html! {
+            @if let Some(error) = error { p.problem role="alert" { (error.detail()) } }
+            form method="post" action="/oauth/sign-in" {
+                (self.guard())
+                input type="hidden" name="next" value=(next);
+                label { "Email" input type="email" name="email" value=[email] autocomplete="username" required autofocus; }
+                label { "Password" input type="password" name="password" autocomplete="current-password" required; }
+                button { "Sign in" }
+            }
+            @if let Some(provider) = &self.server.settings.provider {
+                @let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("next", next).finish();
+                a #provider .button.quiet href={ "/oauth/provider?" (query) } { "Sign in with " (provider.name()) }
+            }
+        };
+        let status = error.map(|error| {
+            if error.code() == Code::Unauthenticated { axum::http::StatusCode::FORBIDDEN } else { status_of(error) }
+        });
+        (status.unwrap_or_default(), self.page("Sign in", content)).into_response()
+    }
+}
+
+fn query(RawQuery(query): &RawQuery) -> Result<Form, Error> {
+    Form::parse(query.as_deref().unwrap_or_default().as_bytes())
+}
+
+pub async fn with_password(Posted(browser, form): Posted) -> Result<Response, Failure> {
+    let [email, password, next] = ["email", "password", "next"].map(|name| form.get(name).unwrap_or_default());
+    match check_password(&browser.server.engine, email, password, &browser.address).await {
+        Ok(access) => Ok(browser.start_session(access, next).await?),
+        Err(error) if error.cause().is_none() => Ok(browser.sign_in_page(next, Some((email, &error)))),
+        Err(error) => Err(error.into()),
+    }
+}
+
+pub async fn sign_out(Posted(browser, form): Posted) -> Result<Response, Failure> {
+    let db = browser.server.engine.store.writer().await?;
+    TemporaryToken::Session.take(&db, &browser.secret).await?;
+    db.commit().await?;
+    Ok(browser.with_cookie(&secrets::random(), browser.redirect(form.get("next").unwrap_or_default())))
+}
+
+fn dead_link() -> Error {
+    Error::not_found("This link has been used, or has expired. Ask an admin for a new one.")
+}
+
+/// Looking does not use the link up, since mail scanners look too.
+pub async fn ask_for_password(browser: Browser, raw: RawQuery) -> Result<Response, Failure> {
+    let form = query(&raw)?;
+    TemporaryToken::PasswordLink
+        .look_up(&browser.server.engine.store.reader(), form.need("token")?)
+        .await?
+        .ok_or_else(dead_link)?;
+    let content = html! {
+        form method="post" action="/oauth/password" {
+            (browser.guard())
+            input type="hidden" name="token" value=[form.get("token")];
+            label { "New password" input type="password" name="password" autocomplete="new-password" minlength="8" required autofocus; }
+            button { "Set password" }
+        }
+    };
+    Ok(browser.page("Choose a password", content))
+}
+
+pub async fn set_password(Posted(browser, form): Posted) -> Result<Response, Failure> {
+    let (store, token) = (&browser.server.engine.store, form.need("token")?);
+    TemporaryToken::PasswordLink.look_up(&store.reader(), token).await?.ok_or_else(dead_link)?;
+    let (password, db) = (Hashed::new(form.get("password").unwrap_or_default()).await?, store.writer().await?);
+    let user_id =
+        TemporaryToken::PasswordLink.take(&db, token).await?.and_then(|(user_id, _)| user_id).ok_or_else(dead_link)?;
+    let access = password.store(&db, user_id, Keep::Nothing).await?;
+    db.commit().await?;
+    Ok(browser.start_session(access, "/account").await?)
+}
+
+fn no_provider() -> Error {
+    Error::not_found("This server has no outside sign-in.")
+}
+
+/// The state counts only with this browser's cookie, so nobody can sign someone else in as themselves.
+pub async fn to_provider(browser: Browser, raw: RawQuery) -> Result<Response, Failure> {
+    let server = &browser.server;
+    let (provider, state) = (server.settings.provider.as_ref().ok_or_else(no_provider)?, secrets::random());
+    let attempt = format!("{state} {}", browser.secret);
+    let url = provider.authorization_url(&server.settings.issuer(), &state, &attempt).await?;
+    let (form, db) = (query(&raw)?, server.engine.store.writer().await?);
+    // Anyone can start a sign-in, so what it stores is small.
+    TemporaryToken::Provider
+        .store(&db, &attempt, None, form.get("next").filter(|next| next.len() <= 4_096).unwrap_or_default())
+        .await?;
+    db.commit().await?;
+    Ok(browser.with_cookie(&browser.secret, Redirect::to(url.as_str())))
+}
+
+pub async fn from_provider(browser: Browser, raw: RawQuery) -> Result<Response, Failure> {
+    let (server, form) = (&browser.server, query(&raw)?);
+    let provider = server.settings.provider.as_ref().ok_or_else(no_provider)?;
+    let (attempt, db) = (format!("{} {}", form.need("state")?, browser.secret), server.engine.store.writer().await?);
+    let taken = TemporaryToken::Provider.take(&db, &attempt).await?;
+    db.commit().await?;
+    let (_, next) =
+        taken.ok_or_else(|| Error::forbidden("This sign-in has expired, or began in another browser. Start again."))?;
+    let code = form.get("code").ok_or_else(|| Error::forbidden(format!("{} did not sign you in.", provider.name())))?;
+    let email = provider.email_for(&server.settings.issuer(), code, &attempt).await?;
+
+    let mut user = caller_with_email(&server.engine, &email).await?;
+    if user.is_none() && provider.creates_users {
+        let add = |work: Work| {
+            let (cx, new) = (work.system().typed(), NewUser::new(&email));
+            async move { cx.create(new).await }
+        };
+        // A conflict means that the user is there: disabled, or just added by another request.
+        match server
+            .engine
+            .write(UnitOptions::new(&Requester { caller: None, surface: Surface::Rest }, "sign_in"), add)
+            .await
+        {
+            Err(error) if error.code() != Code::Conflict => return Err(error.into()),
+            _ => user = caller_with_email(&server.engine, &email).await?,
+        }
+    }
+    let user = user.ok_or_else(|| Error::forbidden(format!("{email} has no access here. Ask an admin to add you.")))?;
+    Ok(browser.start_session(Access::of(&user), &next).await?)
+}
