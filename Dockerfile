@@ -4,7 +4,7 @@ FROM rust:1.95-bookworm AS build
 ARG BINARY=onefold
 WORKDIR /source
 COPY . .
-RUN cargo build --release --locked --bin "$BINARY" && cp "target/release/$BINARY" /application
+RUN cargo build --profile dist --locked --bin "$BINARY" && cp "target/dist/$BINARY" /application
 
 FROM debian:bookworm-slim
 # The certificates are for S3, an identity provider and remote services.

@@ -39,16 +39,16 @@ need_shellcheck() {
 need_python() {
   [[ -x $tools/venv/bin/pip ]] || python3 -m venv "$tools/venv"
   PATH=$tools/venv/bin:$PATH
-  when_changed .ci/requirements.txt "$tools/venv/installed" \
-    pip install --quiet --no-compile --disable-pip-version-check --requirement .ci/requirements.txt
+  when_changed tests/requirements.txt "$tools/venv/installed" \
+    pip install --quiet --no-compile --disable-pip-version-check --requirement tests/requirements.txt
 }
 
 # The conformance suite needs Node 22, and running TypeScript directly needs 22.18.
 need_node() {
   node -e 'process.exit(process.features.typescript ? 0 : 1)' 2>/dev/null || from_conda node 'nodejs>=22.18'
-  when_changed .ci/package-lock.json .ci/node_modules/.installed \
-    npm ci --prefix .ci --ignore-scripts --no-audit --no-fund
-  PATH=$PWD/.ci/node_modules/.bin:$PATH
+  when_changed tests/package-lock.json tests/node_modules/.installed \
+    npm ci --prefix tests --ignore-scripts --no-audit --no-fund
+  PATH=$PWD/tests/node_modules/.bin:$PATH
 }
 
 need_chromium() {

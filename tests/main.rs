@@ -23,6 +23,7 @@ mod handlers;
 mod import;
 mod import_spellings;
 mod large_values;
+mod layers;
 mod leaks;
 mod manual;
 mod mcp;
@@ -47,6 +48,7 @@ mod undo;
 mod upgrade;
 mod values;
 mod whole_answers;
+mod write_paths;
 
 // The example application's roles, and one more.
 onefold::roles! {

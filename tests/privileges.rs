@@ -30,7 +30,7 @@ async fn default_privileges_open_no_table_or_sequence() {
     );
 }
 
-/// `.ci/clients/test_tls.py` tries those that are supported, beside `psql`.
+/// `tests/clients/test_tls.py` tries those that are supported, beside `psql`.
 #[tokio::test]
 async fn a_tls_parameter_that_cannot_be_honoured_is_refused_before_any_connection() {
     let installation = Installation::new().await;

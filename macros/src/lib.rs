@@ -19,31 +19,26 @@ mod tests;
 
 use proc_macro::TokenStream;
 
-/// Declares an entity: a table, its generic routes and tools, and typed structs for handlers.
 #[proc_macro_attribute]
 pub fn entity(options: TokenStream, item: TokenStream) -> TokenStream {
     entity::expand(options.into(), item.into()).into()
 }
 
-/// Declares an enum of unit variants that fields and inputs can hold.
 #[proc_macro_attribute]
 pub fn enumeration(options: TokenStream, item: TokenStream) -> TokenStream {
     enumeration::expand(options.into(), item.into()).into()
 }
 
-/// Declares a struct that callers send: an operation's input, a part of one, or a typed JSON field.
 #[proc_macro_attribute]
 pub fn input(options: TokenStream, item: TokenStream) -> TokenStream {
     payload::expand(payload::Direction::Input, options.into(), item.into()).into()
 }
 
-/// Declares a struct that an operation returns.
 #[proc_macro_attribute]
 pub fn output(options: TokenStream, item: TokenStream) -> TokenStream {
     payload::expand(payload::Direction::Output, options.into(), item.into()).into()
 }
 
-/// Declares an operation: an async function that becomes a REST route, an OpenAPI operation and an MCP tool.
 #[proc_macro_attribute]
 pub fn operation(options: TokenStream, item: TokenStream) -> TokenStream {
     operation::expand(options.into(), item.into()).into()

@@ -1,7 +1,7 @@
 //! Declare entities and operations once. Onefold serves them as a REST API, an OpenAPI document and MCP tools, with
 //! the same rules, validation and audit behind each.
 //!
-//! ```
+//! ```standalone_crate
 //! use onefold::prelude::*;
 //!
 //! onefold::roles! { global { editor } }
@@ -30,6 +30,10 @@
 //! ```
 //!
 //! Start with [`entity`], [`operation`], [`Cx`] and [`App`].
+//!
+//! # Features
+//!
+//! `sqlite`, `postgres`, `s3`, `xlsx` and `swagger-ui` are all on by default. One database is needed.
 
 #![warn(missing_docs)]
 // What only the missing part would use is left in, so that few lines depend on a feature.
@@ -78,7 +82,17 @@ pub use modules::{
     tenancy::{Invitation, Membership, NewMembership, NewTenant, Tenant},
     transfer::csv,
 };
-pub use onefold_macros::{entity, enumeration, input, operation, output};
+#[doc = include_str!("../reference/entity.md")]
+pub use onefold_macros::entity;
+#[doc = include_str!("../reference/enumeration.md")]
+pub use onefold_macros::enumeration;
+#[doc = include_str!("../reference/input.md")]
+pub use onefold_macros::input;
+#[doc = include_str!("../reference/operation.md")]
+pub use onefold_macros::operation;
+#[doc = include_str!("../reference/output.md")]
+pub use onefold_macros::output;
+
 pub use schema::{Action, Caller, Code, Date, Decimal, Error, FieldError, File, Json, Result, Secret, Timestamp};
 pub use sea_orm;
 pub use serde_json;

@@ -13,9 +13,10 @@ const USAGE: &str = "\
 Usage: cargo xtask COMMAND
 
 Commands:
-  gen    Write the contract and the next migration from the declarations (see `cargo xtask gen --help`)
-  bench  Measure throughput beside other products (see `cargo xtask bench --help`)
-  scale  Measure the rebuild with 50 entities, and the tool listing with 200";
+  gen     Write the contract and the next migration from the declarations (see `cargo xtask gen --help`)
+  bench   Measure throughput beside other products (see `cargo xtask bench --help`)
+  paging  Measure the first and the last page of 1,000,000 records
+  scale   Measure the rebuild with 50 entities, and the tool listing with 200";
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -44,9 +45,13 @@ fn main() -> ExitCode {
     let outcome = match arguments.first().map(String::as_str) {
         // Only the application's own binary knows its declarations.
         Some("gen") => run(cargo("run --quiet --").args(&arguments)),
-        Some("bench") => run(&mut cargo("build --release --package onefold-bench")).and_then(|()| {
-            run(cargo("run --quiet --release --package onefold-bench --bin bench --").args(&arguments[1..]))
+        Some("bench") => run(&mut cargo(
+            "build --profile dist --package onefold-bench --bin bench-app --bin bench-floor",
+        ))
+        .and_then(|()| {
+            run(cargo("run --quiet --profile dist --package onefold-bench --bin bench --").args(&arguments[1..]))
         }),
+        Some("paging") => run(&mut cargo("run --quiet --profile dist --package onefold-bench --bin bench-paging")),
         Some("scale") => scale::measure(),
         _ => Err(USAGE.into()),
     };

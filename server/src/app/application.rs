@@ -18,6 +18,20 @@ use crate::{
 type Demo = Arc<dyn Fn(Instance) -> LocalBoxFuture<'static, Result<()>> + Send + Sync>;
 
 /// An application, ready to [run](App::run) or to [test](crate::testing::TestApp). Make one with [`app!`](crate::app).
+///
+/// ```no_run
+/// use onefold::prelude::*;
+///
+/// struct Mailer;
+///
+/// async fn sample_records(instance: Instance) -> Result<()> {
+///     instance.user("ada@example.com", &[]).await.map(drop)
+/// }
+///
+/// fn main() -> std::process::ExitCode {
+///     App::new("shop", "1.0.0").modules_in(module_path!()).state(Mailer).demo(sample_records).run()
+/// }
+/// ```
 #[derive(Clone)]
 #[must_use]
 pub struct App {
@@ -33,6 +47,12 @@ pub struct App {
 ///
 /// It takes in every module below the root, and embeds `guides/` and `spec/migrations/`. The compiler does not
 /// notice a new file in those folders by itself, so a build script must name them with `cargo::rerun-if-changed`.
+///
+/// `spec/lib.rs` of the application that `onefold new` writes:
+///
+/// ```text
+#[doc = include_str!("../../starter/lib.rs.in")]
+/// ```
 #[macro_export]
 #[allow(clippy::crate_in_macro_def, reason = "the roles are those of the calling crate")]
 macro_rules! app {

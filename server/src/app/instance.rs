@@ -22,12 +22,39 @@ use crate::{
 };
 
 /// An application on its database. Demo data, plain routes and tests call it through a [`Client`].
+///
+/// A route of your own gets it as an extension:
+///
+/// ```
+/// use onefold::{axum::{Extension, Router, routing::get}, prelude::*};
+///
+/// async fn user_count(Extension(instance): Extension<Instance>) -> String {
+///     let count = instance.admin().transact(async |cx| cx.find(Filter::<User>::all()).count().await).await;
+///     count.map_or("unknown".into(), |count| count.to_string())
+/// }
+///
+/// let app = App::new("shop", "1.0.0").routes(Router::new().route("/users", get(user_count)));
+/// ```
 #[derive(Clone)]
 pub struct Instance {
     pub(crate) engine: Engine,
 }
 
 /// Calls an [`Instance`] as one user, through the same pipeline as every other surface.
+///
+/// ```
+/// use onefold::{prelude::*, testing::TestApp};
+///
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let app = TestApp::start(App::new("shop", "1.0.0")).await?;
+/// let ada = app.user("ada@example.com", &[]).await?;
+///
+/// let found = ada.call("get_record", json!({"entity": "user", "id": ada.id()})).await?;
+/// assert_eq!(found["email"], "ada@example.com");
+/// let visible = ada.transact(async |cx| cx.find(Filter::<User>::all()).await).await?;
+/// assert_eq!(visible.len(), 1);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Client {
     engine: Engine,

@@ -27,6 +27,16 @@ const SERVER_VARIABLE: &str = "ONEFOLD_TEST_DATABASE_URL";
 
 /// An empty database that is removed when this is dropped: a SQLite file, or a new database on the PostgreSQL server
 /// that `ONEFOLD_TEST_DATABASE_URL` names.
+///
+/// Use it to test the binary itself:
+///
+/// ```
+/// # #[tokio::main] async fn main() -> onefold::Result<()> {
+/// let database = onefold::testing::TestDatabase::create().await?;
+/// let mut server = std::process::Command::new("target/debug/shop");
+/// server.arg("serve").env("ONEFOLD_DATABASE_URL", database.url()).env("ONEFOLD_DATA_DIR", database.folder());
+/// # Ok(()) }
+/// ```
 pub struct TestDatabase {
     url: String,
     /// The server's URL, and the database's name.
@@ -96,6 +106,19 @@ impl Drop for TestDatabase {
 }
 
 /// An application on a [`TestDatabase`] of its own, served on a loopback port. It is an [`Instance`] too.
+///
+/// ```
+/// use onefold::{Code, prelude::*, testing::TestApp};
+///
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let app = TestApp::start(App::new("shop", "1.0.0")).await?;
+/// let refusal = app.anonymous().call("list_records", json!({"entity": "user"})).await.unwrap_err();
+/// assert_eq!(refusal.code(), Code::Unauthenticated);
+///
+/// // For calls over HTTP.
+/// let (url, token) = (app.url(), app.admin().token("tests", "read").await?);
+/// # Ok(()) }
+/// ```
 pub struct TestApp {
     instance: Instance,
     url: String,

@@ -68,6 +68,16 @@ pub enum AuthMethod {
 }
 
 /// The signed-in user behind a call.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let caller = cx.user()?;
+/// if !caller.is_admin() && !caller.email.ends_with("@example.com") {
+///     return Err(Error::forbidden("This is for our own staff."));
+/// }
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Caller {

@@ -2,7 +2,7 @@
 
 /// Bytes in a JSON request body.
 pub const BODY_BYTES: usize = 4 * 1024 * 1024;
-/// Bytes in all the large JSON bodies that one process has in hand.
+/// Bytes in all the large JSON bodies that one process holds.
 pub const BODIES_BYTES: usize = 128 << 20;
 /// Refused bodies that one process discards at once. Each keeps its connection's buffers, about 256 KiB.
 pub const DISCARDED_BODIES: usize = 128;
@@ -70,7 +70,7 @@ pub const IMPORT_ROW_BYTES: u64 = 8 << 20;
 pub const WORKBOOK_HELD_BYTES: u64 = 64 << 20;
 /// Uploaded imports under way in one process.
 pub const IMPORTS: usize = 8;
-/// Exports that one process reads at once, those that it has in hand, and bytes in one that it sends.
+/// Exports that one process reads at once, those that it reads or sends, and bytes in one that it sends.
 pub const EXPORTS_READ: usize = 2;
 pub const EXPORTS: usize = 32;
 pub const EXPORT_BYTES: u64 = 2 << 30;

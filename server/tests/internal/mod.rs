@@ -1,4 +1,7 @@
-//! Tests that reach inside the crate, since they edit declarations at run time or ask the database for its plans.
+//! Tests that reach inside the crate, since they make declarations at run time or ask the database for its plans.
 
+#[cfg(not(any(feature = "postgres", feature = "s3", feature = "xlsx")))]
+mod features;
+mod mapping;
 mod migrations;
 mod plans;

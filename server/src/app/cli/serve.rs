@@ -17,7 +17,7 @@ use crate::{
     surfaces::http::serve,
 };
 
-/// How long the requests in hand may take once a stop is asked for.
+/// How long the requests in flight may take once a stop is asked for.
 const GRACE: Duration = Duration::from_secs(30);
 
 pub async fn run(app: App, instance: &Instance, settings: &Settings, demo: bool) -> Result<()> {

@@ -83,7 +83,7 @@ pub struct Settings {
     #[arg(long, global = true, env = "ONEFOLD_DATABASE_CONNECTIONS", value_name = "ONEFOLD_DATABASE_CONNECTIONS")]
     #[arg(default_value_t = StoreOptions::default().connections, value_parser = clap::value_parser!(u32).range(10..=1_000))]
     database_connections: u32,
-    /// The requests that may be in hand at once; more get 503
+    /// The requests that may be in flight at once; more get 503
     #[arg(long, global = true, env = "ONEFOLD_MAX_REQUESTS", value_name = "ONEFOLD_MAX_REQUESTS")]
     #[arg(default_value_t = HttpSettings::MAX_REQUESTS, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     max_requests: u32,

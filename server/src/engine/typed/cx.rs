@@ -21,6 +21,26 @@ use crate::{
 
 /// What a handler or a hook works through. All its reads and writes share one transaction, and obey the caller's
 /// rules unless it is [elevated](Cx::elevated).
+///
+/// Its writes are validated, hooked and audited as those of the generic tools are. An error that leaves the handler
+/// rolls them all back.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// use onefold::UserPatch;
+///
+/// /// Give yourself a name, unless you have one.
+/// #[operation(access = signed_in)]
+/// pub async fn name_myself(cx: &Cx) -> Result<User> {
+///     let me = cx.get::<User>(cx.user()?.id).await?;
+///     if me.name.is_some() {
+///         return Err(Error::conflict("You have a name."));
+///     }
+///     // Only an admin may update a user by hand.
+///     cx.elevated().update(me.id, UserPatch { name: Some(Some(me.email)), ..Default::default() }).await
+/// }
+/// # fn main() {}
+/// ```
 pub struct Cx {
     pub(crate) work: Work,
 }

@@ -7,6 +7,16 @@ use serde_json::{Map, Value as Json};
 use crate::schema::{self, Error, FieldType, Key, Record, Result, Value};
 
 /// A struct declared with [`#[entity]`](crate::entity). The macro implements this; do not implement it by hand.
+///
+/// Name it to write code for any entity:
+///
+/// ```
+/// # use onefold::prelude::*;
+/// async fn is_empty<E: onefold::Entity>(cx: &Cx) -> Result<bool> {
+///     Ok(cx.find(Filter::<E>::all()).first().await?.is_none())
+/// }
+/// # fn main() {}
+/// ```
 #[diagnostic::on_unimplemented(message = "`{Self}` is not an entity", note = "declare it with #[entity]")]
 pub trait Entity: Sized + Send + Sync + 'static {
     /// The type of its key field, or a tuple for a composite key.
@@ -25,6 +35,16 @@ pub trait Entity: Sized + Send + Sync + 'static {
 }
 
 /// The generated struct, such as `NewTicket`, that [`Cx::create`](crate::Cx::create) takes.
+///
+/// Its `new` takes the required fields in order. `None` in another field leaves that to its default.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # use onefold::NewUser;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// cx.create(NewUser { name: Some("Ada".into()), ..NewUser::new("ada@example.com") }).await?;
+/// # Ok(()) }
+/// ```
 pub trait NewRecord: Send {
     /// What it creates.
     type Entity: Entity;
@@ -34,6 +54,17 @@ pub trait NewRecord: Send {
 }
 
 /// The generated struct, such as `TicketPatch`, that [`Cx::update`](crate::Cx::update) takes.
+///
+/// `None` keeps a field, and `Some(None)` clears it.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # use onefold::UserPatch;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let patch = UserPatch { name: Some(None), disabled: Some(true), ..Default::default() };
+/// cx.update(cx.user()?.id, patch).await?;
+/// # Ok(()) }
+/// ```
 pub trait Patch: Send {
     /// What it changes.
     type Entity: Entity;
@@ -43,6 +74,30 @@ pub trait Patch: Send {
 }
 
 /// A declared transition of `E`, such as `Ticket::close()`.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// #[enumeration]
+/// pub enum Status {
+///     Open,
+///     Closed,
+/// }
+///
+/// /// A request for help.
+/// #[entity]
+/// pub struct Ticket {
+///     #[field(key)]
+///     pub id: i64,
+///     #[field(default = Status::Open)]
+///     #[transition(close, from = Open, to = Closed, access = signed_in)]
+///     pub status: Status,
+/// }
+///
+/// async fn close(cx: &Cx, id: i64) -> Result<Ticket> {
+///     cx.transition(id, Ticket::close()).await
+/// }
+/// # fn main() {}
+/// ```
 pub struct Transition<E> {
     pub(crate) name: &'static str,
     entity: PhantomData<E>,

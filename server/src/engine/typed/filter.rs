@@ -10,18 +10,44 @@ use crate::{
 };
 
 /// A field of `E` that holds `T`, such as `Track::UNIT_PRICE`.
+///
+/// Each field has one, under its name in capitals. It makes [filters](Filter) and [sort keys](Sort).
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let named = cx.find(User::NAME.starts_with("A")).sort(User::NAME.asc()).await?;
+/// # Ok(()) }
+/// ```
 pub struct Column<E, T> {
     name: &'static str,
     types: PhantomData<fn() -> (E, T)>,
 }
 
 /// A condition on records of `E`. Join conditions with [`Filter::and`], [`Filter::or`] and `!`.
+///
+/// A [`Column`] makes one. [`Filter::from_json`] takes the query language, which can also follow relations.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let active = User::EMAIL.ends_with("@example.com").and(!User::DISABLED.eq(true));
+/// let found = cx.find(active.or(Filter::from_json(json!({"name": "Ada"})))).await?;
+/// # Ok(()) }
+/// ```
 pub struct Filter<E> {
     pub(crate) tree: FilterTree,
     entity: PhantomData<fn() -> E>,
 }
 
 /// A sort key for records of `E`.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let users = cx.find(Filter::all()).sort(User::CREATED_AT.desc()).sort(User::EMAIL.asc()).await?;
+/// # Ok(()) }
+/// ```
 pub struct Sort<E> {
     pub(crate) field: &'static str,
     pub(crate) descending: bool,

@@ -16,6 +16,15 @@ use crate::{
 };
 
 /// A query that [`Cx::find`] started.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let disabled = || cx.find(User::DISABLED.eq(true));
+/// let ten: Vec<User> = disabled().sort(User::EMAIL.asc()).limit(10).await?;
+/// let (first, count) = (disabled().first().await?, disabled().count().await?);
+/// # Ok(()) }
+/// ```
 #[must_use = "a query does nothing until it is awaited"]
 pub struct Find<'a, E> {
     work: &'a Work,

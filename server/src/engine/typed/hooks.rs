@@ -10,6 +10,16 @@ use crate::{
 };
 
 /// One write of a record. Both sides are whole: no rule hides a field from a hook.
+///
+/// [`Hooks`] get it.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// fn changes_email(write: &Write<User>) -> bool {
+///     matches!((&write.old, &write.new), (Some(old), Some(new)) if old.email != new.email)
+/// }
+/// # fn main() {}
+/// ```
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Write<E> {
@@ -26,6 +36,27 @@ pub struct Write<E> {
 /// Hooks run inside the write's transaction, on every path: generic tools, batches, imports, cascades and handlers.
 /// They also run in dry runs and retries, so put outside effects in [`Cx::after_commit`]. An undo runs none, because
 /// it reverses the hooks' own writes too. Their `cx` has the caller's rights.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// /// A stay in one room.
+/// #[entity(hooks)]
+/// pub struct Booking {
+///     #[field(key)]
+///     pub id: i64,
+///     pub room: String,
+/// }
+///
+/// impl Hooks for Booking {
+///     async fn before_write(_cx: &Cx, write: &mut Write<Self>) -> Result<()> {
+///         if let Some(booking) = &mut write.new {
+///             booking.room = booking.room.to_uppercase();
+///         }
+///         Ok(())
+///     }
+/// }
+/// # fn main() {}
+/// ```
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is declared with `hooks`, but has none",
     note = "add `impl Hooks for {Self} {{ … }}`, or remove the option"

@@ -9,6 +9,23 @@ use crate::{
 
 /// A value that the application gave to [`App::state`](crate::App::state). An operation gets it by taking a
 /// parameter of this type.
+///
+/// ```standalone_crate
+/// use onefold::{prelude::*, testing::TestApp};
+///
+/// pub struct Motto(&'static str);
+///
+/// /// Give the motto.
+/// #[operation(read_only)]
+/// pub async fn get_motto(_cx: &Cx, motto: State<Motto>) -> Result<String> {
+///     Ok(motto.0.into())
+/// }
+///
+/// # #[tokio::main] async fn main() -> Result<()> {
+/// let app = TestApp::start(App::new("shop", "1.0.0").modules_in(module_path!()).state(Motto("Mind the gap"))).await?;
+/// assert_eq!(app.admin().call("get_motto", json!({})).await?["result"], "Mind the gap");
+/// # Ok(()) }
+/// ```
 pub struct State<T>(Arc<T>);
 
 impl Engine {

@@ -135,7 +135,7 @@ pub async fn upload_file(
     let waiting = [FileRow::user_id.eq(user_id), FileRow::used.is_false(), FileRow::expires_at.gt(Utc::now())];
     if work.db().first(FileRow::TABLE.count(waiting)).await? >= Some(limits::UNUSED_FILES) {
         let detail =
-            format!("You have {} uploads that are not used yet. They lapse after a day.", limits::UNUSED_FILES);
+            format!("You have {} uploads that are not used yet. They expire after a day.", limits::UNUSED_FILES);
         return Err(Error::new(Code::RateLimited, detail));
     }
     let file = store_loose_file(engine, handle, Some(user_id), incoming).await?;

@@ -9,6 +9,13 @@ use crate::{
 };
 
 /// A person who can sign in.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let me: User = cx.get(cx.user()?.id).await?;
+/// # Ok(()) }
+/// ```
 #[entity(__builtin, hooks)]
 #[access(read = id == caller.id || memberships.some(staff))]
 pub struct User {

@@ -38,7 +38,7 @@ pub struct Binding {
 }
 
 impl Grant {
-    /// Stores the grant, which lapses with its code unless that is redeemed, and gives the code. The client's earlier
+    /// Stores the grant, which expires with its code unless that is redeemed, and gives the code. The client's earlier
     /// grants from this user keep no more than this one has.
     pub async fn begin(
         &self,

@@ -1,6 +1,6 @@
 //! The queue: a run is stored in its caller's transaction, and a worker holds it by a lease.
 //!
-//! `due_at` is when a worker may take a run: at once, after a pause before a retry, or when a lease lapses. It is
+//! `due_at` is when a worker may take a run: at once, after a pause before a retry, or when a lease expires. It is
 //! null once the run has ended. Every change is conditional on the state, so exactly one final state wins.
 
 use std::sync::Arc;

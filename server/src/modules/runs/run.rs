@@ -32,6 +32,25 @@ use crate::{
 ///
 /// After a crash or a retry the handler starts again from the top. When the run is cancelled, the handler is dropped
 /// at its next `await`.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// use onefold::UserPatch;
+///
+/// /// Disable every user without a name.
+/// #[operation(background, retries = 2)]
+/// pub async fn disable_nameless(run: &Run) -> Result<()> {
+///     let users = run.read(async |cx| cx.find(User::NAME.is_null()).await).await?;
+///     for (done, user) in (1..).zip(&users) {
+///         let patch = UserPatch { disabled: Some(true), ..Default::default() };
+///         // A step commits once for the whole run, whatever the number of attempts.
+///         run.write(&format!("user {}", user.id), async |cx| cx.update(user.id, patch.clone()).await.map(drop)).await?;
+///         run.progress(done, users.len() as u64);
+///     }
+///     Ok(())
+/// }
+/// # fn main() {}
+/// ```
 pub struct Run {
     pub(super) engine: Engine,
     pub(super) claim: Attempt,

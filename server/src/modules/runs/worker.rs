@@ -68,7 +68,7 @@ async fn attend(run: Arc<Run>) {
         () = run.engine.stop.cancelled() => None,
     };
     drop(handler);
-    // If it cannot be recorded, the lease lapses and the run is taken up again.
+    // If it cannot be recorded, the lease expires and the run is taken up again.
     if let Err(error) = record(&run, outcome).await {
         tracing::warn!(?error, "the end of an attempt was not recorded");
     }

@@ -12,6 +12,13 @@ use crate::{
 };
 
 /// An organisation whose records are kept apart from all others.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let tenant = cx.create(onefold::NewTenant::new("Acme")).await?;
+/// # Ok(()) }
+/// ```
 #[entity(__builtin)]
 #[access(read = member)]
 pub struct Tenant {
@@ -24,6 +31,13 @@ pub struct Tenant {
 }
 
 /// A user's role in a tenant.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let mine = cx.find(onefold::Membership::USER_ID.eq(cx.user()?.id)).await?;
+/// # Ok(()) }
+/// ```
 #[entity(__builtin, tenant, hooks)]
 #[access(read = staff || user_id == caller.id)]
 pub struct Membership {
@@ -53,6 +67,13 @@ pub fn check_role(cx: &Cx, role: &str) -> Result<()> {
 }
 
 /// An open offer of a role in a tenant, to whoever signs in with an email.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// let open = cx.find(onefold::Invitation::EXPIRES_AT.gt(cx.now())).await?;
+/// # Ok(()) }
+/// ```
 #[entity(__builtin, tenant)]
 #[access(read = staff, write = never)]
 pub struct Invitation {
@@ -67,7 +88,7 @@ pub struct Invitation {
     /// The user who made the offer.
     #[field(references = User, relation = inviter, on_delete = cascade, set = caller.id)]
     pub invited_by: Uuid,
-    /// When the offer lapses.
+    /// When the offer expires.
     pub expires_at: Timestamp,
 }
 

@@ -182,7 +182,7 @@ async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership
     let stands = (is_admin || role.is_some_and(|role| may_offer(cx, &role, &invitation.role)))
         && inviter.disabled == Some(false);
     if invitation.expires_at <= cx.now() || !stands {
-        return Err(Error::conflict("This invitation has lapsed. Ask for a new one."));
+        return Err(Error::conflict("This invitation has expired. Ask for a new one."));
     }
     let joined = system
         .create(NewMembership {

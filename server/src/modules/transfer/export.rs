@@ -84,6 +84,14 @@ fn csv_writer<W: Write>(to: W) -> csv::Writer<W> {
 
 /// A table as CSV, such as for a run's artifact. Text that a spreadsheet would run as a formula is marked as text,
 /// as it is in an export.
+///
+/// ```
+/// use onefold::prelude::*;
+///
+/// let table = onefold::csv(["name", "total"], [[json!("=1+1"), json!(7)]])?;
+/// assert!(String::from_utf8(table)?.contains("'=1+1,7"));
+/// # Ok::<(), Error>(())
+/// ```
 pub fn csv<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Json; N]>) -> Result<Vec<u8>> {
     let text = |value: Json| {
         let is_decimal = value.as_str().and_then(Scaled::parse).is_some();

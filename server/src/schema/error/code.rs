@@ -5,6 +5,13 @@ use serde::Serialize;
 use super::Result;
 
 /// The stable, machine-readable kind of an [`Error`].
+///
+/// ```
+/// use onefold::{Code, Error};
+///
+/// let code = Error::conflict("It is sold out.").code();
+/// assert_eq!((code, code.status()), (Code::Conflict, 409));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Code {

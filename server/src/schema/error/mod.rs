@@ -18,6 +18,11 @@ use super::{caller::Scope, limits};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What is wrong with one argument or field.
+///
+/// ```
+/// let error = onefold::Error::field("quantity", "Must be even.");
+/// assert_eq!((&*error.errors()[0].field, &*error.errors()[0].message), ("quantity", "Must be even."));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct FieldError {
@@ -43,6 +48,18 @@ impl FieldError {
 ///
 /// The constructors that take a sentence make errors meant for the caller. Any other error converts with `?`
 /// into an internal one, whose cause is logged and never shown.
+///
+/// ```
+/// use onefold::{Error, Result};
+///
+/// fn stock(text: &str) -> Result<u32> {
+///     let stock: u32 = text.parse()?;
+///     if stock == 0 { Err(Error::conflict("It is sold out.")) } else { Ok(stock) }
+/// }
+///
+/// assert_eq!(stock("0").unwrap_err().detail(), "It is sold out.");
+/// assert_eq!(stock("many").unwrap_err().code().status(), 500);
+/// ```
 #[derive(Clone)]
 pub struct Error(Box<Parts>);
 

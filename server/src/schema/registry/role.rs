@@ -58,7 +58,7 @@ impl Roles {
 /// ranked, highest first: `role(agent)` admits an owner too. `guest` roles are tenant roles that rank below those
 /// and do not count as `staff`. Each group is optional.
 ///
-/// ```
+/// ```standalone_crate
 /// onefold::roles! {
 ///     global { sales }
 ///     tenant { owner, agent }

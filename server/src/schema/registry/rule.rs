@@ -54,6 +54,14 @@ impl Op {
 }
 
 /// What a caller does to a record.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// fn is_leaving(write: &Write<User>) -> bool {
+///     write.action == Action::Delete
+/// }
+/// # fn main() {}
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Action {

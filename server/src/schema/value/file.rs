@@ -13,6 +13,17 @@ use crate::schema::{Result, limits, members_of};
 /// A stored file. Callers upload the bytes and then give the handle, which is its `id`.
 ///
 /// [`Cx::read_file`](crate::Cx::read_file) gives the bytes, and [`Cx::store_file`](crate::Cx::store_file) makes a file.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// # async fn example(cx: &Cx) -> Result<()> {
+/// use onefold::tokio::io::AsyncReadExt;
+///
+/// let file: File = cx.store_file("greeting.txt", "Hello".as_bytes()).await?;
+/// let mut text = String::new();
+/// cx.read_file(&file).await?.read_to_string(&mut text).await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct File {

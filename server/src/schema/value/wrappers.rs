@@ -9,6 +9,25 @@ use super::kind::Kind;
 use crate::schema::Result;
 
 /// A field that holds a JSON document: any at all as `Json`, or one that fits an `#[input]` struct as `Json<T>`.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// #[input]
+/// pub struct Size {
+///     #[field(range = 1..)]
+///     pub width: i32,
+/// }
+///
+/// /// A picture on a wall.
+/// #[entity]
+/// pub struct Picture {
+///     #[field(key)]
+///     pub id: i64,
+///     pub size: Json<Size>,
+///     pub anything: Option<Json>,
+/// }
+/// # fn main() {}
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
 #[schemars(description = "")]
@@ -32,6 +51,22 @@ impl<T> ops::DerefMut for Json<T> {
 /// It is stored encrypted, and reaches no answer, log or audit entry. A handler reads it through
 /// [`Cx::elevated`](crate::Cx::elevated). In an entity it must be a field of its own: inside a `Vec` or a [`Json`] it
 /// does not compile. In an operation's input it may be anywhere.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// /// A link to another service.
+/// #[entity]
+/// pub struct Connection {
+///     #[field(key)]
+///     pub id: i64,
+///     pub api_key: Secret,
+/// }
+///
+/// async fn api_key(cx: &Cx, id: i64) -> Result<Option<String>> {
+///     Ok(cx.elevated().get::<Connection>(id).await?.api_key.map(|key| key.expose().to_owned()))
+/// }
+/// # fn main() {}
+/// ```
 #[derive(Clone, PartialEq, Eq, Deserialize)]
 #[serde(transparent)]
 pub struct Secret(String, #[serde(skip)] NotInside);

@@ -23,7 +23,7 @@ fn handed_on<'a>(
     all.filter_map(|(name, renamed_from)| renamed_from.filter(|former| !existed(name) && existed(former))).collect()
 }
 
-/// Gives each table and column of `new` its lineage, and names the constraints.
+/// Gives each table and column of `new` its audit name, and names the constraints.
 pub fn trace(old: &Schema, new: &mut Schema, number: usize) {
     let fresh = |name: &str| if number == 1 { name.to_owned() } else { format!("{name}~{number}") };
     let declared = new.clone();
@@ -63,7 +63,7 @@ pub fn trace(old: &Schema, new: &mut Schema, number: usize) {
     }
 }
 
-/// The table of `schema` that has the same lineage.
+/// The table of `schema` that has the same audit name.
 pub fn counterpart<'a>(schema: &'a Schema, table: &Table) -> Option<&'a Table> {
     schema.tables.iter().find(|other| other.audit_name == table.audit_name)
 }

@@ -252,7 +252,7 @@ impl Schema {
         Self { format: FORMAT, tables: Vec::new() }
     }
 
-    /// The tables that the declarations call for, as yet without lineages or constraint names.
+    /// The tables that the declarations call for, as yet without audit names or constraint names.
     pub fn declared(entities: &[Entity]) -> Self {
         let mut tables: Vec<_> = entities
             .iter()

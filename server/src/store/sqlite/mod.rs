@@ -158,14 +158,14 @@ impl SqliteFile {
 /// One connection, with the moment at which its running statement is interrupted.
 ///
 /// SQLite has no statement time-out, and a shared pool does not say which connection runs a statement. So each
-/// lane is a pool of one, whose progress handler watches its own deadline.
+/// of these is a pool of one, whose progress handler watches its own deadline.
 #[derive(Clone)]
 struct Connection {
     connection: DatabaseConnection,
     deadline: Arc<AtomicU64>,
 }
 
-/// Lanes of one kind, handed out in the order asked for.
+/// Connections of one kind, handed out in the order asked for.
 pub struct Pool {
     options: SqliteConnectOptions,
     permits: Arc<Semaphore>,
@@ -205,7 +205,7 @@ impl Pool {
     }
 }
 
-/// The use of one lane. Unless it is settled, the lane is interrupted and closed when the lease ends: it may still
+/// The use of one connection. Unless it is settled, the connection is interrupted and closed when the lease ends: it may still
 /// be running a statement for a caller who left, or be in a transaction.
 pub struct Lease {
     connection: Connection,
@@ -231,7 +231,7 @@ impl Lease {
         outcome
     }
 
-    /// Says that nothing is running or open on the lane.
+    /// Says that nothing is running or open on the connection.
     pub fn settle(self) {
         self.connection.deadline.store(u64::MAX, Ordering::Relaxed);
         self.settled.store(true, Ordering::Relaxed);

@@ -1,4 +1,4 @@
-//! Bounds the requests in hand and the memory of their bodies. The excess is refused at once, rather than queued.
+//! Bounds the requests in flight and the memory of their bodies. The excess is refused at once, rather than queued.
 
 use std::sync::atomic::Ordering;
 

@@ -87,7 +87,7 @@ impl Slots {
     }
 }
 
-/// Serves until `stop`, and then until the requests in hand are answered.
+/// Serves until `stop`, and then until the requests in flight are answered.
 pub async fn serve(mut listener: TcpListener, router: Router, bounds: ConnectionLimits, stop: CancellationToken) {
     let (open, mut builder, started) = (TaskTracker::new(), http1::Builder::new(), Instant::now());
     builder.timer(TokioTimer::new()).header_read_timeout(bounds.timeout).max_buf_size(BUFFER_BYTES);

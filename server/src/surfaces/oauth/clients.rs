@@ -106,7 +106,7 @@ impl Server {
         }
         let unknown = || {
             Error::invalid(
-                "This client is not registered here, or its registration has lapsed. Remove the server from it, and add it again.",
+                "This client is not registered here, or its registration has expired. Remove the server from it, and add it again.",
             )
         };
         let Registration { name, redirect_uris, .. } =

@@ -16,18 +16,18 @@ mod history;
 mod random_edits;
 
 /// An entity with the key `id`, and these fields after it.
-fn entity(name: &'static str, fields: impl IntoIterator<Item = Field>) -> Entity {
+pub fn entity(name: &'static str, fields: impl IntoIterator<Item = Field>) -> Entity {
     let rule = Rule::admin_only;
     let rules = Rules { read: rule(), create: rule(), update: rule(), delete: rule(), restore: rule() };
     let fields = [Field::new("id", Kind::I64)].into_iter().chain(fields).collect();
     Entity { key: vec![0], fields, ..Entity::new(name, rules) }
 }
 
-fn optional(name: &'static str, kind: Kind) -> Field {
+pub fn optional(name: &'static str, kind: Kind) -> Field {
     Field { nullable: true, ..Field::new(name, kind) }
 }
 
-fn reference(name: &'static str, target: &'static str, on_delete: OnDelete) -> Field {
+pub fn reference(name: &'static str, target: &'static str, on_delete: OnDelete) -> Field {
     let relation = format!("{name}_record").leak();
     Field { reference: Some(Reference { target, relation, inverse: None, on_delete }), ..optional(name, Kind::I64) }
 }
@@ -39,15 +39,15 @@ fn app_of(entities: &[Entity]) -> App {
 }
 
 /// An application's migrations so far, and its database.
-struct Project {
+pub struct Project {
     migrations: Vec<Migration>,
-    store: Store,
+    pub store: Store,
     instance: Option<Instance>,
     database: TestDatabase,
 }
 
 impl Project {
-    async fn new(entities: &[Entity]) -> Self {
+    pub async fn new(entities: &[Entity]) -> Self {
         let database = TestDatabase::create().await.unwrap();
         let store = Store::open(database.url(), Default::default()).await.unwrap();
         let mut project = Self { migrations: Vec::new(), store, instance: None, database };
@@ -55,13 +55,13 @@ impl Project {
         project
     }
 
-    fn plan(&self, entities: &[Entity]) -> Plan {
+    pub fn plan(&self, entities: &[Entity]) -> Plan {
         let registry = app_of(entities).registry(&self.migrations).unwrap();
         Plan::new(&self.migrations, Schema::declared(&registry.entities)).unwrap()
     }
 
     /// Plans the next migration, allowing any loss, and starts the new build.
-    async fn evolve(&mut self, entities: &[Entity]) -> Result<()> {
+    pub async fn evolve(&mut self, entities: &[Entity]) -> Result<()> {
         let plan = self.plan(entities);
         assert_eq!(plan.refusals, [""; 0]);
         self.start(entities, plan.migration(None)).await?;
@@ -88,7 +88,7 @@ impl Project {
         Ok(())
     }
 
-    fn admin(&self) -> Client {
+    pub fn admin(&self) -> Client {
         self.instance.as_ref().unwrap().admin()
     }
 
@@ -100,7 +100,7 @@ impl Project {
         self.admin().call("delete_record", json!({"entity": entity, "id": id, "confirm": true})).await.unwrap()
     }
 
-    async fn records(&self, entity: &str) -> Vec<Json> {
+    pub async fn records(&self, entity: &str) -> Vec<Json> {
         let page = self.admin().call("list_records", json!({"entity": entity, "limit": 1000})).await.unwrap();
         page["records"].as_array().unwrap().clone()
     }

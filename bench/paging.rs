@@ -1,4 +1,4 @@
-//! What the first and the last page of 1,000,000 records cost over HTTP: `cargo bench --bench paging`.
+//! What the first and the last page of 1,000,000 records cost over HTTP: `cargo xtask paging`.
 //!
 //! It runs on SQLite, or on PostgreSQL with `ONEFOLD_TEST_DATABASE_URL`, and fails where a last page costs more than
 //! twice the first.

@@ -3,7 +3,7 @@
 
 import createClient from "openapi-fetch";
 
-import type { components, paths } from "../.tools/api.ts";
+import type { components, paths } from "../.generated/api.ts";
 
 type DryRun = components["schemas"]["onefold.dry_run"];
 
