@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use onefold::{NewTenant, prelude::*, sea_orm::ConnectionTrait, serde_json::Value, testing::TestApp};
+use onefold::{NewTenant, prelude::*, sea_orm::ConnectionTrait, serde_json::Value, testing::TestApp, tokio};
 
 const ROWS: usize = 1_000_000;
 const TENANTS: usize = 100;

@@ -217,3 +217,11 @@ async fn a_backup_of_a_live_sqlite_database_can_be_served() {
         json!(["Before"])
     );
 }
+
+#[tokio::test]
+async fn new_depends_on_the_checkout_that_it_is_given() {
+    let installation = Installation::new().await;
+    installation.run(&["new", "tracker", "--path", env!("CARGO_MANIFEST_DIR")]).unwrap();
+    assert!(String::from_utf8(installation.read("tracker/Cargo.toml")).unwrap().contains("/server\" }"));
+    assert!(installation.run(&["new", "other", "--path", "tracker"]).unwrap_err().contains("not a checkout"));
+}

@@ -186,3 +186,26 @@ async fn a_plain_read_gets_the_answer_that_any_other_form_of_it_does() {
         403
     );
 }
+
+#[tokio::test]
+async fn what_is_no_request_gets_the_error_that_json_rpc_names() {
+    let World { app: _app, admin } = World::with_demo().await;
+    for (body, status, code) in [
+        ("{", 400, json!(-32700)),
+        (r#"[{"jsonrpc": "2.0", "id": 1, "method": "ping"}]"#, 400, json!(-32600)),
+        (r#"{"jsonrpc": "1.0", "id": 1, "method": "ping"}"#, 400, json!(-32600)),
+        (r#"{"jsonrpc": "2.0", "id": null, "method": "ping"}"#, 400, json!(-32600)),
+        (r#"{"jsonrpc": "2.0", "id": 1, "method": "pong", "params": {"_meta": 1}}"#, 200, json!(-32601)),
+        (r#"{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": 1}}"#, 200, json!(-32602)),
+        (r#"{"jsonrpc": "2.0", "method": "notifications/initialized"}"#, 202, Json::Null),
+    ] {
+        let answer = send(admin.request("POST /mcp").body(body)).await;
+        assert_eq!((answer.status, &answer.body["error"]["code"]), (status, &code), "{body}");
+    }
+    assert_eq!(admin.get("/mcp").await.headers["allow"], "POST");
+
+    let arguments = json!({"entity": "invoice", "id": 1});
+    let call = json!({"name": "delete_record", "arguments": arguments, "inputResponses": null, "requestState": null});
+    let asked = admin.stateless("tools/call", call, json!({"elicitation": {}})).await;
+    assert!(question(&asked).starts_with("Delete record: This would"), "{asked}");
+}

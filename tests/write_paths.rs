@@ -1,8 +1,8 @@
 //! Every way to write is the same unit of work, and so gives the same guarantees.
 
-use std::{sync::Mutex, time::Duration};
+use std::{panic::AssertUnwindSafe, sync::Mutex, time::Duration};
 
-use futures_util::future::join_all;
+use futures_util::{FutureExt, future::join_all};
 use onefold::{Client, prelude::*, serde_json::Value};
 
 use crate::support::*;
@@ -73,6 +73,12 @@ mod depot {
     #[operation(access = signed_in, background)]
     pub async fn receive_later(run: &Run, delivery: Delivery) -> Result<()> {
         run.write("all", async |cx: &Cx| add(cx, &delivery.entity, &delivery.codes).await).await
+    }
+
+    /// Have everything shredded.
+    #[operation(destructive, outside_effects)]
+    pub async fn shred(_cx: &Cx) -> Result<()> {
+        Ok(())
     }
 
     /// Give what has been announced since the last call.
@@ -222,4 +228,35 @@ async fn every_way_to_write_is_checked_audited_and_whole_or_absent() {
             }
         }
     }
+}
+
+#[tokio::test]
+async fn a_panic_in_transact_reaches_its_caller_after_the_rollback() {
+    let world = World::of(depot::app()).await;
+    let admin = world.app.admin();
+    let failing = admin.transact::<()>(async |cx| {
+        depot::add(cx, "letter", &["a".into()]).await?;
+        panic!("an assertion fails");
+    });
+    assert!(AssertUnwindSafe(failing).catch_unwind().await.is_err());
+    assert_eq!(world.admin.count("letter").await, 0);
+}
+
+#[tokio::test]
+async fn the_scope_to_undo_a_write_of_a_user_is_checked_before_its_history() {
+    let world = World::of(depot::app()).await;
+    let (narrow, id) = (world.scoped("narrow", &["admin"], "write").await, json!(world.app.admin().id()));
+    let first = world.admin.update("user", id.clone(), json!({"name": "One"})).await.unwrap();
+    world.admin.update("user", id, json!({"name": "Two"})).await.unwrap();
+    narrow.undo(&[&first]).await.unwrap_err().is(403, "`delete` scope");
+}
+
+#[tokio::test]
+async fn a_step_that_needs_confirmation_is_named() {
+    let world = World::of(depot::app()).await;
+    let steps = json!([{"action": "call", "operation": "shred"}]);
+    assert_eq!(
+        world.admin.refused("apply_changes", json!({"steps": steps})).await.is(422, "Step 1").fields(),
+        ["steps[0]"]
+    );
 }

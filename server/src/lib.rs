@@ -92,7 +92,6 @@ pub use onefold_macros::input;
 pub use onefold_macros::operation;
 #[doc = include_str!("../reference/output.md")]
 pub use onefold_macros::output;
-
 pub use schema::{Action, Caller, Code, Date, Decimal, Error, FieldError, File, Json, Result, Secret, Timestamp};
 pub use sea_orm;
 pub use serde_json;

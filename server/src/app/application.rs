@@ -17,7 +17,7 @@ use crate::{
 
 type Demo = Arc<dyn Fn(Instance) -> LocalBoxFuture<'static, Result<()>> + Send + Sync>;
 
-/// An application, ready to [run](App::run) or to [test](crate::testing::TestApp). Make one with [`app!`](crate::app).
+/// An application, ready to [run](App::run) or to [test](crate::testing::TestApp). Make one with [`app!`](macro@crate::app).
 ///
 /// ```no_run
 /// use onefold::prelude::*;

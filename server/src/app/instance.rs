@@ -1,14 +1,15 @@
 //! An application on its database, and clients that call it from inside the process.
 
-use std::sync::Arc;
+use std::{panic::AssertUnwindSafe, sync::Arc};
 
+use futures_util::FutureExt;
 use onefold_macros::boxed;
 use serde_json::Value as Json;
 use uuid::Uuid;
 
 use super::{application::App, modules::ModuleSettings};
 use crate::{
-    engine::{Cx, Engine, Requester, Surface, UnitOptions},
+    engine::{Cx, Engine, Requester, Surface, UnitOptions, Work},
     modules::{
         identity::{
             NewToken, NewUser, UserPatch, caller_with_id, create_token, ensure_operator, operator_caller, operator_id,
@@ -190,14 +191,21 @@ impl Client {
     }
 }
 
-/// Runs typed code as one change, which the audit calls `operation`.
+/// Runs typed code as one change, which the audit calls `operation`. A panic goes on after the rollback, since it
+/// may be a test's assertion.
 pub async fn transact_as<T>(
     engine: &Engine,
     requester: &Requester,
     operation: &'static str,
     job: impl AsyncFnOnce(&Cx) -> Result<T>,
 ) -> Result<T> {
-    engine
-        .write_once(UnitOptions::new(requester, operation), |work| async move { job(&work.in_code().typed()).await })
-        .await
+    let mut panic = None;
+    let job = async |work: Work| {
+        AssertUnwindSafe(job(&work.in_code().typed())).catch_unwind().await.unwrap_or_else(|payload| {
+            panic = Some(payload);
+            Err(Error::internal("panicked"))
+        })
+    };
+    let outcome = engine.write_once(UnitOptions::new(requester, operation), job).await;
+    panic.map_or(outcome, |payload| std::panic::resume_unwind(payload))
 }

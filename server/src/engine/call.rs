@@ -119,7 +119,7 @@ impl Engine {
         match answer {
             Ok(answer) if dry_run => Ok(Outcome::Previewed(answer)),
             Ok(answer) => Ok(Outcome::Done(answer)),
-            Err(error) => error.into_confirmation().map(Outcome::Unconfirmed),
+            Err(refusal) => refusal.clone().into_confirmation().map(|asked| Outcome::Unconfirmed { asked, refusal }),
         }
     }
 

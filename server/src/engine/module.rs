@@ -83,12 +83,17 @@ pub trait Observer: Sync {
         Ok(())
     }
 
+    /// Fails where the caller may not undo the writes of an entity that it observes.
+    fn check_undo(&self, work: &Work) -> Result<()> {
+        Ok(())
+    }
+
     /// Runs before an undo takes a record back to `earlier`.
     fn on_undo(&self, work: &Work, now: Option<&Record>, earlier: &Record) -> Result<()> {
         Ok(())
     }
 
-    /// Erases what it keeps of a record. `holders` are the ids of what was [made from it](Sources).
+    /// Erases what it keeps of a record. `holders` are the ids of what was [made from it](crate::engine::Sources).
     #[boxed]
     async fn on_purge(&self, work: &Work, record: &Record, holders: &[Uuid]) -> Result<()> {
         Ok(())

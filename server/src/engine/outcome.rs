@@ -13,7 +13,11 @@ pub enum Outcome {
     /// A dry run, which has changed nothing.
     Previewed(Answer),
     /// Nothing has changed, and nothing will without a yes.
-    Unconfirmed(Confirmation),
+    Unconfirmed {
+        asked: Confirmation,
+        /// What a surface that cannot ask answers.
+        refusal: Error,
+    },
 }
 
 impl Outcome {
@@ -21,7 +25,7 @@ impl Outcome {
     pub fn into_answer(self) -> Result<Answer> {
         match self {
             Self::Done(answer) | Self::Previewed(answer) => Ok(answer),
-            Self::Unconfirmed(confirmation) => Err(Error::unconfirmed(confirmation)),
+            Self::Unconfirmed { refusal, .. } => Err(refusal),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Runs the statements that give rows. Each row passes the [meter](super::meter).
+//! Runs the statements that give rows. Each row passes the [`meter`].
 
 use std::{
     sync::{Mutex, MutexGuard, PoisonError},

@@ -66,7 +66,7 @@ impl New {
                 |url| format!("{{ git = {} }}", json!(url)),
             ));
         };
-        let is_runtime = |folder: &PathBuf| folder.join("src/private.rs").is_file();
+        let is_runtime = |folder: &PathBuf| folder.join("starter/Cargo.toml.in").is_file();
         let runtime = [path.join("server"), path.clone()].into_iter().find(is_runtime);
         let runtime =
             runtime.ok_or_else(|| Error::invalid(format!("{} is not a checkout of Onefold.", path.display())))?;

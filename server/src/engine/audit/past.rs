@@ -131,7 +131,7 @@ impl<'a> Past<'a> {
             // A value that the record still has is there for them to read.
             let wanted = |field: &Field| hidden.iter().any(|each| each.index == field.index);
             let present =
-                fetch_records(&self.work, &Select::visible(&view, entity, wanted, Cond::key(entity, &entry.key)))
+                fetch_records(self.work, &Select::visible(&view, entity, wanted, Cond::key(entity, &entry.key)))
                     .await?
                     .pop();
             let is_current = |field: &Field| {
@@ -191,7 +191,7 @@ impl<'a> Past<'a> {
                     let is_to_one = hop.target.key == [hop.there.index];
                     let keys = match is_to_one {
                         true => vec![vec![record.get(hop.here).clone()]],
-                        false => fetch_records(&self.work, &Select::keys(hop.target, inner.clone()).limit(TRIED))
+                        false => fetch_records(self.work, &Select::keys(hop.target, inner.clone()).limit(TRIED))
                             .await?
                             .iter()
                             .map(Record::key)
@@ -248,7 +248,7 @@ impl<'a> Past<'a> {
     async fn timeline(&self, entity: &'static Entity, key: &Key) -> Result<Timeline> {
         let is_watched = |field: &Field| self.watched.contains(&(entity.name, field.index)) || is_fixed(entity, field);
         let present = fetch_records(
-            &self.work,
+            self.work,
             &Select::visible(&self.work.system().view(), entity, is_watched, Cond::key(entity, key)),
         )
         .await?

@@ -15,7 +15,7 @@ use crate::{
     sql::{Cond, Select},
 };
 
-/// A query that [`Cx::find`] started.
+/// A query that [`Cx::find`](crate::Cx::find) started.
 ///
 /// ```
 /// # use onefold::prelude::*;

@@ -26,6 +26,10 @@ fn opposite(entry: &AuditEntry, exists: bool) -> Action {
 pub async fn undo_context(work: &Work, entry: &AuditEntry, current: Option<&Record>) -> Result<Work> {
     let (view, entity, action) = (work.view(), entry.entity, opposite(entry, current.is_some()));
     view.need_scope(action)?;
+    work.engine()
+        .observers()
+        .filter(|observer| observer.observes(entity))
+        .try_for_each(|observer| observer.check_undo(work))?;
 
     let operation = entry.handler.as_deref().and_then(|name| view.registry.operation(name));
     let transition =
@@ -76,7 +80,7 @@ pub async fn undo_context(work: &Work, entry: &AuditEntry, current: Option<&Reco
     }
 }
 
-/// Makes the reverse write as the [undoer](Work::undoer), and gives the record as it last was.
+/// Makes the reverse write in its [context](undo_context), and gives the record as it last was.
 pub async fn reverse_entry(work: &Work, entry: &AuditEntry, current: Option<Record>) -> Result<Record> {
     let (entity, action) = (entry.entity, opposite(entry, current.is_some()));
     let mut earlier = as_before(work, entry, current.as_ref()).await?;

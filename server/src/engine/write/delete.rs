@@ -88,7 +88,7 @@ pub async fn authorize(work: &Work, action: Action, record: &Record) -> Result<(
 }
 
 /// Takes locked records of one entity. Gives how many records went, of those that the caller could see.
-/// A purge must have [begun](Work::begin_purge).
+/// A purge must have [begun](crate::engine::begin_purge).
 #[boxed]
 pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Result<usize> {
     for record in &records {

@@ -40,7 +40,7 @@ pub fn encrypt_secret(work: &Work, text: &str) -> Result<String> {
     work.engine().keyring.encrypt(text)
 }
 
-/// A call holds what it writes until it ends or [sheds](Work::shed) it, for the audit and for its result.
+/// A call holds what it writes until it ends or [spills](crate::engine::spill_journal) it, for the audit and for its result.
 pub fn weigh(work: &Work, record: &Record) -> Result<()> {
     let weight = {
         let mut state = work.state();

@@ -92,7 +92,7 @@ impl Remote for Services {
 
 impl ServiceCall<'_> {
     pub async fn send(&self, request: &Request) -> Result<Object> {
-        send_request(&self.engine, self.place, self.sender, request, self.place.0.timeout).await
+        send_request(self.engine, self.place, self.sender, request, self.place.0.timeout).await
     }
 
     /// What the service offers, if that covers the request. A refusal never rests on a remembered document, so
@@ -104,7 +104,7 @@ impl ServiceCall<'_> {
         if let Some(catalog) = service.remembered(self.sender).filter(covers) {
             return Ok(catalog);
         }
-        let (catalog, _) = discover(&self.engine, self.place, self.sender).await?;
+        let (catalog, _) = discover(self.engine, self.place, self.sender).await?;
         if !catalog.entities.contains_key(entity) {
             let names: Vec<_> = catalog.entities.keys().map(String::as_str).collect();
             return Err(Error::not_found(spelling::unknown(&format!("{} entity", service.name), entity, &names)));

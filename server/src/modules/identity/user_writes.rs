@@ -50,8 +50,11 @@ impl Observer for Identity {
         Ok(())
     }
 
+    fn check_undo(&self, work: &Work) -> Result<()> {
+        work.user()?.need(Scope::Delete).and(work.user()?.need_all_tenants())
+    }
+
     fn on_undo(&self, work: &Work, now: Option<&Record>, earlier: &Record) -> Result<()> {
-        work.user()?.need(Scope::Delete).and(work.user()?.need_all_tenants())?;
         let (now, earlier): (Option<User>, User) =
             (now.cloned().map(from_record).transpose()?, from_record(earlier.clone())?);
         let lost = match now {

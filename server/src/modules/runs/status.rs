@@ -132,7 +132,7 @@ async fn run_row(work: &Work, id: Uuid, more: Vec<(&'static str, &'static str)>)
     row.ok_or_else(|| Error::not_found(format!("No run has the id {id}.")))
 }
 
-/// As [`Work::run_row`], for what the handler has produced: that takes the right to call it, now.
+/// As [`run_row`], for what the handler has produced: that takes the right to call it, now.
 async fn run_output(
     work: &Work,
     id: Uuid,

@@ -42,7 +42,7 @@ pub struct Imported {
     pub notes: Vec<String>,
     pub changes: Vec<Json>,
     pub is_cut: bool,
-    /// Takes in what becomes of each row, for an [`Approval`].
+    /// Takes in what becomes of each row, for an `Approval`.
     pub effects: Sha256,
 }
 

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::Result;
 
-/// The stable, machine-readable kind of an [`Error`].
+/// The stable, machine-readable kind of an [`Error`](crate::Error).
 ///
 /// ```
 /// use onefold::{Code, Error};

@@ -29,7 +29,7 @@ pub enum Kind {
     List(Box<Kind>),
     /// Free JSON, or JSON that fits the schema which the function gives.
     Json(Option<fn() -> Json>),
-    /// A [`File`](super::File), held as JSON.
+    /// A [`File`](crate::File), held as JSON.
     File,
 }
 

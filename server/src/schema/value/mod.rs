@@ -18,7 +18,7 @@ use uuid::Uuid;
 
 use super::{case, secrets, weight::check_values};
 
-/// One stored value. Its field's [`Kind`] gives it meaning: a decimal is an `Int` of its smallest units, and an
+/// One stored value. Its field's `Kind` gives it meaning: a decimal is an `Int` of its smallest units, and an
 /// enum or a secret is `Text`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {

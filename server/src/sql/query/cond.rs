@@ -19,7 +19,7 @@ pub enum Cond {
     In(&'static Field, Vec<Value>),
     Present(&'static Field),
     Text(&'static Field, Match, String),
-    /// The text, in [lower case](crate::case), is this.
+    /// The text, in [lower case](crate::schema::case), is this.
     Lowered(&'static Field, String),
     /// A list has this item.
     Has(&'static Field, serde_json::Value),

@@ -77,6 +77,8 @@ impl OpenConnections {
                 Bound::Bool(flag) => query.bind(flag),
                 Bound::Int(number) => query.bind(number),
                 Bound::BigInt(number) => query.bind(number),
+                // A `LIMIT`.
+                Bound::BigUnsigned(Some(number)) => query.bind(i64::try_from(*number).ok()?),
                 Bound::Double(number) => query.bind(number),
                 Bound::String(text) => query.bind(text.as_deref()),
                 Bound::Bytes(bytes) => query.bind(bytes.as_deref()),

@@ -67,7 +67,7 @@ impl Elicitation<'_> {
     }
 
     pub fn question(&self, asked: &Confirmation) -> Result<Json> {
-        let is_again = self.message.params.contains_key("inputResponses");
+        let is_again = self.message.params.get("inputResponses").is_some_and(|answers| !answers.is_null());
         let changed = if is_again { format!("{CHANGED}, so nothing was done. ") } else { String::new() };
         let text = format!("{}: {changed}{} Go ahead?", self.operation.title, asked.consequence());
         let answer = json!({QUESTION: {"type": "boolean", "title": "Go ahead"}});

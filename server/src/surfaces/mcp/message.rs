@@ -17,7 +17,7 @@ const CAPABILITIES_KEY: &str = "io.modelcontextprotocol/clientCapabilities";
 /// An error of the protocol. That of a tool is a result.
 pub struct RpcError {
     pub status: StatusCode,
-    pub error: Json,
+    pub error: Box<Json>,
 }
 
 impl RpcError {
@@ -31,7 +31,7 @@ impl RpcError {
     const UNSUPPORTED_VERSION: i32 = -32022;
 
     fn new(status: StatusCode, code: i32, message: &str) -> Self {
-        Self { status, error: json!({"code": code, "message": message}) }
+        Self { status, error: json!({"code": code, "message": message}).into() }
     }
 
     fn bad_request(code: i32, message: &str) -> Self {

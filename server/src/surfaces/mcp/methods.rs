@@ -113,7 +113,7 @@ impl<'a> Exchange<'a> {
         let answer = if Elicitation::concerns(message, operation) {
             let elicitation = Elicitation { engine, requester, operation, message, arguments };
             match Box::pin(elicitation.call()).await? {
-                Outcome::Unconfirmed(asked) => {
+                Outcome::Unconfirmed { asked, .. } => {
                     return Ok(Reply::Other("input_required", elicitation.question(&asked)?));
                 }
                 outcome => outcome.into_answer()?,
