@@ -43,7 +43,14 @@ export function openImport(entity) {
       ],
       "",
     ),
-    null_words: select([["", "Ask me"], ["null", "No value"], ["text", "Text"]], ""),
+    null_words: select(
+      [
+        ["", "Ask me"],
+        ["null", "No value"],
+        ["text", "Text"],
+      ],
+      "",
+    ),
     encoding: h("input", { placeholder: "UTF-8" }),
     time_zone: h("input", { placeholder: "UTC" }),
     sheet: h("input", { placeholder: "The first" }),

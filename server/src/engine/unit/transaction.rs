@@ -142,7 +142,12 @@ pub async fn attempt<T, F: Future<Output = Result<T>>>(
         let value = job(work.clone()).await?;
         work.settle().await.map(|()| value)
     };
-    guarded(timeout, work.engine().keyring.lend(whole)).await.inspect_err(|_| work.state().after_commit.clear())
+    guarded(timeout, work.engine().keyring.lend(whole)).await.inspect_err(|_| {
+        // The others of its group may still commit.
+        let mut state = work.state();
+        state.after_commit.clear();
+        state.given_keys.clear();
+    })
 }
 
 /// The last steps inside a transaction, for the units that share it.
