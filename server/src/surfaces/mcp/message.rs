@@ -117,7 +117,9 @@ impl Message {
     /// Settles the version of the protocol.
     pub fn check(&mut self, headers: &HeaderMap) -> Result<(), RpcError> {
         let in_header = single(headers, "mcp-protocol-version")?;
-        if self.method == "initialize" {
+        // A client may open a handshake with any version, and is then told of one that has it.
+        if self.method == "initialize" && (in_header != Some(STATELESS) || self.params.contains_key("protocolVersion"))
+        {
             let asked = self.text("protocolVersion")?;
             if in_header.is_some_and(|version| version != asked) {
                 let message = "The header mcp-protocol-version must say what protocolVersion does.";

@@ -49,7 +49,7 @@ impl<'a> Exchange<'a> {
                 let usable = self.requester.view(registry).operations();
                 Reply::Tools(usable.iter().filter_map(|tool| Some(&**self.definitions.0.get(tool.name)?)).collect())
             }
-            "initialize" => {
+            "initialize" if !message.is_stateless => {
                 let (asked, [with_handshake @ .., _]) = (message.text("protocolVersion")?, VERSIONS);
                 let version = with_handshake.iter().find(|version| **version == asked).or(with_handshake.last());
                 Reply::Complete(json!({
