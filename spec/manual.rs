@@ -1,6 +1,7 @@
 //! Compiles and runs the Rust examples of the manual, as doctests.
 
 #[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/agents.md")]
 #[doc = include_str!("../docs/declarations.md")]
 #[doc = include_str!("../docs/deployment.md")]
 #[doc = include_str!("../docs/files.md")]

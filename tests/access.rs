@@ -95,7 +95,8 @@ async fn so_do_set_password_and_disabling_and_an_undo_brings_nothing_back() {
     assert_eq!(thief.has(&scene).await, [false; 6]);
 
     let deleted = admin.delete("user", id.clone()).await.unwrap();
-    admin.refused("undo_changes", json!({"change_ids": [deleted["_change_id"]]})).await.is(422, "do not come back");
+    Refusal(admin.rest("POST changes/undo", json!({"change_ids": [deleted["_change_id"]]})).await.body)
+        .is(422, "do not come back");
     assert!(admin.undo(&[&deleted]).await.unwrap()["_note"].as_str().unwrap().contains("The password, "));
     admin.delete("user", id).await.unwrap();
 

@@ -52,16 +52,19 @@ async fn the_writes_before_an_outside_effect_are_shown_and_bound() {
     let world = World::new().await;
     let admin = &world.admin;
     admin.create("artist", json!({"name": "Old"})).await;
-    let batch = json!({"steps": [
+    let steps = json!([
         {"action": "delete", "entity": "artist", "filter": {"name": "Old"}},
         {"action": "call", "operation": "launch", "arguments": {"sku": "a"}},
-    ]});
-    let asked = admin.elicit("apply_changes", &batch, None).await;
-    assert!(question(&asked).contains("delete 1 artist record (1 \"Old\"). launch has outside effects"), "{asked}");
+    ]);
+    let batch = async |approval: &str| {
+        let request = admin.request("POST changes").header("onefold-approval", approval);
+        send(request.json(&json!({"steps": steps, "confirm": true}))).await.body
+    };
+    let asked = Refusal(batch("ask").await).is(422, "delete 1 artist record (1 \"Old\"). launch has outside effects").0;
     admin.create("artist", json!({"name": "Old"})).await;
-    let again = admin.elicit("apply_changes", &batch, Some(&asked)).await;
+    Refusal(batch(asked["approval"].as_str().unwrap()).await).is(422, "have changed since");
     assert_eq!([admin.count("artist").await, admin.count("product").await], [2, 0]);
-    admin.elicit("apply_changes", &batch, Some(&again)).await;
+    batch(batch("ask").await["approval"].as_str().unwrap()).await;
     assert_eq!([admin.count("artist").await, admin.count("product").await], [0, 1]);
 }
 

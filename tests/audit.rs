@@ -65,10 +65,7 @@ async fn a_purge_erases_the_record_its_history_and_kept_answers() {
     clerk.delete("specimen", 2).await.unwrap();
     let purge = |entity, id| json!({"entity": entity, "id": id, "purge": true, "confirm": true});
     clerk.refused("delete_record", purge("specimen", "1")).await.is(403, "Only an admin");
-    admin
-        .refused("delete_record", json!({"entity": "specimen", "id": 1, "purge": true}))
-        .await
-        .is(422, "cannot be undone");
+    Refusal(admin.rest("DELETE entities/specimen/1?purge=true", json!(null)).await.body).is(422, "cannot be undone");
     let purged = admin.ok("delete_record", purge("specimen", "1")).await;
     assert_eq!(purged["deleted"], 2);
 

@@ -146,13 +146,13 @@ async fn an_upload_link_works_once_and_with_its_makers_present_rights() {
             .await;
     Refusal(posted.body).is(400, "one file and nothing else");
 
-    let (upload, download) =
-        (make().await, clerk.ok("create_download_link", json!({"entity": "poster", "id": 1, "field": "draft"})).await);
+    let draft = json!({"entity": "poster", "id": 1, "field": "draft"});
+    let (upload, download) = (make().await, clerk.rest("POST download-links", draft).await.body);
     assert_eq!(send(to_link("GET", &download, "")).await.body, "from a form");
     world.admin.update("user", clerk.id.clone(), json!({"roles": []})).await.unwrap();
     assert_eq!(send(to_link("PUT", &upload, "/").body("x")).await.status, 422);
     assert_eq!(send(to_link("GET", &download, "")).await.status, 422);
-    let export = clerk.ok("export_records", json!({"entity": "poster"})).await;
+    let export = clerk.rest("POST entities/poster/-/export-link", json!({})).await.body;
     assert_eq!(send(to_link("GET", &export, "")).await.status, 200);
     world.sql("DELETE FROM onefold_credentials").await;
     Refusal(send(to_link("GET", &export, "")).await.body).is(404, "has ended");
@@ -175,9 +175,10 @@ async fn an_operation_takes_a_file_by_its_handle_and_a_rollback_keeps_none_of_it
 async fn links_expire_and_reach_no_log() {
     let installation = Installation::new().await;
     let served = installation.start(installation.command(&["serve", "--demo"]).env("ONEFOLD_LOG", "trace"));
-    let (upload, export) = (json!({"entity": "genre"}), json!({"entity": "attachment"}));
-    let links =
-        [served.admin().ok("create_upload_link", upload).await, served.admin().ok("export_records", export).await];
+    let links = [
+        served.admin().ok("create_upload_link", json!({"entity": "genre"})).await,
+        served.admin().rest("POST entities/attachment/-/export-link", json!({})).await.body,
+    ];
     let minutes = links.each_ref().map(|link| {
         (link["expires_at"].as_str().unwrap().parse::<onefold::Timestamp>().unwrap() - onefold::chrono::Utc::now())
             .num_minutes()

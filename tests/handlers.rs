@@ -109,10 +109,13 @@ async fn an_outside_effect_waits_for_the_commit_and_rules_out_previews_and_undo(
     admin.refused("launch", json!({"sku": "b", "dry_run": true})).await.is(422, "cannot be previewed");
     let call = json!({"action": "call", "operation": "launch", "arguments": {"sku": "c"}});
     admin.refused("apply_changes", json!({"steps": [call], "dry_run": true})).await.is(422, "cannot be previewed");
-    admin
-        .refused("apply_changes", json!({"steps": [call, {"action": "restore", "entity": "product", "id": 99}]}))
-        .await
-        .is(404, "Step 2");
+    Refusal(
+        admin
+            .rest("POST changes", json!({"steps": [call, {"action": "restore", "entity": "product", "id": 99}]}))
+            .await
+            .body,
+    )
+    .is(404, "Step 2");
     admin.undo(&[&launched]).await.unwrap_err().is(409, "outside effects");
     assert_eq!(*outbox.0.lock().unwrap(), ["a"]);
 }

@@ -188,7 +188,8 @@ async fn no_sequence_of_calls_raises_a_users_own_rights() {
         let (name, arguments) = calls.choose(rng).unwrap();
         let answer = climber.rest("POST system/mcp/call", json!({"name": name, "arguments": arguments})).await;
         assert!(answer.status < 500, "{name} {arguments}: {}", answer.body);
-        succeeded += usize::from(answer.status == 200);
+        // They approve whatever their agent proposes.
+        succeeded += usize::from(answer.status == 200 || climber.approve_own(Refusal(answer.body)).await.is_ok());
     }
     assert!(succeeded > 10, "some calls are legitimate: {succeeded}");
     for (climber, role) in climbers.iter().zip(["agent", "customer"]) {

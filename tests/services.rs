@@ -210,7 +210,26 @@ async fn a_gateway_makes_nobody_an_admin_whom_the_service_has_not_named() {
     let again = named.elicit("bulk_delete_records", &doomed, Some(&asked)).await;
     assert!(question(&again).contains("delete 2 genre records"), "{again}");
     assert_eq!(named.elicit("bulk_delete_records", &doomed, Some(&again)).await["structuredContent"]["deleted"], 2);
-    named.ok("delete_record", json!({"entity": "shop.genre", "id": 4, "purge": true, "confirm": true})).await;
+
+    // The service keeps an agent's proposal, and the gateway finds it there.
+    let proposal =
+        named.propose("delete_record", json!({"entity": "shop.genre", "id": 4, "purge": true, "confirm": true})).await;
+    let id = proposal["proposal_id"].as_str().unwrap().strip_prefix("shop.").unwrap();
+    assert_eq!(proposal["approval_url"], format!("{}/console/proposals/{id}", shop.url));
+    back.run(&["proposal", "approve", id]).unwrap();
+    assert_has(
+        &named.decision(&proposal).await,
+        json!({"proposal_id": proposal["proposal_id"], "status": "applied", "result": {"deleted": 1}}),
+    );
+
+    // An agent's token is one there too, over REST as well, with its budget.
+    let token = front.run(&["token", "create", "named@example.com", "--agent", "--write-budget", "1"]).unwrap();
+    let agent = Api::new(&served.url, Some(token.trim()));
+    let create = async |name: &str| agent.rest("POST entities/shop.genre", json!({"name": name})).await.status;
+    assert_eq!([create("Dub").await, create("Ska").await], [201, 403]);
+    let phones =
+        [&agent, &named].map(async |api| api.get("entities/shop.employee/1").await.body.get("phone").is_some());
+    assert_eq!(futures_util::future::join_all(phones).await, [false, true]);
 }
 
 #[tokio::test]

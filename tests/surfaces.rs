@@ -105,7 +105,17 @@ async fn rest_mcp_and_the_call_route_give_the_same_results_errors_and_audit() {
                 onefold::serde_json::from_str(&answer.to_string().replace("\"shortages\",", "")).unwrap();
             transcript.push(without(
                 &answer,
-                &["_change_id", "change_id", "at", "created_at", "updated_at", "surface", "last_cursor", "_web_url"],
+                &[
+                    "_change_id",
+                    "change_id",
+                    "at",
+                    "created_at",
+                    "updated_at",
+                    "surface",
+                    "is_agent",
+                    "last_cursor",
+                    "_web_url",
+                ],
             ));
         }
         let statuses: Vec<_> = transcript.iter().filter_map(|answer| answer["status"].as_u64()).collect();

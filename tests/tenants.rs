@@ -28,7 +28,7 @@ async fn a_tenant_is_founded_joined_and_left() {
         json!([]),
         "an invitation makes no account"
     );
-    ann.refused("revoke_invitation", offer.clone()).await.is(422, "delete 1 invitation");
+    Refusal(ann.rest("POST operations/revoke_invitation", offer.clone()).await.body).is(422, "delete 1 invitation");
     ann.ok("revoke_invitation", json!({"invitation_id": offer["invitation_id"], "confirm": true})).await;
 
     // Someone who is removed loses even their own records, and their offers go with them.

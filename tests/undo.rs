@@ -170,7 +170,8 @@ async fn random_writes_are_previewed_exactly_and_undone_in_reverse_to_the_start(
                     }
                 };
             let entries = admin.audit(json!({"change_id": change["_change_id"]})).await;
-            let differences = without(&json!(entries), &["change_id", "actor", "client", "surface", "operation", "at"]);
+            let differences =
+                without(&json!(entries), &["change_id", "actor", "client", "surface", "is_agent", "operation", "at"]);
             assert_eq!(differences, without(&preview["changes"], &["at"]), "{steps:?}");
             if !entries.is_empty() {
                 states.push(live_data(&admin).await);

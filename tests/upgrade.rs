@@ -134,6 +134,9 @@ async fn the_upgrade_encrypts_what_was_plain_and_ends_a_disabled_users_access() 
 
     let admin = Api::new(&url, facts["admin_token"].as_str());
     let gone = admin.column("user", "id", json!({"email": "gone@example.com"})).await[0].clone();
-    admin.update("user", gone, json!({"disabled": false})).await.unwrap();
+    assert_eq!(
+        admin.rest(&format!("PATCH entities/user/{}", gone.as_str().unwrap()), json!({"disabled": false})).await.status,
+        200
+    );
     assert_eq!(Api::new(&url, facts["disabled_users_token"].as_str()).get("entities").await.status, 401);
 }

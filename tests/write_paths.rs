@@ -256,7 +256,7 @@ async fn a_step_that_needs_confirmation_is_named() {
     let world = World::of(depot::app()).await;
     let steps = json!([{"action": "call", "operation": "shred"}]);
     assert_eq!(
-        world.admin.refused("apply_changes", json!({"steps": steps})).await.is(422, "Step 1").fields(),
+        Refusal(world.admin.rest("POST changes", json!({"steps": steps})).await.body).is(422, "Step 1").fields(),
         ["steps[0]"]
     );
 }

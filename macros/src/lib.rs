@@ -3,6 +3,7 @@
 //! Each macro parses, validates and expands in that order. It reports every mistake in one pass, and still emits
 //! the author's item, so that one mistake does not cause a cascade of errors elsewhere.
 
+mod approval;
 mod boxed;
 mod entity;
 mod enumeration;

@@ -5,6 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::{FnArg, ItemFn, LitStr, ReturnType, Signature, Type, spanned::Spanned};
 
 use crate::{
+    approval::{self, Place},
     mistakes::Mistakes,
     names::{self, Docs},
     options::{Examples, Options},
@@ -25,6 +26,7 @@ const OPTIONS: Examples = &[
     "route = \"GET /api/v1/reports/{year}\"",
     "title = \"Place an order\"",
     "timeout_secs = 30",
+    approval::OPTION,
     "__may_destroy",
 ];
 
@@ -182,10 +184,14 @@ fn settings(options: &Options, name: &str, mistakes: &mut Mistakes) -> TokenStre
         .and_then(|text| route(&text, options.has("read_only") && !options.has("background"), mistakes));
     let route = optional(route);
     let timeout = options.value("timeout_secs").map(|secs| quote!(timeout: ::core::time::Duration::from_secs(#secs),));
+    let approvals = approval::expand(options, Place::Operation, mistakes);
+    let approvals = (!approvals.is_empty()).then(|| quote!(approvals: ::std::vec![#(#approvals),*],));
     let (idempotent, outside_effects) = (options.has("idempotent"), options.has("outside_effects"));
     quote! {
         title: #title, access: #access, undo: #undo, effect: rt::Effect::#effect, idempotent: #idempotent,
-        outside_effects: #outside_effects, exposure: rt::Exposure::#exposure, route: #route, #timeout
+        outside_effects: #outside_effects, exposure: rt::Exposure::#exposure, route: #route,
+        #timeout
+        #approvals
     }
 }
 

@@ -46,6 +46,8 @@ impl Options {
             let form = example[name.len()..].chars().next();
             match (&meta, form) {
                 (Meta::List(_), Some('(')) => self.0.push(meta),
+                // All its terms have defaults.
+                (Meta::Path(_), Some('(')) if name == "approval" => self.0.push(meta),
                 (Meta::Path(_), None) | (Meta::NameValue(_), Some(' ')) if self.get(&name).is_some() => {
                     mistakes.add(meta.path(), format!("`{name}` is given twice; remove one"));
                 }
@@ -89,6 +91,13 @@ impl Options {
         let lists = self.0.iter().filter(|meta| meta.path().is_ident(name)).filter_map(|meta| meta.require_list().ok());
         let parsed = lists.map(|list| list.parse_args_with(Punctuated::<Ident, Token![,]>::parse_separated_nonempty));
         parsed.filter_map(|names| mistakes.keep(names)).map(|names| names.into_iter().collect()).collect()
+    }
+
+    /// The options inside each `name(…)`.
+    pub fn nested(&self, name: &str, examples: Examples, mistakes: &mut Mistakes) -> Vec<Self> {
+        let inside = |meta: &Meta| meta.require_list().map(|list| list.tokens.clone()).unwrap_or_default();
+        let named = self.0.iter().filter(|meta| meta.path().is_ident(name));
+        named.map(|meta| Self::parse(inside(meta), examples, mistakes)).collect()
     }
 
     /// Reports `second` where `first` is given too.

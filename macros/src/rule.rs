@@ -24,6 +24,8 @@ pub enum Subject<'a> {
     Change(&'a [&'a str]),
     /// A related record, whose fields only the whole application knows.
     Related,
+    /// An operation's input, whose fields only the whole application knows.
+    Arguments,
 }
 
 /// An expression for the runtime's `Rule`; an absent rule admits only the admin.
@@ -100,6 +102,12 @@ impl Lowering<'_, '_> {
             }
             Expr::Call(call) => self.call(call),
             _ if as_ident(expr).is_some_and(|word| WORDS.iter().any(|known| word == known)) => self.word(expr),
+            _ if dotted(expr).is_some_and(
+                |names| matches!(names[..], [caller, what] if caller == "caller" && what == "is_agent"),
+            ) =>
+            {
+                quote!(rt::Test::IsAgent)
+            }
             _ if matches!(self.subject, Subject::Caller) => self.about_no_record(expr),
             Expr::Binary(binary) => {
                 let op = match binary.op {
@@ -150,6 +158,7 @@ impl Lowering<'_, '_> {
             ("role", Some([role])) => quote!(rt::Test::Role(crate::roles::#role.name)),
             ("role", _) => self.wrong(call, "`role` takes one name without quotes; join several with `||`"),
             ("via" | "changed", _) if matches!(self.subject, Subject::Caller) => self.about_no_record(call),
+            ("via", _) if matches!(self.subject, Subject::Arguments) => self.wrong(call, "arguments have no relations"),
             ("via", Some([relation, action @ ..])) if action.len() < 2 => {
                 let action = action.first().map(|action| match action.to_string().as_str() {
                     "read" => quote!(rt::Action::Read),
@@ -224,7 +233,11 @@ impl Lowering<'_, '_> {
             (Some([caller, what]), _) if *caller == "caller" => match what.to_string().as_str() {
                 "id" => quote!(rt::Operand::CallerId),
                 "email" => quote!(rt::Operand::CallerEmail),
-                _ => self.wrong(what, "a rule knows `caller.id` and `caller.email`; test roles with `role(x)`"),
+                "is_agent" => self.wrong(what, "write `caller.is_agent` or `!caller.is_agent`, with no comparison"),
+                _ => self.wrong(
+                    what,
+                    "a rule knows `caller.id`, `caller.email` and `caller.is_agent`; test roles with `role(x)`",
+                ),
             },
             (Some([side, field]), _) if *side == "old" || *side == "new" => {
                 let field = self.changing_field(side, field);

@@ -12,6 +12,6 @@ pub struct Attachment {
     pub id: Uuid,
     #[field(references = Ticket, inverse = attachments, on_delete = cascade)]
     pub ticket_id: Uuid,
-    #[field(max_bytes = 512 << 20)]
+    #[field(max_bytes = 512 << 20, untrusted)]
     pub file: File,
 }

@@ -10,7 +10,8 @@ pub struct Integration {
     pub id: Uuid,
     #[field(len = 1..=80, unique, ignore_case, label, search)]
     pub name: String,
-    #[field(url, len = ..=2000)]
+    // Whoever changes it decides where the key is sent.
+    #[field(url, len = ..=2000, approval(when = old.url.is_some(), by = role(owner)))]
     pub url: String,
     /// It can be set, and never read back.
     #[field(len = 1..=2000)]

@@ -34,9 +34,9 @@ pub struct Ticket {
     #[field(key)]
     pub id: Uuid,
     /// One line that names the problem.
-    #[field(len = 1..=200, label, search)]
+    #[field(len = 1..=200, label, search, untrusted)]
     pub subject: String,
-    #[field(search)]
+    #[field(search, untrusted)]
     pub body: Option<String>,
     #[field(default = Status::Open, index)]
     #[transition(wait, from = Open, to = Pending, access = role(agent), undo = role(agent))]
@@ -70,7 +70,7 @@ pub struct Comment {
     pub id: Uuid,
     #[field(references = Ticket, inverse = comments, on_delete = cascade)]
     pub ticket_id: Uuid,
-    #[field(len = 1.., search)]
+    #[field(len = 1.., search, untrusted)]
     pub body: String,
     /// Hides it from the customer.
     #[field(default = false, write = role(agent))]

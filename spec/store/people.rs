@@ -30,7 +30,7 @@ pub struct Employee {
     pub country: Option<String>,
     #[field(len = ..=10)]
     pub postal_code: Option<String>,
-    #[field(len = ..=24)]
+    #[field(len = ..=24, withheld)]
     pub phone: Option<String>,
     #[field(len = ..=24)]
     pub fax: Option<String>,

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import Request, urlopen
 
@@ -40,7 +41,16 @@ class Server:
         headers = {"Authorization": self.authorization, "Content-Type": "application/json"}
         body = json.dumps({"name": tool, "arguments": arguments}).encode()
         with urlopen(Request(self.url("/api/v1/system/mcp/call"), body, headers), timeout=30) as response:
-            return json.load(response)
+                        return json.load(response)
+
+    def propose(self, tool: str, /, **arguments: Any) -> Any:
+        """Makes a call that must wait for approval, and gives the answer."""
+        try:
+            result = self.call(tool, **arguments)
+        except HTTPError as refusal:
+            result = json.load(refusal)
+        assert result.get("code") == "approval_required", result
+        return result
 
 
 class Onefold:

@@ -160,3 +160,27 @@ def test_a_providers_error_and_time_out_are_sentences(console: Console, model: M
     expect(ask(console, "Hello?").get_by_role("alert")).to_contain_text(["provider"])
     expect(ask(console, "Anyone?").get_by_role("alert")).to_contain_text(["provider", "too long"])
     console.expect_refusals(502, 503)
+
+
+def test_a_link_goes_to_the_person_and_not_to_the_model(console: Console, model: Model) -> None:
+    model.script(calls("export_records", entity="genre"), says("There you are."))
+    log = ask(console, "Export the genres.")
+
+    expect(log).to_contain_text("There you are.")
+    assert "/links/" not in str(model.requests)
+    with console.page.expect_download() as download:
+        console.press("Download", log)
+    assert download.value.path().read_text(encoding="utf-8-sig").startswith("genre_id,name")
+
+
+def test_what_cannot_be_undone_is_left_to_the_inbox(site: Site, console: Console, model: Model) -> None:
+    model.script(calls("create_record", entity="user", data={"email": "mole@example.com"}), says("It waits."))
+    before = audit(site)
+    log = ask(console, "Add a user.")
+    console.press("Approve", log)
+
+    expect(log).to_contain_text("It waits.")
+    assert (model.last_result()["code"], audit(site)) == ("approval_required", before)
+    console.expect_refusals(403)
+    console.press("Review the proposal", log)
+    expect(console.main).to_contain_text("mole@example.com")

@@ -1,14 +1,15 @@
-"""An official client that declares elicitation is asked to confirm a deletion, and only a yes to that call counts."""
+"""An official client that declares elicitation is asked to confirm a deletion, and is sent to a proposal's page."""
 
 from collections.abc import AsyncIterator
+from pathlib import Path
 from typing import Any
 from unittest.mock import ANY
 
 import pytest
 from mcp import Client
-from mcp.types import ElicitResult, InputRequiredResult
+from mcp.types import ElicitRequestParams, ElicitRequestURLParams, ElicitResult, InputRequiredResult
 
-from onefold import Server
+from onefold import Onefold, Server
 from sdks import error_text, python_client, wire
 
 INVOICE = {"entity": "invoice", "id": "1"}
@@ -112,3 +113,26 @@ async def test_a_yes_does_not_carry_to_other_arguments(client: Client, demo: Ser
     # The arguments alone were at fault: the same answer works for the call that it was given to.
     await client.call_tool("delete_record", INVOICE, **answer)
     assert invoice_ids(demo) == [2, 3]
+
+
+@pytest.mark.parametrize("decision", ["approve", "reject", None])
+async def test_a_proposal_sends_the_person_to_its_page(tmp_path: Path, demo: Server, decision: str | None) -> None:
+    pages: list[str] = []
+
+
+    async def open_page(context: object, params: ElicitRequestParams) -> ElicitResult:
+        assert isinstance(params, ElicitRequestURLParams)
+        pages.append(params.url)
+        if decision:
+            Onefold(tmp_path).run("proposal", decision, params.url.rsplit("/", 1)[1])
+        return ElicitResult(action="accept" if decision else "decline")
+
+    async with python_client(demo, open_page) as client:
+        result = await client.call_tool("delete_record", INVOICE | {"purge": True})
+    [page] = pages
+    assert page.startswith(demo.url("/console/proposals/"))
+    if decision == "approve":
+        assert ((result.structured_content or {})["deleted"], invoice_ids(demo)) == (6, [2, 3])
+    else:
+        assert ("is rejected" if decision else "still waits") in error_text(wire(result))
+        assert invoice_ids(demo) == [1, 2, 3]

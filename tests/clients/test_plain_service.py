@@ -72,6 +72,16 @@ def test_the_generic_tools_reach_it(joined: Joined) -> None:
     assert other.call("list_records", entity=BOOKMARK)["records"] == []
 
 
+def test_the_gateway_keeps_an_agent_to_its_budget_there(joined: Joined) -> None:
+    token = joined.onefold.run("token", "create", "admin@localhost", "--agent", "--write-budget", "2").strip()
+    with python_session(replace(joined.gateway, token=token)) as session:
+        data = {"url": "https://a.example"}
+        for _ in range(2):
+            session.call("create_record", entity=BOOKMARK, data=data)
+        assert "budget" in session.refusal("create_record", entity=BOOKMARK, data=data)
+        assert len(session.call("list_records", entity=BOOKMARK)["records"]) == 2
+
+
 def test_it_accepts_only_what_the_gateway_signed_for_it(joined: Joined) -> None:
     [public] = joined.gateway.get("/oauth/jwks")["keys"]
     audience = f"http://127.0.0.1:{joined.service_port}/api/v1"

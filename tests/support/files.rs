@@ -59,10 +59,14 @@ impl World {
         entries.filter(|entry| entry.as_ref().unwrap().path().is_file()).count()
     }
 
-    pub async fn sql(&self, sql: &str) {
-        use onefold::sea_orm::ConnectionTrait;
-        self.app.admin().transact(async |cx| Ok(cx.transaction()?.execute_unprepared(sql).await?)).await.unwrap();
+    pub async fn sql(&self, statement: &str) {
+        sql(&self.app, statement).await;
     }
+}
+
+pub async fn sql(app: &onefold::Instance, sql: &str) {
+    use onefold::sea_orm::ConnectionTrait;
+    app.admin().transact(async |cx| Ok(cx.transaction()?.execute_unprepared(sql).await?)).await.unwrap();
 }
 
 /// All that a reader of the database would find, as text: SQLite's file with its log and its copies, or every row.

@@ -3,6 +3,7 @@
 pub mod files;
 pub mod oauth;
 pub mod process;
+pub mod proposals;
 
 pub use onefold::serde_json::json;
 use onefold::{
@@ -24,17 +25,20 @@ impl World {
 
     pub async fn of(app: App) -> Self {
         let app = TestApp::start(app).await.unwrap();
-        let admin = Api::signed_in(app.url(), &app.admin(), "delete").await;
+        let admin = Api::signed_in(&app, &app.admin(), "delete").await;
         Self { app, admin }
     }
 
     /// With the example's demo records: 3 albums of 3 tracks, 3 customers of `sales@example.com` with an invoice each,
     /// and a tenant with 3 tickets.
     pub async fn with_demo() -> Self {
-        let world = Self::new().await;
-        onefold_app::store::demo(world.app.clone()).await.unwrap();
-        onefold_app::helpdesk::demo(world.app.clone()).await.unwrap();
-        world
+        Self::new().await.demo().await
+    }
+
+    pub async fn demo(self) -> Self {
+        onefold_app::store::demo(self.app.clone()).await.unwrap();
+        onefold_app::helpdesk::demo(self.app.clone()).await.unwrap();
+        self
     }
 
     /// The user `{name}@example.com`.
@@ -43,8 +47,7 @@ impl World {
     }
 
     pub async fn scoped(&self, name: &str, roles: &[&str], scope: &str) -> Api {
-        Api::signed_in(self.app.url(), &self.app.user(&format!("{name}@example.com"), roles).await.unwrap(), scope)
-            .await
+        Api::signed_in(&self.app, &self.app.user(&format!("{name}@example.com"), roles).await.unwrap(), scope).await
     }
 
     pub async fn tenant(&self, name: &str) -> Json {
@@ -68,6 +71,10 @@ pub struct Api {
     url: String,
     token: Option<String>,
     pub id: Json,
+    /// A console's cookie, and its proof.
+    session: Option<[String; 2]>,
+    /// The server's database, where the user sits by and approves whatever their tool calls propose.
+    attended_on: Option<String>,
 }
 
 #[derive(Debug)]
@@ -117,11 +124,25 @@ impl Api {
         // Loading the system's certificates would take longer than most tests.
         let http = reqwest::Client::builder().no_proxy().tls_certs_only([]);
         let http = http.redirect(reqwest::redirect::Policy::none()).build().unwrap();
-        Self { http, url: url.to_owned(), token: token.map(str::to_owned), id: json!(Uuid::nil()) }
+        Self {
+            http,
+            url: url.to_owned(),
+            token: token.map(str::to_owned),
+            id: json!(Uuid::nil()),
+            session: None,
+            attended_on: None,
+        }
     }
 
-    async fn signed_in(url: &str, client: &Client, scope: &str) -> Self {
-        Self { id: json!(client.id()), ..Self::new(url, Some(&client.token("tests", scope).await.unwrap())) }
+    /// Its token has no budget to speak of. [`World::agent`] has the usual one.
+    async fn signed_in(app: &TestApp, client: &Client, scope: &str) -> Self {
+        let token = client.token("tests", scope).await.unwrap();
+        files::sql(
+            app,
+            "UPDATE onefold_credentials SET write_budget = 1000000, delete_budget = 1000000 WHERE name = 'tests'",
+        )
+        .await;
+        Self { id: json!(client.id()), ..Self::new(app.url(), Some(&token)) }.attended(app.database().url())
     }
 
     /// `line` is a method and a path; a path without a first slash is under `/api/v1/`.
@@ -129,6 +150,9 @@ impl Api {
         let (method, path) = line.split_once(' ').unwrap();
         let url = format!("{}{}{path}", self.url, if path.starts_with('/') { "" } else { "/api/v1/" });
         let request = self.http.request(method.parse::<Method>().unwrap(), url);
+        let request = self.session.iter().fold(request, |request, [cookie, proof]| {
+            request.header("cookie", cookie).header("x-onefold-session", proof)
+        });
         self.token.iter().fold(request, RequestBuilder::bearer_auth)
     }
 
@@ -186,7 +210,7 @@ impl Api {
         let said: Json = serde_json::from_str(text).unwrap();
         if result["isError"] == true {
             assert_eq!(result.get("structuredContent"), None);
-            return Err(Refusal(said));
+            return Box::pin(self.approve_own(Refusal(said))).await;
         }
         assert_eq!(result["structuredContent"], said);
         // `tests/console.rs` checks the link, which REST's answers lack.

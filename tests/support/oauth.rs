@@ -214,7 +214,7 @@ impl Scene {
     }
 
     pub fn agent(&self, tokens: &Json) -> Api {
-        Api::new(&self.served.url, tokens["access_token"].as_str())
+        Api::new(&self.served.url, tokens["access_token"].as_str()).attended(&self.served.database_url)
     }
 
     /// The status with which /mcp answers the access token.

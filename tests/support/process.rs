@@ -27,6 +27,7 @@ pub struct Served {
     /// What it printed on standard output while it started.
     pub banner: String,
     log: PathBuf,
+    pub database_url: String,
 }
 
 impl Installation {
@@ -76,7 +77,9 @@ impl Installation {
         }
         let url = banner.split_whitespace().find_map(|word| word.strip_suffix("/api/v1"));
         let url = url.unwrap_or_else(|| panic!("it did not start: {}", fs::read_to_string(&log).unwrap())).to_owned();
-        Served { child, url, banner, log }
+        let named =
+            command.get_envs().find(|(name, _)| *name == "ONEFOLD_DATABASE_URL").and_then(|(_, url)| url?.to_str());
+        Served { child, url, banner, log, database_url: named.unwrap_or_default().into() }
     }
 }
 
@@ -93,7 +96,7 @@ pub fn outcome(command: &mut Command) -> Result<String, String> {
 
 impl Served {
     pub fn admin(&self) -> Api {
-        Api::new(&self.url, Some(ADMIN_TOKEN))
+        Api::new(&self.url, Some(ADMIN_TOKEN)).attended(&self.database_url)
     }
 
     pub fn log(&self) -> String {

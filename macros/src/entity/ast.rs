@@ -10,6 +10,7 @@ use syn::{
 };
 
 use crate::{
+    approval,
     mistakes::Mistakes,
     names::{self, Docs},
     options::{Examples, Options},
@@ -27,6 +28,7 @@ const OPTIONS: Examples = &[
     "rest_only",
     "name = wire_name",
     "renamed_from = old_name",
+    approval::OPTION,
     "__builtin",
 ];
 
@@ -60,9 +62,13 @@ const FIELD_OPTIONS: Examples = &[
     "renamed_from = old_name",
     "alias = old_name",
     "backfill = value",
+    "withheld",
+    "untrusted",
+    approval::OPTION,
 ];
 
-const TRANSITION: Examples = &["from = Open | Pending", "to = Closed", "access = rule", "undo = rule"];
+const TRANSITION: Examples =
+    &["from = Open | Pending", "to = Closed", "access = rule", "undo = rule", approval::OPTION];
 
 pub struct Entity {
     pub attributes: Vec<Attribute>,
@@ -191,7 +197,7 @@ impl Field {
 
     /// Whether a handler's record may lack it.
     pub fn may_be_hidden(&self) -> bool {
-        self.options.has("read") || syntax::is_named(self.value_type(), &["Secret"])
+        self.options.has("read") || self.options.has("withheld") || syntax::is_named(self.value_type(), &["Secret"])
     }
 }
 

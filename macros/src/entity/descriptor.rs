@@ -6,6 +6,7 @@ use syn::{BinOp, Expr, Ident, Type, ext::IdentExt, spanned::Spanned};
 
 use super::ast::{Entity, Field, Transition};
 use crate::{
+    approval::{self, Place},
     limits,
     mistakes::Mistakes,
     names,
@@ -39,7 +40,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let check = optional(options.value("check").map(|check| quote!(|record| rt::check::<#ident>(record, #check))));
     let renamed_from = optional(name_option(options, "renamed_from", mistakes));
     let [soft_delete, tenanted, builtin] = ["soft_delete", "tenant", "__builtin"].map(|flag| options.has(flag));
-    let table = entity.table();
+    let (table, approvals) = (entity.table(), approvals(entity, &names, mistakes));
     quote! {
         rt::Entity {
             mapping: rt::Mapping::owned(#table),
@@ -55,10 +56,23 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
             hooks: #hooks,
             check: #check,
             renamed_from: #renamed_from,
+            #approvals
             ..rt::Entity::new(#name, #rules)
         }
         .completed()
     }
+}
+
+/// Those of the entity, its fields and its transitions.
+fn approvals(entity: &Entity, names: &[&str], mistakes: &mut Mistakes) -> Option<TokenStream> {
+    let mut all = approval::expand(&entity.options, Place::Entity(names), mistakes);
+    for (at, field) in entity.fields.iter().enumerate() {
+        all.extend(approval::expand(&field.options, Place::Field(names, at), mistakes));
+        for Transition { ident, options } in &field.transitions {
+            all.extend(approval::expand(options, Place::Transition(names, &ident.unraw().to_string()), mistakes));
+        }
+    }
+    (!all.is_empty()).then(|| quote!(approvals: ::std::vec![#(#all),*],))
 }
 
 fn position(entity: &Entity, name: &Ident, mistakes: &mut Mistakes) -> Option<usize> {
@@ -105,7 +119,10 @@ fn field(field: &Field, fields: &[&str], mistakes: &mut Mistakes) -> TokenStream
     if field.is_nullable() {
         set("nullable", quote!(true));
     }
-    for flag in ["immutable", "label", "search", "ignore_case"].into_iter().filter(|flag| options.has(flag)) {
+    for flag in ["immutable", "label", "search", "ignore_case", "withheld", "untrusted"]
+        .into_iter()
+        .filter(|flag| options.has(flag))
+    {
         set(flag, quote!(true));
     }
     if let Some(limits) = limits::expand(options, mistakes) {

@@ -63,7 +63,9 @@ fn keys(entity: &Entity, mistakes: &mut Mistakes) {
         if key.is_nullable() || syntax::is_named(&key.ty, &["f64", "Vec", "Json", "Secret"]) {
             mistakes.add(&key.ty, "this cannot be a key; use an integer, a `Uuid` or a `String`");
         }
-        key.options.exclude("key", "read", "whoever sees a record sees its key", mistakes);
+        for hiding in ["read", "withheld"] {
+            key.options.exclude("key", hiding, "whoever sees a record sees its key", mistakes);
+        }
     }
 }
 
@@ -79,7 +81,7 @@ fn field(entity: &Entity, field: &Field, mistakes: &mut Mistakes) {
     let is_plain = is_number || is(&["bool", "Uuid", "Date", "Timestamp"]);
     demand("len", !is_plain, "applies to text and lists; bound a number with `range`");
     demand("range", !is(&["String", "Vec"]), "applies to numbers; bound the length of text with `len`");
-    for option in ["pattern", "email", "url", "search", "ignore_case"] {
+    for option in ["pattern", "email", "url", "search", "ignore_case", "untrusted"] {
         demand(option, !is_plain, "applies to text");
     }
     demand("as_string", is(&["i64"]), "applies to `i64`");

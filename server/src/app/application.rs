@@ -1,6 +1,6 @@
 //! An application: its declarations, guides, migrations and state.
 
-use std::{any::TypeId, process::ExitCode, sync::Arc};
+use std::{any::TypeId, process::ExitCode, sync::Arc, time::Duration};
 
 use axum::Router;
 use futures_util::future::LocalBoxFuture;
@@ -10,7 +10,7 @@ use super::{cli, instance::Instance};
 use crate::{
     app::mount,
     engine::States,
-    schema::{Declared, Error, Registry, Result, Role, Roles},
+    schema::{Declared, Error, Registry, Result, Role, Roles, UntrustedPolicy},
     sql::{Migration, Plan, Schema},
     surfaces::contract,
 };
@@ -122,6 +122,22 @@ impl App {
     /// a person from being offered to models by mistake.
     pub fn forbid_in_tool_names(mut self, words: impl IntoIterator<Item = &'static str>) -> Self {
         self.declared.forbidden_words.extend(words);
+        self
+    }
+
+    /// Once an agent has read an `untrusted` field, has its writes wait for approval for this long, but for the `safe`
+    /// ones. Each of those is an operation, or an entity with an action, a transition or a field.
+    ///
+    /// ```
+    /// # use std::time::Duration;
+    /// let safe = ["comment.create", "ticket.resolve", "ticket.priority", "merge_tickets"];
+    /// let app = onefold::App::new("desk", "1.0.0").after_untrusted_text(Duration::from_secs(3_600), safe);
+    /// ```
+    pub fn after_untrusted_text(mut self, duration: Duration, safe: impl IntoIterator<Item = &'static str>) -> Self {
+        // Longer than any credential lasts, and within what a date can hold.
+        let duration = duration.min(Duration::from_secs(100 * 365 * 86_400));
+        self.declared.after_untrusted =
+            Some(UntrustedPolicy { duration, names: safe.into_iter().collect(), safe: Vec::new() });
         self
     }
 

@@ -17,7 +17,7 @@ use crate::{
         },
         tenancy::{Membership, NewMembership},
     },
-    schema::{Code, Error, Registry, Result, Scope, holds_secret, sign_in, spelling},
+    schema::{Budget, Caller, Code, Error, Registry, Result, Scope, holds_secret, sign_in, spelling},
     sql::{Migration, Schema},
     store::{KeySource, Migrator, Store, StoreOptions, secret_columns},
 };
@@ -60,6 +60,7 @@ pub struct Instance {
 pub struct Client {
     engine: Engine,
     user: Who,
+    is_agent: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -106,12 +107,12 @@ impl Instance {
 
     /// A client that is not signed in.
     pub fn anonymous(&self) -> Client {
-        Client { engine: self.engine.clone(), user: Who::Anonymous }
+        Client { engine: self.engine.clone(), user: Who::Anonymous, is_agent: false }
     }
 
     /// A client for the admin that the first start made.
     pub fn admin(&self) -> Client {
-        Client { engine: self.engine.clone(), user: Who::Operator }
+        Client { engine: self.engine.clone(), user: Who::Operator, is_agent: false }
     }
 
     /// A client for the user with this email, who is added if need be, and given these global roles beside any
@@ -128,7 +129,11 @@ impl Instance {
             held.extend(missing);
             cx.update(user.id, UserPatch { roles: Some(held), ..UserPatch::default() }).await
         };
-        Ok(Client { engine: self.engine.clone(), user: Who::User(self.admin().transact(ensure).await?.id) })
+        Ok(Client {
+            engine: self.engine.clone(),
+            user: Who::User(self.admin().transact(ensure).await?.id),
+            is_agent: false,
+        })
     }
 
     /// As [`Instance::user`], for someone who has this role in a tenant.
@@ -150,15 +155,21 @@ impl Client {
         }
     }
 
+    /// The same user's agent, which has no budget. Its [tokens](Client::token) are an agent's too.
+    #[must_use]
+    pub fn agent(&self) -> Self {
+        Self { is_agent: true, ..self.clone() }
+    }
+
     /// The user's roles and memberships are read anew for each call.
     #[boxed]
-    async fn requester(&self) -> Result<Requester> {
+    pub(super) async fn requester(&self) -> Result<Requester> {
         let caller = match self.user {
             Who::Anonymous => None,
             Who::Operator => Some(operator_caller(&self.engine).await?),
             Who::User(id) => Some(caller_with_id(&self.engine, id).await?.ok_or_else(sign_in)?),
         };
-        Ok(Requester { caller: caller.map(Arc::new), surface: Surface::Local })
+        Ok(Requester::new(caller.map(|caller| Arc::new(Caller { is_agent: self.is_agent, ..caller })), Surface::Local))
     }
 
     /// Calls a tool or an operation by name, and gives what REST would answer.
@@ -185,7 +196,15 @@ impl Client {
         let scope: Scope = scope.parse().map_err(Error::invalid)?;
         create_token(
             &self.engine,
-            NewToken { user_id: self.id(), name: Some(name), scope, tenant_id: None, expires_at: None },
+            NewToken {
+                user_id: self.id(),
+                name: Some(name),
+                scope,
+                tenant_id: None,
+                expires_at: None,
+                is_agent: self.is_agent,
+                budget: Budget::USUAL,
+            },
         )
         .await
     }

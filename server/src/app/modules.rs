@@ -3,9 +3,11 @@
 use crate::{
     engine::Module,
     modules::{
+        approvals::Approvals,
         files::Storage,
         gateway::Services,
         identity::Identity,
+        links::AgentLinks,
         oauth::SigningKeys,
         runs::{Queue, QueuePolicy},
         tenancy::Tenancy,
@@ -21,6 +23,7 @@ pub struct ModuleSettings {
     pub keys: SigningKeys,
     pub services: Services,
     pub admin_token: Option<String>,
+    pub agent_links: AgentLinks,
 }
 
 impl ModuleSettings {
@@ -33,6 +36,7 @@ impl ModuleSettings {
             keys,
             services,
             admin_token,
+            agent_links: AgentLinks::USUAL,
         })
     }
 
@@ -42,7 +46,9 @@ impl ModuleSettings {
             Box::new(Identity::new(self.admin_token)),
             Box::new(self.keys),
             Box::new(Tenancy),
+            Box::new(Approvals),
             Box::new(self.queue),
+            Box::new(self.agent_links),
             Box::new(self.storage),
             Box::new(Transfers::default()),
             Box::new(self.services),

@@ -22,8 +22,9 @@ use crate::{
 pub use crate::{
     engine::{Cells, Data, Hidden, Reply, raw_hooks as hooks},
     schema::{
-        Action, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key, Kind, Limits, Mapping,
-        OnDelete, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules, Source, Test, Transition, Value, decode,
+        Action, ApprovalRule, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key, Kind,
+        Limits, Mapping, OnDelete, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules, Source, Test,
+        Transition, Trigger, Value, decode,
     },
 };
 

@@ -16,7 +16,10 @@ use super::{
     router::all_routes,
 };
 use crate::{
-    schema::{Error, Result, secrets},
+    app::Client,
+    engine::{Requester, Surface},
+    modules::inbox,
+    schema::{AuthMethod, Caller, Error, Result, secrets},
     sql::{Plan, Schema},
     store::{KeySource, Store},
     surfaces::http::{HttpSettings, serve},
@@ -156,6 +159,14 @@ impl TestApp {
     /// The address at which it is served, without a final slash. [`Client::token`](crate::Client::token) gives a way in.
     pub fn url(&self) -> &str {
         &self.url
+    }
+
+    /// Approves a proposal, as this user would in the console. `get_proposal` then tells how it has ended.
+    pub async fn approve(&self, person: &Client, proposal_id: &str) -> Result<()> {
+        let caller = person.requester().await?.caller;
+        let caller = caller.map(|caller| Caller { proof: AuthMethod::Session, ..Caller::clone(&caller) }.into());
+        Box::pin(inbox::approve(&self.instance.engine, &Requester::new(caller, Surface::Console), proposal_id.parse()?))
+            .await
     }
 
     /// Its database.

@@ -15,8 +15,8 @@ use super::{
 };
 use crate::{
     engine::{
-        Approval, UnitOptions, Work, check_approval, confirmation_of, guarded, idempotent, may_group, note_member,
-        rehearse, retrying, visible_changes, write_in_group,
+        Approval, Next, UnitOptions, Work, check_approval, confirmation_of, guarded, idempotent, may_group,
+        note_member, pass_gate, rehearse, retrying, visible_changes, write_in_group,
     },
     schema::{CoreTool, Error, FieldErrors, Object, Operation, Result, json_weight, spelling},
     sql::View,
@@ -105,11 +105,16 @@ impl Engine {
     pub async fn run(&self, call: Call) -> Result<Outcome> {
         let (operation, surface, dry_run, started) =
             (call.operation, call.requester.surface, call.controls.dry_run, Instant::now());
-        let answer = match self.remote_for(&call) {
+        let agent = call.requester.untrusted.is_some().then(|| call.requester.clone());
+        let mut answer = match self.remote_for(&call) {
             Some(remote) => remote.answer(self, call).await.map(Answer::from),
-            None if operation.commits() => start_write(self, call).await.map(Answer::from),
+            None if operation.commits() || may_need_approval(&call) => start_write(self, call).await.map(Answer::from),
             None => answer_read(self, call).await,
         };
+        if let Some(agent) = agent {
+            let mark = Box::pin(agent.hand_over_untrusted(self)).await?;
+            answer.iter_mut().for_each(|answer| answer.members.extend(mark.clone()));
+        }
         self.metrics.count_call(
             operation.name,
             surface.name(),
@@ -132,6 +137,12 @@ impl Engine {
     ) -> Result<Object> {
         self.run(self.prepare(requester.clone(), operation, arguments)?).await?.into_answer()?.into_members()
     }
+}
+
+/// Whether an operation that only reads must pass the gate all the same.
+fn may_need_approval(Call { requester, operation, .. }: &Call) -> bool {
+    let is_agent = requester.caller.as_ref().is_some_and(|caller| caller.is_agent);
+    (is_agent && operation.outside_effects) || operation.approvals.iter().any(|rule| is_agent || rule.everyone)
 }
 
 fn charge_arguments(engine: &Engine, call: &Call) -> Result<Charge> {
@@ -165,10 +176,14 @@ async fn start_write(engine: &Engine, call: Call) -> Result<Object> {
 }
 
 pub async fn write_alone(engine: &Engine, call: &Call) -> Result<Object> {
-    if call.controls.approval == Approval::Ask {
-        return Box::pin(retrying(|| rehearse(engine, call))).await;
+    let outcome = match call.controls.approval {
+        Approval::Ask => Box::pin(retrying(|| rehearse(engine, call))).await,
+        _ => engine.write(call.options(), |work| answer_write(work, call)).await,
+    };
+    match (outcome, engine.modules().find_map(Module::gate)) {
+        (Err(error), Some(gate)) if error.needs_proposal() => Err(gate.propose(engine, call).await?),
+        (outcome, _) => outcome,
     }
-    engine.write(call.options(), |work| answer_write(work, call)).await
 }
 
 pub async fn answer_write(work: Work, Call { operation, arguments, controls, .. }: &Call) -> Result<Object> {
@@ -178,6 +193,7 @@ pub async fn answer_write(work: Work, Call { operation, arguments, controls, .. 
         }
         let mut result = run_handler(&work, operation, arguments.clone()).await?.into_members()?;
         work.settle().await?;
+        pass_gate(&work, Next::Commit).await?;
         if controls.dry_run {
             let shown = [("dry_run".into(), json!(true)), ("changes".into(), visible_changes(&work).await?.into())];
             return Ok(shown.into_iter().chain(note_member(&work)).collect());

@@ -9,8 +9,8 @@ use super::{
     outcome::{Answer, Reply},
 };
 use crate::{
-    engine::{Cx, Work, check_approval, confirmation_of},
-    schema::{Effect, Error, Operation, Result},
+    engine::{Cx, Next, Work, check_approval, confirmation_of, pass_gate},
+    schema::{Effect, Error, Field, Object, Operation, Result, members_of, remove_marked},
 };
 
 /// Takes arguments that fit the input schema. `C` is a [`Cx`], or what the module of jobs hands to one.
@@ -27,6 +27,7 @@ async fn check_rehearsal(work: &Work, operation: &Operation) -> Result<()> {
         let finality = if operation.outside_effects { " It has outside effects, and cannot be undone." } else { "" };
         work.add_note(format!("{name} would start in the background. {}{finality}", operation.description));
     } else if operation.outside_effects && !is_background {
+        pass_gate(work, Next::OutsideEffects).await?;
         // A rehearsal stops here, so the writes so far are all that was shown, and are checked before it acts.
         if work.lacks_confirmation() {
             work.add_note(format!(
@@ -44,6 +45,9 @@ pub async fn run_handler(work: &Work, operation: &'static Operation, mut argumen
     if operation.effect == Effect::Destructive {
         work.require_confirmation();
     }
+    if let Some(gate) = work.gate() {
+        gate.on_operation(work, operation, &arguments).await?;
+    }
     if operation.outside_effects || operation.is_background() {
         Box::pin(check_rehearsal(work, operation)).await?;
     }
@@ -56,10 +60,22 @@ pub async fn run_handler(work: &Work, operation: &'static Operation, mut argumen
         return jobs.enqueue(work, operation, arguments).await.map(Answer::from);
     }
     let handle = operation.handler.get::<Handler<Cx>>()?;
-    Ok(match handle(&work.for_handler(operation).typed(), arguments).await? {
+    let mut answer = match handle(&work.for_handler(operation).typed(), arguments).await? {
         Reply::Answer(answer) => answer,
         Reply::Value(Json::Object(result)) if !operation.wraps_result => result.into(),
         Reply::Value(Json::Null) if operation.output["properties"].get("result").is_none() => Answer::default(),
         Reply::Value(result) => Map::from_iter([("result".into(), result)]).into(),
-    })
+    };
+    answer.members = withhold(work, operation, answer.members);
+    Ok(answer)
+}
+
+/// Takes the withheld fields out of an agent's result. An elevated handler has seen them.
+pub fn withhold(work: &Work, operation: &Operation, result: Object) -> Object {
+    if !(operation.withholds && work.view().is_agent()) {
+        return result;
+    }
+    let mut result = result.into();
+    remove_marked(&operation.output, &mut result, Field::WITHHELD);
+    members_of(result)
 }

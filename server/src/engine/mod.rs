@@ -13,19 +13,20 @@ mod runtime;
 mod typed;
 mod undo;
 mod unit;
+mod untrusted;
 mod write;
 
 pub use audit::{
     entry::{AuditEntry, bare_entries, entry_numbered, scan_entries},
     pages::{AuditQuery, audit_between, audit_cursor, last_audit_number, open_audit_cursor, read_audit},
     past::{Past, Side},
-    table::{AuditRow, Verb, about, key_text, touching},
+    table::{Approved, AuditRow, Verb, about, key_text, touching},
     visibility::visible_in_audit,
 };
 pub use budget::FILL;
 pub use call::{Call, Controls, answer_write, conform_arguments, write_alone};
-pub use handler::{Handler, run_handler};
-pub use module::{Jobs, Module, Observer, Remote};
+pub use handler::{Handler, run_handler, withhold};
+pub use module::{Gate, Jobs, Module, Next, Observer, Remote};
 pub use outcome::{Answer, Outcome, Reply};
 pub use read::{
     fetch::{
@@ -47,11 +48,16 @@ pub use typed::{
 pub use undo::{changes::undo_all, reverse::record_before};
 pub use unit::{
     approval::{Approval, check_approval, rehearse},
+    fingerprint::Fingerprint,
+    gate::pass_gate,
     group::{Groups, may_group, write_in_group},
-    idempotency::{expire_answers, forget_answer, idempotent},
-    journal::{flush_journal, journal_purge, journal_update, journal_write, spill_journal, store_entries},
-    preview::{confirmation_of, note_member, visible_changes, visible_entries},
-    sources::{Sources, note_sources, take_sources, track_sources},
+    idempotency::{authorize_replay, expire_answers, forget_answer, idempotent, witnesses_of},
+    journal::{
+        JournalEntry, flush_journal, journal_purge, journal_update, journal_write, spill_journal, store_entries,
+    },
+    preview::{confirmation_of, first_notes, note_member, shown_change, visible_changes, visible_entries},
+    rehearsal::Rehearsals,
+    sources::{Sources, note_sources, track_sources, tracked_sources},
     transaction::{UnitOptions, guarded, retrying},
     work::{Origin, Work},
 };

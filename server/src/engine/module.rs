@@ -12,8 +12,10 @@ use uuid::Uuid;
 
 use super::{call::Call, runtime::Engine};
 use crate::{
-    engine::Work,
-    schema::{Caller, Entity, Field, FieldErrors, Object, Operation, Record, Result, Value},
+    engine::{JournalEntry, Work},
+    schema::{Caller, Entity, Error, Field, FieldErrors, Object, Operation, Record, Result, Value},
+    sql::Col,
+    store::Session,
 };
 
 #[allow(unused_variables)]
@@ -49,6 +51,15 @@ pub trait Module: Any + Send + Sync {
     }
 
     fn remote(&self) -> Option<&dyn Remote> {
+        None
+    }
+
+    fn gate(&self) -> Option<&dyn Gate> {
+        None
+    }
+
+    /// The ids of what it keeps that was [made from records](crate::engine::Sources).
+    fn holders(&self) -> Option<Col<Uuid>> {
         None
     }
 }
@@ -111,6 +122,41 @@ pub trait Jobs: Sync {
     /// Stores a job, which starts only if this unit of work commits. Gives what its caller is told.
     #[boxed]
     async fn enqueue(&self, work: &Work, operation: &Operation, arguments: Json) -> Result<Object>;
+
+    /// Lets a job that waits for a decision go on, once this transaction commits.
+    #[boxed]
+    async fn wake(&self, db: &Session, id: Uuid) -> Result<()>;
+}
+
+/// Holds back the changes that need a person's approval. It sees the units of agents, and where the application
+/// declares approvals for everyone, those of all but the operator.
+pub trait Gate: Sync {
+    /// Runs before each handler.
+    #[boxed]
+    async fn on_operation(&self, work: &Work, operation: &'static Operation, arguments: &Json) -> Result<()>;
+
+    /// Sees each write once, whole.
+    #[boxed]
+    async fn on_writes(&self, work: &Work, entries: &[JournalEntry]) -> Result<()>;
+
+    /// Fails with `approval_required` unless the unit may go on.
+    #[boxed]
+    async fn check(&self, work: &Work, next: Next) -> Result<()>;
+
+    /// Stores a call that has failed that way, and gives its caller's error.
+    #[boxed]
+    async fn propose(&self, engine: &Engine, call: &Call) -> Result<Error>;
+
+    /// Runs before untrusted text goes to an agent.
+    #[boxed]
+    async fn on_untrusted(&self, engine: &Engine, caller: &Caller) -> Result<()>;
+}
+
+/// What a unit does once the gate lets it pass.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    OutsideEffects,
+    Commit,
 }
 
 /// Has the entities of other services, named `service.entity`.

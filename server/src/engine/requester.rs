@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::untrusted::UntrustedReads;
 use crate::{
     schema::{AuthMethod, Caller, Exposure, Registry},
     sql::View,
@@ -45,7 +46,7 @@ impl Surface {
 
     pub fn depth(self, caller: Option<&Caller>) -> Exposure {
         match self {
-            _ if caller.is_some_and(|caller| caller.proof == AuthMethod::Gateway { for_model: true }) => {
+            _ if caller.is_some_and(|caller| matches!(caller.proof, AuthMethod::Gateway { for_model: true, .. })) => {
                 Exposure::Everywhere
             }
             Surface::Mcp | Surface::Assistant => Exposure::Everywhere,
@@ -60,13 +61,24 @@ impl Surface {
 pub struct Requester {
     pub caller: Option<Arc<Caller>>,
     pub surface: Surface,
+    /// Set for an agent.
+    pub untrusted: Option<UntrustedReads>,
 }
 
 impl Requester {
+    /// Whoever comes by a surface for models is an agent.
+    pub fn new(mut caller: Option<Arc<Caller>>, surface: Surface) -> Self {
+        if let Some(caller) = caller.as_mut().filter(|caller| surface.is_tool() && !caller.is_agent) {
+            Arc::make_mut(caller).is_agent = true;
+        }
+        let untrusted = caller.as_ref().is_some_and(|caller| caller.is_agent).then(UntrustedReads::default);
+        Self { caller, surface, untrusted }
+    }
+
     /// The console uses some of the REST routes too.
     pub fn over_rest(caller: Option<Arc<Caller>>) -> Self {
         let is_person = caller.as_ref().is_some_and(|caller| caller.proof == AuthMethod::Session);
-        Self { caller, surface: if is_person { Surface::Console } else { Surface::Rest } }
+        Self::new(caller, if is_person { Surface::Console } else { Surface::Rest })
     }
     pub fn view(&self, registry: &'static Registry) -> View<'_> {
         View::of(registry, self.caller.as_deref(), self.surface.depth(self.caller.as_deref()))

@@ -13,6 +13,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    Sources,
     metrics::Metrics,
     module::{Module, Observer},
 };
@@ -150,7 +151,7 @@ impl Engine {
             for module in self.modules() {
                 outcomes.push(module.upkeep(&self).await);
             }
-            outcomes.push(self.store.refresh_statistics().await);
+            outcomes.extend([Sources::drop_orphans(&self).await, self.store.refresh_statistics().await]);
             outcomes.into_iter().filter_map(Result::err).for_each(|error| tracing::warn!(?error, "upkeep failed"));
             tokio::time::sleep(UPKEEP_EVERY).await;
         }

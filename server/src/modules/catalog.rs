@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use crate::{
     engine::Cx,
     modules::gateway::{ServiceOffer, survey_services},
-    schema::{Action, Code, Entity, Field, Kind, Object, OnDelete, Result, Scope},
+    schema::{Action, ApprovalRule, Code, Entity, Field, Kind, Object, OnDelete, Result, Scope},
     sql::View,
 };
 
@@ -72,7 +72,7 @@ pub struct FieldMeta {
     nullable: bool,
     /// The writes in which the caller may give it: create, update.
     writable: Vec<String>,
-    /// Its description, default and constraints, in the words of JSON Schema, and `scale`, `references`, `label`
+    /// Its description, default and constraints, in the words of JSON Schema, and `scale`, `references`, `withheld`, `untrusted`, `label`
     /// and `search` where they apply.
     #[serde(flatten)]
     details: Object,
@@ -100,6 +100,27 @@ pub struct TransitionMeta {
 }
 
 #[output]
+pub struct ApprovalMeta {
+    /// The writes that it is about.
+    on: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    when: Option<String>,
+    /// `agents` or `everyone`.
+    binds: String,
+    /// The rule for who may approve. Without one it is the proposer's own user.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    by: Option<String>,
+    not_proposer: bool,
+}
+
+impl ApprovalMeta {
+    pub fn of(rule: &ApprovalRule, entity: Option<&Entity>) -> Self {
+        let [when, by] = [&rule.when, &rule.by].map(|rule| rule.as_ref().map(|rule| rule.text.to_owned()));
+        Self { on: rule.subject(entity), when, binds: rule.audience().into(), by, not_proposer: rule.not_proposer }
+    }
+}
+
+#[output]
 pub struct EntityMeta {
     #[serde(flatten)]
     summary: EntitySummary,
@@ -111,6 +132,9 @@ pub struct EntityMeta {
     unique: Vec<Vec<String>>,
     relations: Vec<RelationMeta>,
     transitions: Vec<TransitionMeta>,
+    /// The writes that the application has wait for a person.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    approvals: Vec<ApprovalMeta>,
 }
 
 #[input]
@@ -118,7 +142,7 @@ pub struct GetEntityMeta {
     entity: String,
 }
 
-/// Describe one entity: its fields, constraints, relations and transitions, and what you may do with it.
+/// Describe one entity: its fields, relations and transitions, and what you may do.
 #[operation(access = public, read_only)]
 async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<EntityMeta> {
     let view = work.view();
@@ -154,6 +178,12 @@ async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<Entit
         unique: entity.uniques.iter().filter_map(names).collect(),
         relations: relations.collect(),
         transitions: transitions.collect(),
+        approvals: entity
+            .approvals
+            .iter()
+            .filter(|rule| view.knows_approval(entity, rule))
+            .map(|rule| ApprovalMeta::of(rule, Some(entity)))
+            .collect(),
     })
 }
 
@@ -206,7 +236,7 @@ pub struct Services {
     services: Vec<Service>,
 }
 
-/// List the modules and remote services, with the health, entities and operations of each.
+/// List the modules and remote services, with their health and contents.
 #[operation(access = signed_in, read_only, route = "GET /api/v1/services")]
 async fn list_services(Cx { work }: &Cx) -> Result<Services> {
     let view = work.view();

@@ -1,5 +1,6 @@
 //! The features. Each joins the engine through [`Module`](crate::engine::Module), and knows no surface.
 
+pub mod approvals;
 pub mod assistant;
 #[cfg(feature = "sqlite")]
 pub mod backup;
@@ -7,6 +8,7 @@ pub mod catalog;
 pub mod files;
 pub mod gateway;
 pub mod identity;
+pub mod inbox;
 pub mod links;
 pub mod net;
 pub mod oauth;

@@ -61,10 +61,36 @@ pub enum AuthMethod {
     Session,
     /// The command line.
     Operator,
-    /// A gateway's token, which is good for one call. It says whether a model reads the answer.
-    Gateway { for_model: bool },
+    /// A gateway's token, which is good for one call.
+    Gateway {
+        /// Whether a model reads the answer.
+        for_model: bool,
+        /// Whether the user is an admin through the gateway too.
+        is_trusted: bool,
+        /// Stands for the credential that was shown to the gateway.
+        credential_id: Uuid,
+    },
     /// Anything else that vouches for the user: the outside provider, or code in this process.
     User,
+}
+
+/// The records that an agent may write, and delete, in any hour without approval.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Budget {
+    pub writes: u32,
+    pub deletes: u32,
+}
+
+impl Budget {
+    pub const USUAL: Self = Self { writes: 200, deletes: 25 };
+    /// Every write needs approval.
+    pub const NONE: Self = Self { writes: 0, deletes: 0 };
+
+    /// From two columns.
+    pub fn stored(writes: i64, deletes: i64) -> Self {
+        let [writes, deletes] = [writes, deletes].map(|count| count.try_into().unwrap_or_default());
+        Self { writes, deletes }
+    }
 }
 
 /// The signed-in user behind a call.
@@ -87,6 +113,10 @@ pub struct Caller {
     pub email: String,
     /// The user's global roles.
     pub roles: Vec<String>,
+    /// Whether a model makes the call: it has come over MCP or the assistant routes, or with an agent's credential.
+    pub is_agent: bool,
+    /// That of the grant or the personal token. It binds only an agent.
+    pub(crate) budget: Option<Budget>,
     /// Each tenant, with the role held in it.
     pub(crate) memberships: Vec<(Uuid, String)>,
     pub(crate) scope: Scope,
@@ -111,6 +141,14 @@ impl Caller {
     /// The user's role in a tenant, if they are a member.
     pub fn role_in(&self, tenant_id: Uuid) -> Option<&str> {
         self.memberships.iter().find(|(tenant, _)| *tenant == tenant_id).map(|(_, role)| role.as_str())
+    }
+
+    /// What an agent's writes and reads are counted under. Without a grant or a personal token, that is the user.
+    pub(crate) fn credential_id(&self) -> Uuid {
+        match self.proof {
+            AuthMethod::Credential(id) | AuthMethod::Gateway { credential_id: id, .. } => id,
+            _ => self.id,
+        }
     }
 
     pub(crate) fn need(&self, scope: Scope) -> Result<()> {
@@ -140,6 +178,8 @@ impl Caller {
             id,
             email,
             roles: vec![ADMIN.into()],
+            is_agent: false,
+            budget: None,
             memberships,
             scope: Scope::Delete,
             tenant,

@@ -85,3 +85,11 @@ pub const STREAMS: usize = 2_000;
 /// Calls in flight to one remote service, and bytes in one of its answers.
 pub const SERVICE_CALLS: usize = 64;
 pub const SERVICE_ANSWER_BYTES: usize = 16 << 20;
+
+/// Pending proposals of one credential.
+pub const PENDING_PROPOSALS: i64 = 50;
+/// Writes that a proposal shows for each entity and action, and the bytes of them that it keeps whole.
+pub const PROPOSED_WRITES: usize = 1_000;
+pub const PROPOSED_BYTES: usize = 8 << 20;
+/// Characters in a reviewer's reason.
+pub const REASON_CHARS: usize = 1_000;

@@ -12,9 +12,9 @@ pub mod value;
 mod weight;
 
 pub use arguments::{Id, Names, Object, with_cleared};
-pub use caller::{AuthMethod, Caller, Scope, Verified};
+pub use caller::{AuthMethod, Budget, Caller, Scope, Verified};
 pub use error::{
-    Error, FieldError, FieldErrors, Result, cannot_cross,
+    Error, FieldError, FieldErrors, ProposalLink, Result, cannot_cross,
     code::Code,
     confirmation::{CHANGED, Confirmation, NAMED, PlannedWrite, enumerate},
     database::{classify_driver, out_of_keys, too_large, unavailable},
@@ -23,6 +23,7 @@ pub use error::{
 pub use limits::RESULT_CHARS;
 pub use registry::{
     Declaration, Hop, RUNS_MODULE, Registry,
+    approval::{ApprovalRule, SafeWrite, Trigger, UntrustedPolicy},
     entity::{Entity, Exposure},
     field::{Field, OnDelete, Reference, Source, Transition},
     link::Declared,
@@ -42,7 +43,7 @@ pub use value::{
     file::{File, FileLimits},
     input::{Input, decode},
     kind::{Kind, SAFE_INTEGER},
-    places::{holds_secret, marked, marked_schemas, mask_secrets},
+    places::{holds_secret, marked, marked_schemas, mask_secrets, remove_marked},
     query_text,
     relative::Relative,
     shape::{Shape, conformed, schema_of},

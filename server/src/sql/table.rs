@@ -216,7 +216,7 @@ macro_rules! projections {
         projections!($($rest)*);
     };
 }
-projections!(A B C D E F G H I J);
+projections!(A B C D E F G H I J K L);
 
 /// A `SELECT` that gives rows of `P`.
 pub struct Lookup<P>(pub SelectStatement, PhantomData<fn() -> P>);

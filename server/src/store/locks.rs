@@ -3,7 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::session::Session;
-use crate::{schema::Result, sql::Dialect};
+use crate::{
+    schema::{Error, Result},
+    sql::Dialect,
+};
 
 /// Advisory locks belong to the whole database, in which each schema may have an application. So the first half of
 /// each lock's name is one of the application's own tables.
@@ -27,12 +30,27 @@ impl Session {
         if self.dialect() == Dialect::Postgres { self.script("SET LOCAL lock_timeout = 100").await } else { Ok(()) }
     }
 
-    /// Call first in a writer's transaction. It then sees nothing that others commit, as on SQLite.
-    pub async fn read_one_state(&self) -> Result<()> {
+    /// Call first in a writer's transaction that is to be [rewound](Session::rewind), which takes what it gives.
+    pub async fn hold_state(&self) -> Result<Option<i64>> {
         match self.dialect() {
-            Dialect::Postgres => self.script("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ").await,
-            Dialect::Sqlite => Ok(()),
+            Dialect::Postgres => {
+                self.script("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SAVEPOINT start").await.map(|()| None)
+            }
+            Dialect::Sqlite => self.one("PRAGMA data_version", Vec::new()).await,
         }
+    }
+
+    /// Takes back the writes so far, and goes on from the same state of the database.
+    pub async fn rewind(&self, held: Option<i64>) -> Result<()> {
+        if self.dialect() == Dialect::Postgres {
+            return self.script("ROLLBACK TO start").await;
+        }
+        // For a savepoint SQLite would keep a copy of each changed page in memory. Only another process can get in here.
+        self.script("ROLLBACK; BEGIN IMMEDIATE").await?;
+        let is_same = self.hold_state().await? == held;
+        is_same
+            .then_some(())
+            .ok_or_else(|| Error::conflict("Another process has written meanwhile. Try again.").lost_race())
     }
 
     /// A table with deferred checks pending cannot be altered.

@@ -14,7 +14,7 @@ use serde_json::Map;
 use tower_http::cors::CorsLayer;
 
 use crate::{
-    engine::{Controls, Engine, Requester, Surface},
+    engine::{Controls, Engine, Requester, Surface, Work},
     modules::{
         files::{file_in, upload_file},
         identity::{Access, TemporaryToken, resume_caller},
@@ -56,6 +56,7 @@ async fn answer(State(server): State<SharedServer>, request: Request) -> Respons
 
 async fn follow(server: &SharedServer, request: Request, is_browser: bool) -> Result<Response> {
     server.count_anonymous(&request)?;
+    let is_get = request.method() == Method::GET;
     let (engine, db) = (&server.engine, server.engine.store.reader());
     let mut segments = request
         .uri()
@@ -72,7 +73,7 @@ async fn follow(server: &SharedServer, request: Request, is_browser: bool) -> Re
     let caller = resume_caller(engine, &terms.delegation)
         .await
         .map_err(|error| if error.code() == Code::Forbidden { dead_link() } else { error })?;
-    let requester = Requester { caller: Some(caller.into()), surface: Surface::Link };
+    let requester = Requester::new(Some(caller.into()), Surface::Link);
     let work = engine.reader(&requester, "link");
     Ok(match (&terms.purpose, matches!(*request.method(), Method::GET | Method::HEAD)) {
         (LinkPurpose::Upload { .. } | LinkPurpose::Import { .. }, true) => form(engine),
@@ -86,14 +87,35 @@ async fn follow(server: &SharedServer, request: Request, is_browser: bool) -> Re
             }
         }
         (_, false) => return Err(Error::new(Code::MethodNotAllowed, "This link is for downloading. Use GET.")),
-        (LinkPurpose::Export(export), _) => streams::attachment(export_file(engine, &requester, export.clone()).await?),
-        (LinkPurpose::Download { entity, id, field }, _) => {
-            streams::download(engine, file_in(&work, entity, id, field).await?).await?
-        }
-        (LinkPurpose::Artifact { run_id, artifact_id }, _) => {
-            streams::download(engine, run_artifact(&work, *run_id, *artifact_id).await?).await?
+        (purpose, _) => {
+            let response = send(&work, purpose).await?;
+            requester.hand_over_untrusted(engine).await?;
+            // Last, so that a failure does not use it up. Of two requests at once, only one gets the bytes.
+            if terms.is_single_use && is_get {
+                let db = engine.store.writer().await?;
+                let taken = TemporaryToken::DownloadLink.take(&db, &secret).await?;
+                db.commit().await?;
+                taken.ok_or_else(dead_link)?;
+            }
+            response
         }
     })
+}
+
+async fn send(work: &Work, purpose: &LinkPurpose) -> Result<Response> {
+    let engine = work.engine();
+    match purpose {
+        LinkPurpose::Export(export) => {
+            Ok(streams::attachment(export_file(engine, &work.unit.requester, export.clone()).await?))
+        }
+        LinkPurpose::Download { entity, id, field } => {
+            streams::download(engine, file_in(work, entity, id, field).await?).await
+        }
+        LinkPurpose::Artifact { run_id, artifact_id } => {
+            streams::download(engine, run_artifact(work, *run_id, *artifact_id).await?).await
+        }
+        LinkPurpose::Upload { .. } | LinkPurpose::Import { .. } => Err(dead_link()),
+    }
 }
 
 /// For a person whom a model has given the link. Looking does not use it up.
@@ -146,7 +168,9 @@ async fn receive(
         }
     };
     let outcome = outcome.await;
-    if (is_dry_run || outcome.is_err()) && terms.expires_at > Utc::now() {
+    // A file that waits for approval has arrived.
+    let has_failed = outcome.as_ref().is_err_and(|error| error.proposal().is_none());
+    if (is_dry_run || has_failed) && terms.expires_at > Utc::now() {
         let (db, caller) = (engine.store.writer().await?, requester.caller.as_deref().ok_or_else(dead_link)?);
         // A link that was revoked while it was in use stays revoked.
         if Access::of(caller).hold(&db).await.is_ok() && engine.check_access(Some(caller)).await.is_ok() {

@@ -49,7 +49,10 @@ export const credentialsButton = (user_id, email) =>
   linkButton("Clients and tokens", withQuery("/console/clients", { user_id, email }), { icon: "plug" });
 
 /** @param {Values} credential @param {() => unknown} reload */
-function cells({ id, name, scope, tenant_id, created_at, expires_at, user }, reload) {
+function cells(
+  { id, name, scope, tenant_id, created_at, expires_at, user, is_agent, write_budget, delete_budget },
+  reload,
+) {
   async function submit() {
     await request(`/console/api/credentials/${id}`, { method: "DELETE" });
     announce("Revoked.", false);
@@ -60,7 +63,17 @@ function cells({ id, name, scope, tenant_id, created_at, expires_at, user }, rel
   const tenant = tenant_id && (tenants.find((each) => each.id === tenant_id)?.name ?? "a tenant that you have left");
   return [
     h("strong", {}, name),
-    [badge(...(SCOPES[scope] ?? [scope])), tenant && faint(` in ${tenant}`)],
+    [
+      badge(...(SCOPES[scope] ?? [scope])),
+      tenant && faint(` in ${tenant}`),
+      is_agent &&
+        scope !== "read" &&
+        faint(
+          write_budget || delete_budget
+            ? ` · ${write_budget} writes and ${delete_budget} deletes an hour`
+            : " · asks for every write",
+        ),
+    ],
     time(created_at),
     expires_at ? time(expires_at) : faint("No end"),
     [linkButton("Activity", activityUrl({ client: name, actor: user }), { look: "quiet" }), button("Revoke", revoke)],

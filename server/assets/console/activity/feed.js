@@ -5,7 +5,7 @@ import { writesView } from "../changes/writes.js";
 import { call } from "../data/api.js";
 import { watch } from "../data/events.js";
 import { plainLabel } from "../data/labels.js";
-import { activityUrl } from "../shell/urls.js";
+import { activityUrl, proposalUrl } from "../shell/urls.js";
 import { button, linkButton, menu } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
 import { time, words } from "../ui/format.js";
@@ -47,11 +47,19 @@ export function feed({ entries, next_cursor }, { most = Infinity, first = 3, unn
 /** @param {AuditEntry[]} entries Newest first. @param {{ first: number }} look @param {boolean} cut */
 function change(entries, look, cut) {
   const inOrder = entries.toReversed();
-  const [{ change_id, at, actor, client, surface, operation }] = inOrder;
-  const person = actor?.includes("@") ? actor : actor && plainLabel("user", actor);
+  const [{ change_id, at, actor, client, surface, operation, is_agent, proposal_id, approved_by = [] }] = inOrder;
+  /** @param {string} user */
+  const named = (user) => (user.includes("@") ? user : plainLabel("user", user));
   const who = h("div", { class: "who" }, [
-    actor ? h("a", { class: "actor", href: activityUrl({ actor }) }, person) : h("strong", {}, "The server"),
+    actor ? h("a", { class: "actor", href: activityUrl({ actor }) }, named(actor)) : h("strong", {}, "The server"),
     client && h("span", {}, faint("with "), h("a", { href: activityUrl({ client }) }, client)),
+    proposal_id &&
+      h(
+        "span",
+        {},
+        faint("approved by "),
+        h("a", { href: proposalUrl(proposal_id) }, approved_by.map(named).join(", ")),
+      ),
   ]);
   const undoable = mightUndo(entries);
   const others = [
@@ -72,6 +80,7 @@ function change(entries, look, cut) {
     words(operation),
     " ",
     surface !== client && badge(surfaceName(surface)),
+    is_agent && !["mcp", "assistant"].includes(surface) && [" ", badge("Agent")],
   );
   const header = h("header", {}, who, when, h("div", { class: "actions" }, actions));
   const rest = cut && entries.length > look.first && h("p", { class: "faint" }, "It may have earlier writes too.");

@@ -4,15 +4,21 @@
 import { OUTDATED } from "../changes/commit.js";
 import { previewView } from "../changes/writes.js";
 import { operationNamed } from "../data/catalog.js";
-import { activityUrl, consolePath } from "../shell/urls.js";
+import { activityUrl, consolePath, proposalUrl } from "../shell/urls.js";
 import { button, deliberate, pause } from "../ui/buttons.js";
 import { fill, h } from "../ui/dom.js";
 import { noun } from "../ui/format.js";
 import { badge, disclosure, faint, json, notice } from "../ui/page.js";
 import { isObject } from "../ui/result.js";
+import { linkIn } from "./loop.js";
 
 /** @type {Record<string, [text: string, tone: string]>} */
-const OUTCOMES = { done: ["Done", "good"], refused: ["Refused", "warn"], failed: ["Failed", "bad"] };
+const OUTCOMES = {
+  done: ["Done", "good"],
+  refused: ["Refused", "warn"],
+  failed: ["Failed", "bad"],
+  proposed: ["Proposed", "info"],
+};
 
 /** @param {string} name @param {unknown} args @returns {CallView & { node: HTMLElement }} */
 export function callView(name, args) {
@@ -65,7 +71,13 @@ export function callView(name, args) {
       fill(state, badge(...OUTCOMES[outcome]));
       if (outcome === "failed") rest.append(h("p", { class: "fault" }, result.error));
       const page = typeof result._web_url === "string" && consolePath(result._web_url);
+      const link = linkIn(name, result);
       const links = [
+        result.proposal_id && h("a", { href: proposalUrl(result.proposal_id) }, "Review the proposal"),
+        link &&
+          (result.curl
+            ? h("a", { href: link, target: "_blank" }, "Upload a file")
+            : h("a", { href: link, download: "" }, "Download")),
         page && h("a", { href: page }, "Open"),
         result._change_id && h("a", { href: activityUrl({ change_id: result._change_id }) }, "See the change"),
       ];

@@ -13,12 +13,16 @@ export const MOST_STEPS = 8;
 const REFUSED = {
   error: "The person refused this call, and nothing was changed. Do not try it again unless they ask.",
 };
+/** Its calls are an agent's, the previews too, since the model reads their errors. */
+const AS_ASSISTANT = { "X-Onefold-Client": "assistant" };
+const LINK_GIVEN =
+  "The person has been given the link. You do not get it, so tell them to use the button in this chat.";
 const STOPPED = { error: "The person stopped you before this call was made." };
 
 /**
  * @typedef {object} CallView How one tool call shows.
  * @property {(shown: Rehearsal | undefined, again: boolean, signal: AbortSignal) => Promise<boolean>} approve
- * @property {(outcome: "done" | "refused" | "failed", result: Values) => void} end
+ * @property {(outcome: "done" | "refused" | "failed" | "proposed", result: Values) => void} end
  *
  * @typedef {object} Audience
  * @property {(text: string) => void} say
@@ -75,7 +79,7 @@ async function perform({ name, arguments: given }, tools, audience, signal) {
   const send = (values) =>
     request("/api/v1/system/mcp/call", {
       body: { name, arguments: values },
-      headers: { "X-Onefold-Client": "assistant" },
+      headers: AS_ASSISTANT,
     });
   try {
     const tool = tools.find((each) => each.function.name === name);
@@ -85,7 +89,7 @@ async function perform({ name, arguments: given }, tools, audience, signal) {
     const writes = !tool.read_only && !(previewable && args.dry_run === true);
     let result = writes ? undefined : await send(args);
     for (let again = false; !result; again = true) {
-      const shown = previewable ? await rehearse(name, args) : undefined;
+      const shown = previewable ? await rehearse(name, args, AS_ASSISTANT) : undefined;
       if (signal.aborted || !(await view.approve(shown, again, signal))) {
         view.end("refused", {});
         return REFUSED;
@@ -96,16 +100,23 @@ async function perform({ name, arguments: given }, tools, audience, signal) {
     }
     if (writes) refreshWatchers();
     view.end("done", result);
-    return result;
+    // A link works for whoever has it.
+    return linkIn(name, result) ? { ...result, url: undefined, curl: undefined, _note: LINK_GIVEN } : result;
   } catch (error) {
     const problem = {
       error: sentence(error),
-      ...(error instanceof Problem && { code: error.code, errors: error.errors }),
+      ...(error instanceof Problem && { code: error.code, errors: error.errors, proposal_id: error.proposal_id }),
     };
-    view.end("failed", problem);
+    view.end(problem.proposal_id ? "proposed" : "failed", problem);
     return problem;
   }
 }
+
+/** The capability link that a tool has made, if it has. @param {string} name @param {Values} result */
+export const linkIn = (name, { url }) =>
+  operationNamed(name)?.builtin && typeof url === "string" && URL.parse(url)?.pathname.startsWith("/links/")
+    ? url
+    : undefined;
 
 /** @param {unknown} given @returns {unknown} */
 function parsed(given) {

@@ -6,7 +6,8 @@ import { Problem, call, sentence } from "../data/api.js";
 import { confirmed } from "../data/catalog.js";
 import { refreshWatchers } from "../data/events.js";
 import { labelled } from "../data/labels.js";
-import { button } from "../ui/buttons.js";
+import { proposalUrl } from "../shell/urls.js";
+import { button, linkButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { fill, h } from "../ui/dom.js";
 import { notice } from "../ui/page.js";
@@ -17,17 +18,22 @@ export const OUTDATED = "The records have changed since this was shown, so nothi
 
 /** @param {string} operation @param {Values} args */
 export async function commit(operation, args) {
-  const result = await call(operation, confirmed(operation, args));
+  const result = await call(operation, confirmed(operation, args)).catch((error) => {
+    if (!(error instanceof Problem && error.proposal_id)) throw error;
+    toast("It waits for approval.", { action: linkButton("Open", proposalUrl(error.proposal_id), { look: "quiet" }) });
+    throw error;
+  });
   refreshWatchers();
   return result;
 }
 
 /**
  * What a write would do, and the approval with which it does just that or nothing.
- * @param {string} operation @param {Values} args @returns {Promise<Rehearsal>}
+ * @param {string} operation @param {Values} args @param {Record<string, string>} [headers]
+ * @returns {Promise<Rehearsal>}
  */
-export const rehearse = (operation, args) =>
-  call(operation, { ...args, dry_run: true, idempotency_key: undefined, _approval: "ask" });
+export const rehearse = (operation, args, headers) =>
+  call(operation, { ...args, dry_run: true, idempotency_key: undefined, _approval: "ask" }, headers);
 
 /** Whether a write was refused because it would no longer do what was shown. @param {unknown} error */
 export const isOutdated = (error) => error instanceof Problem && error.code === "confirmation_required";

@@ -25,7 +25,7 @@ const ACTIONS = {
 const verb = (action) => (action === "purge" ? "erase" : action);
 
 /** "create 1 order, update 2 items" @param {Write[]} writes */
-function tally(writes) {
+export function tally(writes) {
   const kinds = Map.groupBy(writes, ({ action, entity }) => `${action} ${entity}`);
   return [...kinds.values()]
     .map((same) => `${verb(same[0].action)} ${counted(same.length, same[0].entity)}`)
@@ -48,14 +48,15 @@ export function previewView({ changes: writes, _note }) {
 
 /**
  * @param {Write[]} made In the order in which they were made.
- * @param {{ first: number, planned?: boolean, unnamed?: boolean }} look How many show at first, whether they are yet
- *   to be made, and whether the page has named their record already.
+ * @param {{ first: number, planned?: boolean, unnamed?: boolean, open?: boolean }} look How many show at first,
+ *   whether they are yet to be made, whether the page has named their record already, and whether new values show.
  */
-export function writesView(made, { first, planned = false, unnamed = false }) {
+export function writesView(made, { first, planned = false, unnamed = false, open = planned && made.length <= 3 }) {
   // A delete removes what cascades before the record that was asked for, which is the one to show.
   const writes = made.every(({ action }) => action === "delete" || action === "purge") ? made.toReversed() : made;
   const list = h("ul", { class: "writes", tabindex: -1 });
-  const look = { planned, unnamed, open: planned && writes.length <= 3 };
+  const created = writes.filter(({ action }) => planned && action === "create");
+  const look = { planned, unnamed, open, unborn: new Set(created.map(({ entity, id }) => `${entity} ${id}`)) };
   function showMore() {
     show(IN_ONE_GO);
     if (more.hidden) list.focus({ preventScroll: true });
@@ -72,8 +73,8 @@ export function writesView(made, { first, planned = false, unnamed = false }) {
   return [list, more];
 }
 
-/** @param {Write} write @param {{ planned: boolean, unnamed: boolean, open: boolean }} look */
-function writeView(write, { planned, unnamed, open }) {
+/** @param {Write} write @param {{ planned: boolean, unnamed: boolean, open: boolean, unborn: Set<string> }} look */
+function writeView(write, { planned, unnamed, open, unborn }) {
   const { action, transition, secrets = [], erased, masked } = write;
   const notes = [
     transition && faint(` by “${noun(transition)}”`),
@@ -84,7 +85,7 @@ function writeView(write, { planned, unnamed, open }) {
     badge(planned ? words(verb(action)) : (ACTIONS[action]?.done ?? words(action)), ACTIONS[action]?.tone),
     h("span", {}, !unnamed && recordName(write, planned), notes),
   ]);
-  const values = valuesView(write, secrets);
+  const values = valuesView(write, secrets, unborn);
   if (action === "update" || !values) return h("li", {}, title, values);
   const folded = disclosure("Values", values);
   folded.open = open && action === "create";
@@ -102,14 +103,17 @@ function recordName({ entity: name, id, action, before, after }, planned) {
   return label === plain ? words(name) : [kind, label];
 }
 
-/** @param {Write} write @param {string[]} secrets */
-function valuesView({ entity: name, action, before, after, masked }, secrets) {
+/** @param {Write} write @param {string[]} secrets @param {Set<string>} unborn Records whose ids are not yet theirs. */
+function valuesView({ entity: name, action, before, after, masked }, secrets, unborn) {
   const entity = entityNamed(name);
   const values = { ...before, ...after };
   const rows = Object.keys(values).flatMap((key) => {
     const field = fieldNamed(entity, key);
     if (field && isBookkeeping(field)) return [];
     const [old, now] = [before, after].map((side) => (masked && !(side && key in side) ? HIDDEN : side?.[key]));
+    if (field?.references && unborn.has(`${field.references} ${after?.[key]}`)) {
+      return [fact(key, field, faint(`The new ${noun(field.references)}`))];
+    }
     if (action === "update") return [fact(key, field, difference(field, old, now))];
     const isOwnKey = entity?.key.includes(key) && !field?.references;
     return values[key] == null || isOwnKey ? [] : [fact(key, field, valueView(field, values[key]))];

@@ -10,12 +10,14 @@ export const session = new EventTarget();
 
 /** A request that failed, with a sentence that is fit to show. */
 export class Problem extends Error {
-  /** @param {{ status?: number, code?: string, detail?: string, errors?: Fault[] }} document */
-  constructor({ status = 0, code = "unreachable", detail, errors = [] }) {
+  /** @param {{ status?: number, code?: string, detail?: string, errors?: Fault[], proposal_id?: string }} document */
+  constructor({ status = 0, code = "unreachable", detail, errors = [], proposal_id }) {
     super(detail ?? (status ? `The server answered with status ${status}.` : "The server cannot be reached."));
     this.status = status;
     this.code = code;
     this.errors = errors;
+    /** Set where the call waits for approval. */
+    this.proposal_id = proposal_id;
   }
 }
 
@@ -57,8 +59,9 @@ export async function request(path, { body, method = body ? "POST" : "GET", head
   return answer(response.status, text);
 }
 
-/** @param {string} operation @param {Values} [args] */
-export const call = (operation, args = {}) => request(`/console/api/call/${operation}`, { body: args });
+/** @param {string} operation @param {Values} [args] @param {Record<string, string>} [headers] */
+export const call = (operation, args = {}, headers) =>
+  request(`/console/api/call/${operation}`, { body: args, headers });
 
 /** Makes it safe to send a write again after its answer was lost. */
 export const idempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");

@@ -81,6 +81,9 @@
  * @property {string | null} client
  * @property {string} surface
  * @property {string} operation
+ * @property {boolean} [is_agent]
+ * @property {string} [proposal_id]
+ * @property {string[]} [approved_by]
  *
  * @typedef {Write & Origin} AuditEntry
  *
@@ -97,6 +100,36 @@
  * @property {string} user
  * @property {string | null} client
  * @property {string} surface
+ *
+ * @typedef {object} Proposal
+ * @property {string} proposal_id
+ * @property {string} status
+ * @property {string} title
+ * @property {string | null} entity
+ * @property {string} proposer
+ * @property {string | null} client
+ * @property {boolean} is_agent
+ * @property {string} created_at
+ * @property {string} expires_at
+ * @property {boolean} waits Whether it waits for this person.
+ *
+ * @typedef {object} Review
+ * @property {{ text: string, is_approved: boolean }[]} reasons
+ * @property {Write[]} changes
+ * @property {{ entity: string, action: string, count: number }[]} more
+ * @property {{ operation: string, arguments: Values }[]} calls
+ * @property {string[]} notes
+ * @property {boolean} is_irreversible
+ * @property {boolean} may_approve
+ * @property {boolean} may_reject
+ * @property {string | null} why_not
+ * @property {string[]} approved_by
+ * @property {string | null} rejected_by
+ * @property {string | null} reason
+ * @property {string | null} change_id
+ * @property {string | null} run_id
+ *
+ * @typedef {Proposal & Review} ProposalDetails
  *
  * @typedef {{ field: string, message: string, row?: number, column?: string }} Fault
  */

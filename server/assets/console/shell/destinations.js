@@ -27,6 +27,7 @@ const records = (entity, icon, href = listUrl(entity)) => ({ text: plural(words(
 export function destinations() {
   const general = [
     page("Overview", "", "home"),
+    page("Approvals", "/proposals", "inbox"),
     page("Activity", "/activity", "activity"),
     has.operations() && page("Operations", "/operations", "operation"),
     has.runs() && page("Runs", "/runs", "run"),

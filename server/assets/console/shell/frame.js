@@ -4,6 +4,7 @@ import { assistantPanel } from "../assistant/panel.js";
 import { csrf, session } from "../data/api.js";
 import { boot } from "../data/catalog.js";
 import { chooseTenant, chosenTenant, tenancy, tenants } from "../data/tenants.js";
+import { waitingCounts } from "../proposals/inbox.js";
 import { button, linkButton, menu, submitButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { fill, h, select } from "../ui/dom.js";
@@ -21,7 +22,8 @@ export function frame(main) {
   jump.append(h("kbd", { "aria-hidden": "true" }, /Mac|iPhone|iPad/.test(navigator.userAgent) ? "⌘ K" : "Ctrl K"));
   const ask = assistant && button("Assistant", assistant.toggle, { icon: "assistant" });
   const top = h("div", { class: "sidebar-top" }, brand(), tenantSwitch(), jump, ask);
-  const sidebar = h("div", { class: "sidebar" }, top, links(), accountMenu());
+  const [inSidebar, inBar] = waitingCounts();
+  const sidebar = h("div", { class: "sidebar" }, top, links(inSidebar), accountMenu());
 
   const opener = button("Menu", () => setOpen(opener.ariaExpanded !== "true"), { icon: "menu", bare: true });
   /** @param {boolean} open */
@@ -40,7 +42,13 @@ export function frame(main) {
   session.addEventListener("ended", askToSignIn, { once: true });
 
   const skip = h("button", { class: "button skip", onclick: () => main.focus() }, "Skip to the page");
-  const bar = h("header", { class: "topbar" }, opener, brand());
+  const inbox = h(
+    "a",
+    { class: "button quiet inbox", href: "/console/proposals", title: "Approvals" },
+    icon("inbox"),
+    inBar,
+  );
+  const bar = h("header", { class: "topbar" }, opener, brand(), inbox);
   return [skip, bar, sidebar, main, ...(assistant ? [assistant.node] : []), toasts];
 }
 
@@ -66,12 +74,13 @@ function tenantSwitch() {
   return holder;
 }
 
-function links() {
+/** @param {HTMLElement} waiting */
+function links(waiting) {
   const nav = h("nav", { "aria-label": "Pages" });
   for (const { title, places } of destinations()) {
     if (title) nav.append(h("h2", {}, title));
     for (const { text, href, icon: name, entity } of places) {
-      const link = h("a", { href }, icon(name), h("span", {}, text));
+      const link = h("a", { href }, icon(name), h("span", {}, text), name === "inbox" && waiting);
       const own = new RegExp(entity ? `^/console/(records|charts|new)/${entity}(/|$)` : `^${href}(/|$)`);
       navigation.addEventListener("leave", () => {
         const current = href === "/console" ? /^\/console\/?$/.test(location.pathname) : own.test(location.pathname);

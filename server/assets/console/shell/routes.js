@@ -9,6 +9,8 @@ import { activityPage } from "../activity/page.js";
 import { chartPage } from "../charts/page.js";
 import { operationsPage } from "../operations/list.js";
 import { operationPage } from "../operations/page.js";
+import { inboxPage } from "../proposals/inbox.js";
+import { proposalPage } from "../proposals/proposal.js";
 import { editPage, newPage } from "../records/editor.js";
 import { listPage } from "../records/list.js";
 import { recordPage } from "../records/record.js";
@@ -28,6 +30,8 @@ export function routes() {
     ["/new/*", newPage],
     ["/charts/*", chartPage],
     ["/activity", activityPage],
+    ["/proposals", inboxPage],
+    ["/proposals/*", proposalPage],
     has.operations() && ["/operations", operationsPage],
     has.operations() && ["/operations/*", operationPage],
     has.runs() && ["/runs", runsPage],

@@ -35,6 +35,9 @@ export const operationUrl = (name) => `/console/operations/${name}`;
 /** @param {string} id */
 export const runUrl = (id) => `/console/runs/${id}`;
 
+/** @param {string} id */
+export const proposalUrl = (id) => `/console/proposals/${id}`;
+
 /** The path and query of a URL that leads into this console, and otherwise nothing. @param {string} href */
 export function consolePath(href) {
   const url = URL.parse(href, location.href);

@@ -16,7 +16,7 @@ use crate::{
         oauth::rotate_signing_key,
         tenancy::Tenant,
     },
-    schema::{Error, Result, Scope, case},
+    schema::{Budget, Error, Result, Scope, case},
 };
 
 #[derive(Subcommand)]
@@ -73,6 +73,15 @@ pub enum TokenCommand {
         /// Let it expire after so many days
         #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
         days: Option<u16>,
+        /// Make every call with it an agent's, over REST too
+        #[arg(long)]
+        agent: bool,
+        /// The records that a model may write with it in an hour, without approval
+        #[arg(long, default_value_t = Budget::USUAL.writes)]
+        write_budget: u32,
+        /// The records that a model may delete with it in an hour, without approval
+        #[arg(long, default_value_t = Budget::USUAL.deletes)]
+        delete_budget: u32,
     },
     /// List the tokens and grants, of everyone or of one user
     List { email: Option<String> },
@@ -141,7 +150,7 @@ pub async fn user(engine: &Engine, settings: &Settings, command: UserCommand) ->
 pub async fn token(engine: &Engine, command: TokenCommand) -> Result<()> {
     let operator = as_operator(engine, Surface::Cli).await?;
     match command {
-        TokenCommand::Create { email, scopes, tenant, name, days } => {
+        TokenCommand::Create { email, scopes, tenant, name, days, agent, write_budget, delete_budget } => {
             let job = async |cx: &Cx| {
                 let (user_id, scope) =
                     (user_with_email(cx, &email).await?.id, scopes.into_iter().max().unwrap_or(Scope::Delete));
@@ -149,9 +158,18 @@ pub async fn token(engine: &Engine, command: TokenCommand) -> Result<()> {
                     cx.get::<Tenant>(id).await?;
                 }
                 let expires_at = days.map(|days| Utc::now() + TimeDelta::days(days.into()));
-                NewToken { user_id, name: name.as_deref(), scope, tenant_id: tenant, expires_at }
-                    .store(cx.work.db())
-                    .await
+                let budget = Budget { writes: write_budget, deletes: delete_budget };
+                NewToken {
+                    user_id,
+                    name: name.as_deref(),
+                    scope,
+                    tenant_id: tenant,
+                    expires_at,
+                    is_agent: agent,
+                    budget,
+                }
+                .store(cx.work.db())
+                .await
             };
             say(transact_as(engine, &operator, "token", job).await?);
         }
@@ -159,11 +177,12 @@ pub async fn token(engine: &Engine, command: TokenCommand) -> Result<()> {
             let users = transact_as(engine, &operator, "token", everyone).await?;
             for user in users.iter().filter(|user| email.as_ref().is_none_or(|email| case::lower(email) == user.email))
             {
-                for Credential { id, kind, name, scope, expires_at, .. } in
+                for Credential { id, kind, name, scope, expires_at, is_agent, .. } in
                     Credential::all_of(&engine.store.reader(), user.id).await?
                 {
                     let expiry = expires_at.map(|time| format!(", expires {}", time.date_naive())).unwrap_or_default();
-                    say(format!("{id}  {}  {scope}  {name}  ({kind}{expiry})", user.email));
+                    let agent = if is_agent { ", agent" } else { "" };
+                    say(format!("{id}  {}  {scope}  {name}  ({kind}{agent}{expiry})", user.email));
                 }
             }
         }

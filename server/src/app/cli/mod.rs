@@ -6,6 +6,7 @@ mod backup;
 mod database;
 pub(super) mod mount;
 mod new;
+mod proposals;
 mod secret_key;
 mod serve;
 mod settings;
@@ -55,6 +56,9 @@ enum Command {
     /// Manage personal tokens
     #[command(subcommand)]
     Token(TokenCommand),
+    /// List, show, approve and reject the calls that wait for a person
+    #[command(subcommand)]
+    Proposal(proposals::ProposalCommand),
     /// Manage the key that signs access tokens
     #[command(subcommand)]
     Key(KeyCommand),
@@ -127,6 +131,10 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
         Command::Export(command) => transfer::export(&instance.engine, command).await,
         Command::User(command) => accounts::user(&instance.engine, settings, command).await,
         Command::Key(command) => accounts::key(&instance.engine, settings, command).await,
+        Command::Proposal(command) => {
+            instance.engine.url.get_or_init(|| settings.link_base());
+            proposals::run(&instance.engine, command).await
+        }
         Command::Token(command) => accounts::token(&instance.engine, command).await,
         Command::Gen(_)
         | Command::SecretKey(_)

@@ -5,7 +5,7 @@ use clap::Subcommand;
 use super::{database, say, settings::Settings};
 use crate::{
     app::App,
-    modules::runs::fail_unfinished_runs,
+    modules::{approvals::withdraw_proposals, runs::fail_unfinished_runs},
     schema::{Error, Result},
     store::{Migrator, secret_columns, stored},
 };
@@ -64,6 +64,7 @@ async fn forget(app: &App, settings: &Settings) -> Result<()> {
     let columns = secret_columns(&Migrator::new(&store, &migrations).schema_in(&db).await?);
     let cleared = stored::forget(&db, &columns).await?;
     let failed = fail_unfinished_runs(&db, &Error::conflict("The key of this run's arguments was lost.")).await?;
+    withdraw_proposals(&db, None, "The key of its arguments was lost.").await?;
     db.commit().await?;
     store.close().await;
     say(format!("Secrets cleared: {cleared}. Runs failed: {failed}. The next start takes a new key."));

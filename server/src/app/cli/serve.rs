@@ -13,7 +13,7 @@ use crate::{
         identity::{Hashed, Keep, NewToken, has_password, operator_caller, operator_id},
         oauth::signing_key,
     },
-    schema::{Error, Result, Scope, secrets},
+    schema::{Budget, Error, Result, Scope, secrets},
     surfaces::http::serve,
 };
 
@@ -95,6 +95,8 @@ async fn first_credentials(engine: &Engine, with_token: bool) -> Result<(Option<
                 name: Some("first start"),
                 scope: Scope::Delete,
                 tenant_id: None,
+                is_agent: false,
+                budget: Budget::USUAL,
                 expires_at: None,
             };
             token = Some(new.store(&db).await?);

@@ -177,6 +177,7 @@ impl Settings {
             keys: SigningKeys::new(self.sign_in.key()?),
             services: self.work.services()?,
             admin_token: self.admin_token.clone(),
+            agent_links: self.work.agent_links(),
         })
     }
 

@@ -10,6 +10,7 @@ use crate::{
         assistant::Inference,
         files::Storage,
         gateway::{ListedService, Services},
+        links::AgentLinks,
         net::http_client,
         runs::{Queue, QueuePolicy},
     },
@@ -21,6 +22,13 @@ pub struct WorkSettings {
     /// Where files go: s3://bucket/prefix, with the AWS_ variables [default: the data folder]
     #[arg(long, global = true, env = "ONEFOLD_FILES_URL", value_name = "ONEFOLD_FILES_URL")]
     files_url: Option<Url>,
+    /// The minutes for which an agent's download link lasts
+    #[arg(long, global = true, env = "ONEFOLD_AGENT_LINK_MINUTES", value_name = "ONEFOLD_AGENT_LINK_MINUTES")]
+    #[arg(default_value_t = AgentLinks::USUAL.lifetime.num_minutes(), value_parser = 1..=1_440)]
+    agent_link_minutes: i64,
+    /// Let an agent's download link be used more than once
+    #[arg(long, global = true, env = "ONEFOLD_AGENT_LINK_REUSE", value_parser = clap::builder::BoolishValueParser::new())]
+    agent_link_reuse: bool,
     /// The runs that this replica works on at once; 0 leaves them to others
     #[arg(long, global = true, env = "ONEFOLD_RUN_WORKERS", value_name = "ONEFOLD_RUN_WORKERS")]
     #[arg(default_value_t = QueuePolicy::USUAL.workers)]
@@ -65,6 +73,10 @@ impl WorkSettings {
             None => Storage::in_folder(&data_dir.join("files")),
             Some(url) => Storage::in_bucket(url).map_err(|error| error.during("ONEFOLD_FILES_URL")),
         }
+    }
+
+    pub fn agent_links(&self) -> AgentLinks {
+        AgentLinks { lifetime: TimeDelta::minutes(self.agent_link_minutes), is_single_use: !self.agent_link_reuse }
     }
 
     pub fn queue(&self) -> Queue {

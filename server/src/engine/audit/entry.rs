@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::table::{AuditRow, Verb};
 use crate::{
-    engine::Work,
+    engine::{Approved, Surface, Work},
     schema::{Entity, Error, Field, Key, Registry, Result, Timestamp, limits},
 };
 
@@ -41,6 +41,8 @@ pub struct AuditEntry {
     pub transition: Option<String>,
     pub derived: bool,
     pub erased: bool,
+    pub is_agent: bool,
+    pub approved: Option<Approved>,
     /// The size of its values, whether or not they are loaded.
     bytes: usize,
 }
@@ -80,6 +82,9 @@ impl AuditEntry {
             transition: AuditRow::transition.of(row)?,
             derived: AuditRow::derived.of(row)?,
             erased: AuditRow::erased.of(row)?,
+            // The entries of format 1 have only their surface to tell.
+            is_agent: AuditRow::is_agent.of(row)? || Surface::named(&AuditRow::surface.of(row)?).is_tool(),
+            approved: AuditRow::approval.of(row)?.map(|text| serde_json::from_str(&text)).transpose()?,
             bytes: row.try_get_by::<i64, _>("bytes")? as usize,
         }))
     }
@@ -101,7 +106,7 @@ impl AuditEntry {
 /// An entry's columns, with or without its values.
 fn select_entries(cond: Expr, order: Order, with_values: bool) -> SelectStatement {
     const COLUMNS: &str = "seq, change_id, at, actor_id, client, surface, operation, irreversible, entity, record_key, tenant_id, \
-        version, born_at, binned_at, action, fields, handler, transition, derived, erased, \
+        version, born_at, binned_at, action, fields, handler, transition, derived, erased, is_agent, approval, \
         CAST(COALESCE(octet_length(before), 0) AS bigint) + COALESCE(octet_length(after), 0) AS bytes";
     let values =
         if with_values { "before, after" } else { "CAST(NULL AS text) AS before, CAST(NULL AS text) AS after" };

@@ -120,7 +120,11 @@ impl<'a> Past<'a> {
     ) -> Result<Vec<&'static Field>> {
         let (view, entity) = (self.work.callers_view(), entry.entity);
         let values = if side == Side::Before { &entry.before } else { &entry.after };
-        let Some(values) = values.as_ref().filter(|_| !view.is_admin()) else { return Ok(Vec::new()) };
+        let Some(values) =
+            values.as_ref().filter(|_| !view.is_admin() || (view.is_agent() && view.keeps_from_agents(entity)))
+        else {
+            return Ok(Vec::new());
+        };
         let (was_readable, mut hidden) = (self.held(&view.readable(entity), entry, side).await?, Vec::new());
         for field in fields.iter().filter(|field| values.contains_key(field.audit_name)) {
             if !was_readable || !self.held(&view.mask(entity, field), entry, side).await? {

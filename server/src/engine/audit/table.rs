@@ -2,6 +2,7 @@
 
 use onefold_macros::enumeration;
 use sea_orm::sea_query::{Expr, ExprTrait};
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use uuid::Uuid;
 
@@ -17,8 +18,17 @@ table!(
         operation: String, irreversible: bool, entity: String, record_key: String, tenant_id: Uuid | null, version: i64,
         born_at: Timestamp, binned_at: Timestamp | null, action: Verb, fields: String, before: String | null,
         after: String | null, handler: String | null, transition: String | null, derived: bool, erased: bool,
+        is_agent: bool,
+        approval: String | null,
     }
 );
+
+/// The proposal through which a change was made.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Approved {
+    pub proposal_id: Uuid,
+    pub approvers: Vec<Uuid>,
+}
 
 /// What a write did to its record.
 #[enumeration]

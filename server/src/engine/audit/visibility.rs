@@ -1,6 +1,6 @@
 //! Which entries a caller may see, and which of their values.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use sea_orm::sea_query::{CaseStatement, Expr, ExprTrait, Func};
 use serde_json::{Map, Value as Json, json};
@@ -24,18 +24,19 @@ pub fn visible_in_audit(work: &Work, only: Option<&'static Entity>) -> Expr {
         .entities()
         .filter(|entity| view.may(entity, Action::Read) && only.is_none_or(|only| only.name == entity.name));
     let literal = |text: String| Expr::Constant(text.into());
-    if view.is_admin() {
-        let granted = view.only_tenant().map(|only| AuditRow::tenant_id.is_null().or(AuditRow::tenant_id.eq(only)));
-        return Sql::all(
-            [AuditRow::entity.expr().is_in(entities.map(|entity| literal(entity.audit_name.into())))]
-                .into_iter()
-                .chain(granted)
-                .collect(),
-        );
+    // An admin sees all of an entity's entries, those of records that are gone too, unless their agent is kept from some.
+    let (open, entities): (Vec<_>, Vec<_>) =
+        entities.partition(|entity| view.is_admin() && !(view.is_agent() && view.keeps_from_agents(entity)));
+    let granted = view.only_tenant().map(|only| AuditRow::tenant_id.is_null().or(AuditRow::tenant_id.eq(only)));
+    let within_grant = |cond| Sql::all([cond].into_iter().chain(granted.clone()).collect());
+    let is_open =
+        within_grant(AuditRow::entity.expr().is_in(open.iter().map(|entity| literal(entity.audit_name.into()))));
+    if entities.is_empty() {
+        return is_open;
     }
     let never = Expr::Constant(false.into());
     // `CASE`, because PostgreSQL may evaluate the arms of an `OR` in any order, and so cast another entity's key.
-    let cases = entities.fold(CaseStatement::new().case(never.clone(), never.clone()), |cases, entity| {
+    let cases = entities.into_iter().fold(CaseStatement::new().case(never.clone(), never.clone()), |cases, entity| {
         let record_passes =
             |cond: &Cond| {
                 sql.exists(entity, &[], cond, |alias| {
@@ -67,26 +68,32 @@ pub fn visible_in_audit(work: &Work, only: Option<&'static Entity>) -> Expr {
             Some(if mask.is(true) { touched } else { touched.and(record_passes(&mask)) })
         });
         let is_no_update = AuditRow::action.is(Verb::Update).not();
-        let visible = record_passes(&view.readable(entity))
-            .and(Sql::any([is_no_update].into_iter().chain(shows_a_difference).collect()));
-        cases.case(AuditRow::entity.is(entity.audit_name), visible)
+        let differs = Sql::any([is_no_update].into_iter().chain(shows_a_difference).collect());
+        let is_readable = match view.is_admin() && !view.hides_records_from_agents(entity) {
+            true => within_grant(Expr::Constant(true.into())),
+            false => record_passes(&view.readable(entity)),
+        };
+        cases.case(AuditRow::entity.is(entity.audit_name), is_readable.and(differs))
     });
-    cases.finally(never).into()
+    cases.finally(if open.is_empty() { never } else { is_open }).into()
 }
 
 /// The entries as callers see them: with only the fields that the caller may read now, and could have then.
 pub async fn present_entries(work: &Work, entries: &[AuditEntry]) -> Result<Vec<Map<String, Json>>> {
     let view = work.callers_view();
     let mut sights: HashMap<_, Record> = HashMap::new();
-    for entity in
-        view.entities().filter(|entity| entity.fields.iter().any(|field| field.read.is_some()) && !view.is_admin())
-    {
+    for entity in view.entities().filter(|entity| {
+        entity.fields.iter().any(|field| field.read.is_some()) && (!view.is_admin() || view.is_agent())
+    }) {
         let keys = entries.iter().filter(|entry| entry.entity.name == entity.name).map(|entry| &entry.key);
         let wanted = |field: &Field| field.read.is_some() || entity.key.contains(&field.index);
         let found = fetch_records(work, &Select::visible(&view, entity, wanted, Cond::keys(entity, keys))).await?;
         sights.extend(found.into_iter().map(|record| (record.identity(), record)));
     }
-    let emails = actor_emails(work, entries.iter().filter_map(|entry| entry.actor_id)).await?;
+    let approvers = entries.iter().flat_map(|entry| &entry.approved).flat_map(|approved| approved.approvers.clone());
+    let emails =
+        user_emails(work, entries.iter().filter_map(|entry| entry.actor_id).chain(approvers).collect()).await?;
+    let name_of = |id: &Uuid| emails.get(id).cloned().unwrap_or_else(|| id.to_string());
 
     let (mut past, mut presented) = (Past::new(work), Vec::new());
     for entry in entries {
@@ -113,7 +120,14 @@ pub async fn present_entries(work: &Work, entries: &[AuditEntry]) -> Result<Vec<
                 |fields: &[&Field]| fields.iter().any(|field| field.transitions.iter().any(|each| each.name == name));
             has(&readable) && !has(&hidden.concat())
         };
-        let actor = entry.actor_id.map(|id| emails.get(&id).cloned().unwrap_or_else(|| id.to_string()));
+        let actor = entry.actor_id.as_ref().map(name_of);
+        let has_value = |field: &Field| {
+            [&entry.before, &entry.after]
+                .into_iter()
+                .flatten()
+                .any(|side| side.get(field.audit_name).is_some_and(|value| !value.is_null()))
+        };
+        work.note_untrusted(readable.iter().filter(|field| has_value(field)).map(|field| (entity, *field)));
         let mut shown = members_of(json!({
             "change_id": entry.change_id,
             "at": Kind::Timestamp.to_json(&Value::Timestamp(entry.at)),
@@ -129,6 +143,9 @@ pub async fn present_entries(work: &Work, entries: &[AuditEntry]) -> Result<Vec<
         }));
         let secrets: Vec<_> = entry.secrets().filter(|_| view.is_admin()).map(|field| field.name).collect();
         let extras = [
+            ("is_agent", entry.is_agent.then_some(json!(true))),
+            ("proposal_id", entry.approved.as_ref().map(|approved| json!(approved.proposal_id))),
+            ("approved_by", entry.approved.as_ref().map(|approved| approved.approvers.iter().map(name_of).collect())),
             ("tenant_id", entry.tenant_id.map(|id| json!(id))),
             ("transition", entry.transition.clone().filter(shows_state).map(Json::from)),
             ("masked", hidden.iter().any(|side| !side.is_empty()).then_some(json!(true))),
@@ -148,9 +165,9 @@ fn user_entity(work: &Work) -> Result<(&'static Entity, &'static Field)> {
 }
 
 /// The emails of those among these users that the caller may see.
-async fn actor_emails(work: &Work, ids: impl Iterator<Item = Uuid>) -> Result<HashMap<Uuid, String>> {
+async fn user_emails(work: &Work, ids: BTreeSet<Uuid>) -> Result<HashMap<Uuid, String>> {
     let (users, email) = user_entity(work)?;
-    let keys: Vec<Key> = ids.map(|id| vec![Value::Uuid(id)]).collect();
+    let keys: Vec<Key> = ids.into_iter().map(|id| vec![Value::Uuid(id)]).collect();
     let found =
         fetch_records(work, &Select::visible(&work.callers_view(), users, |_| true, Cond::keys(users, &keys))).await?;
     Ok(found

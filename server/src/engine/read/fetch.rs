@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json};
 
 use super::expand::expand_relations;
 use crate::{
-    engine::{Work, check_weight, note_sources, reload},
+    engine::{Work, check_weight, note_sources, reload, untrusted::note_untrusted_in},
     schema::{Code, Codec, Entity, Error, Key, Record, Result, Value, excerpt, limits},
     sql::{Columns, Cond, Cost, Row, Select, Selection, Sql, View},
 };
@@ -51,6 +51,9 @@ pub async fn fetch_rows(work: &Work, select: &Select) -> Result<Vec<Row>> {
     let db = work.db();
     let rows = db.read_records(select.built(db.dialect()), select.cost, &|row| decode_row(work, select, row)).await?;
     note_sources(work, rows.iter().map(|row| &row.record));
+    if select.is_visible {
+        note_untrusted_in(work, select.entity, rows.iter().map(|row| &row.record));
+    }
     Ok(rows)
 }
 
@@ -113,6 +116,7 @@ pub async fn mask_fields(work: &Work, view: &View<'_>, record: &Record) -> Resul
             seen.unset(field);
         }
     }
+    note_untrusted_in(work, record.entity, [&seen].into_iter());
     Ok(seen)
 }
 

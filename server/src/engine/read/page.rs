@@ -9,7 +9,7 @@ use super::{
     fetch::{count_records, fetch_rows},
 };
 use crate::{
-    engine::{Answer, FILL, Requester, UnitOptions, Work, budget},
+    engine::{Answer, FILL, UnitOptions, Work, budget},
     schema::{Object, Record, Result},
     sql::{Cond, Order, Select, Selection},
 };
@@ -105,9 +105,8 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
 
 fn read_page_in_snapshot<'a>(work: &'a Work, listing: &'a Listing<'_>) -> BoxFuture<'a, Result<Page>> {
     Box::pin(async move {
-        let requester = Requester { caller: work.unit.callers.caller.clone(), surface: work.surface() };
         work.engine()
-            .read(UnitOptions::new(&requester, work.unit.operation), |snapshot| async move {
+            .read(UnitOptions::new(&work.unit.requester, work.unit.operation), |snapshot| async move {
                 read_page(&snapshot, listing).await
             })
             .await

@@ -135,9 +135,10 @@ impl Cx {
     ///
     /// **Nothing that goes through it is checked or recorded**: no rule, tenant, scope, soft delete, validation,
     /// hook, version or audit entry. Its writes roll back with the call, but show in no dry run and cannot be undone.
+    /// So an agent's call that uses it needs approval, unless its operation is `read_only`.
     pub fn transaction(&self) -> Result<&DatabaseTransaction> {
         let mut state = self.work.state();
-        state.uses_key = true;
+        (state.uses_key, state.has_own_sql) = (true, true);
         state.sources.iter_mut().for_each(Sources::add_unknown);
         self.work.db().transaction()
     }

@@ -90,7 +90,8 @@ async fn unseen_values<'a>(
     entries: &'a [AuditEntry],
 ) -> Result<Vec<(&'a AuditEntry, Vec<&'static Field>)>> {
     let (mut past, mut unseen) = (Past::new(work), Vec::new());
-    for entry in entries.iter().filter(|entry| entry.action == Verb::Update && !work.view().is_admin()) {
+    let reads_all = work.view().is_admin() && !work.view().is_agent();
+    for entry in entries.iter().filter(|entry| entry.action == Verb::Update && !reads_all) {
         let hidden = past
             .hidden(
                 &entry_numbered(work, entry.seq).await?,

@@ -63,11 +63,13 @@ fn spoils_group(error: &Error, dialect: Dialect) -> bool {
 
 /// Whether the write runs no hook, whose effects would repeat. On PostgreSQL updates stay out: they lock rows,
 /// and run side by side there anyway.
-pub fn may_group(engine: &Engine, Call { operation, arguments, controls, .. }: &Call) -> bool {
+pub fn may_group(engine: &Engine, Call { requester, operation, arguments, controls }: &Call) -> bool {
     let is_plain = operation.tool == Some(CoreTool::CreateRecord)
         || (operation.tool == Some(CoreTool::UpdateRecord) && engine.store.dialect() == Dialect::Sqlite);
     let entity = arguments["entity"].as_str().and_then(|name| engine.registry.entity(name));
     is_plain
+        // An agent locks its budget, which would hold up the others.
+        && !requester.caller.as_ref().is_some_and(|caller| caller.is_agent)
         && !controls.dry_run
         && controls.idempotency_key.is_none()
         && controls.approval == Approval::None

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{
     preview::visible_entries,
-    sources::{take_sources, track_sources},
+    sources::{track_sources, tracked_sources},
     work::Work,
 };
 use crate::{
@@ -96,11 +96,12 @@ async fn claim_key(work: &Work, user_id: Uuid, key: &str, arguments: &Json) -> R
     } else if answer.is_empty() {
         return Err(Error::conflict("This request was carried out before. Its answer has been erased by a purge."));
     }
-    authorize_replay(work, serde_json::from_str(&witnesses)?).await?;
+    authorize_replay(work, &witnesses).await?;
     Ok(Some(serde_json::from_str(&answer)?))
 }
 
-async fn keep_answer(work: &Work, answer: &Object) -> Result<()> {
+/// What [`authorize_replay`] takes, for an answer that is given again later.
+pub async fn witnesses_of(work: &Work) -> Result<String> {
     let written = visible_entries(work).await?.into_iter().filter(|(entry, _)| entry.action != Action::Delete);
     let mut shown: Vec<Record> = written.map(|(_, seen)| seen).collect();
     let unchanged = work.state().unchanged.clone();
@@ -108,7 +109,11 @@ async fn keep_answer(work: &Work, answer: &Object) -> Result<()> {
         shown.extend(visible_part(work, &work.callers_view(), record).await?);
     }
     let witnesses = shown.iter().map(|seen| {
-        let fields = seen.entity.fields.iter().filter(|field| field.read.is_some() && seen.cell(field).is_some());
+        let fields = seen
+            .entity
+            .fields
+            .iter()
+            .filter(|field| (field.read.is_some() || field.withheld) && seen.cell(field).is_some());
         ShownRecord {
             entity: seen.entity.audit_name.to_owned(),
             id: seen.id(),
@@ -116,11 +121,13 @@ async fn keep_answer(work: &Work, answer: &Object) -> Result<()> {
             fields: fields.map(|field| field.audit_name.to_owned()).collect(),
         }
     });
-    let kept = [
-        AnswerRow::answer.set(serde_json::to_string(answer)?),
-        AnswerRow::witnesses.set(serde_json::to_string(&witnesses.collect::<Vec<_>>())?),
-    ];
-    take_sources(work).store(work.db(), work.change_id()).await?;
+    Ok(serde_json::to_string(&witnesses.collect::<Vec<_>>())?)
+}
+
+async fn keep_answer(work: &Work, answer: &Object) -> Result<()> {
+    let kept =
+        [AnswerRow::answer.set(serde_json::to_string(answer)?), AnswerRow::witnesses.set(witnesses_of(work).await?)];
+    tracked_sources(work).store(work.db(), work.change_id()).await?;
     work.db().apply(AnswerRow::TABLE.update(kept, [AnswerRow::change_id.eq(work.change_id())])).await.map(drop)
 }
 
@@ -139,13 +146,13 @@ pub async fn expire_answers(store: &Store) -> Result<()> {
 }
 
 /// The first answer is given again only while the caller can still see all that it may show.
-async fn authorize_replay(work: &Work, witnesses: Vec<ShownRecord>) -> Result<()> {
+pub async fn authorize_replay(work: &Work, witnesses: &str) -> Result<()> {
     let view = work.callers_view();
     let in_reach = |tenant| {
         view.caller
             .is_some_and(|caller| caller.role_in(tenant).is_some() || (caller.is_admin() && caller.reaches(tenant)))
     };
-    for witness in witnesses {
+    for witness in serde_json::from_str::<Vec<ShownRecord>>(witnesses)? {
         let entity = view.registry.entities.iter().find(|entity| entity.audit_name == witness.entity);
         let Some((entity, Ok(key))) = entity.map(|entity| (entity, entity.parse_id(&witness.id))) else { continue };
         let seen = match fetch_records(work, &Select::whole(entity, Cond::key(entity, &key))).await?.pop() {

@@ -2,9 +2,12 @@
 
 use onefold_macros::boxed;
 use sea_orm::sea_query::Query;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, json};
 
-use super::work::{Origin, Work};
+use super::{
+    gate::review_writes,
+    work::{Origin, Work},
+};
 use crate::{
     engine::{AuditRow, Verb, key_text},
     schema::{Action, Field, Record, Result, Value, limits},
@@ -17,7 +20,8 @@ const BATCH: usize = 500;
 const MOVED: usize = 10_000;
 /// The columns that an entry fills, for the statements on a whole table of them.
 pub const COLUMNS: &str = "change_id, at, actor_id, client, surface, operation, irreversible, entity, record_key, tenant_id, version, \
-                       born_at, binned_at, action, fields, before, after, handler, transition, derived, erased";
+                       born_at, binned_at, action, fields, before, after, handler, transition, derived, erased, \
+    is_agent, approval";
 const AUDIT: &str = AuditRow::TABLE.name;
 
 #[derive(Clone)]
@@ -65,7 +69,7 @@ impl JournalEntry {
         }
     }
 
-    fn record(&self) -> Option<&Record> {
+    pub fn record(&self) -> Option<&Record> {
         self.after.as_ref().or(self.before.as_ref())
     }
 
@@ -84,12 +88,17 @@ impl JournalEntry {
         }
     }
 
-    /// The values that are shown and stored, before and after. Secrets are not among them.
+    /// The values that are shown and stored, which a purge has none of.
     pub fn sides(&self) -> [Option<Record>; 2] {
+        if self.purge { [None, None] } else { self.values() }
+    }
+
+    /// The values that change, before and after. Secrets are not among them.
+    pub fn values(&self) -> [Option<Record>; 2] {
         let fields = self.fields();
         let side = |record: &Option<Record>, shown: bool| {
             let kept = |field: &Field| !field.is_secret() && fields.iter().any(|changed| changed.index == field.index);
-            record.as_ref().filter(|_| shown && !self.purge).map(|record| record.only(kept))
+            record.as_ref().filter(|_| shown).map(|record| record.only(kept))
         };
         [side(&self.before, self.action != Action::Restore), side(&self.after, self.action != Action::Delete)]
     }
@@ -187,7 +196,9 @@ pub async fn spill_journal(work: &Work) -> Result<()> {
     };
     if weight - abridged <= limits::WHOLE_BYTES {
         return Ok(());
-    } else if !work.is_rehearsal() {
+    }
+    Box::pin(review_writes(work)).await?;
+    if !work.is_rehearsal() {
         store_entries(work).await?;
     }
     let state = &mut *work.state();
@@ -205,7 +216,8 @@ pub async fn spill_journal(work: &Work) -> Result<()> {
 
 /// Stores the entries noted so far, and forgets them. An import calls it as it goes.
 pub async fn flush_journal(work: &Work) -> Result<()> {
-    if !work.unit.dry_run {
+    review_writes(work).await?;
+    if !work.is_rehearsal() {
         // Readers of the audit cannot read past entries that are stored and not committed.
         if work.db().dialect() == Dialect::Postgres && work.state().staged.is_none() {
             work.db()
@@ -219,7 +231,8 @@ pub async fn flush_journal(work: &Work) -> Result<()> {
         store_entries(work).await?;
     }
     let mut state = work.state();
-    (state.entries, state.unchanged, state.stored, state.weight, state.abridged_weight) = Default::default();
+    (state.entries, state.unchanged, state.stored, state.reviewed, state.weight, state.abridged_weight) =
+        Default::default();
     Ok(())
 }
 
@@ -233,9 +246,11 @@ fn audit_rows(work: &Work) -> Vec<Vec<Assignment>> {
         AuditRow::at.set(unit.now),
         AuditRow::actor_id.set(caller.map(|caller| caller.id)),
         AuditRow::client.set(caller.and_then(|caller| caller.client.clone())),
-        AuditRow::surface.set(unit.surface.name()),
+        AuditRow::surface.set(unit.requester.surface.name()),
         AuditRow::operation.set(unit.operation),
         AuditRow::irreversible.set(irreversible),
+        AuditRow::is_agent.set(caller.is_some_and(|caller| caller.is_agent)),
+        AuditRow::approval.set(state.approved.as_ref().map(|approved| json!(approved).to_string())),
     ];
     state
         .entries

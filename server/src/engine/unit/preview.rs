@@ -31,12 +31,14 @@ pub async fn entries_in(work: &Work, view: View<'_>) -> Result<Vec<(JournalEntry
 }
 
 pub async fn visible_changes(work: &Work) -> Result<Vec<Json>> {
-    let changes = visible_entries(work).await?.into_iter().map(|(entry, seen)| {
-        let [before, after] =
-            entry.sides().map(|side| side.map(|side| side.only(|field| seen.cell(field).is_some()).to_json()));
-        json!({"entity": seen.entity.name, "id": seen.id(), "action": entry.verb(), "before": before, "after": after})
-    });
-    Ok(changes.collect())
+    Ok(visible_entries(work).await?.iter().map(|(entry, seen)| shown_change(entry, seen)).collect())
+}
+
+/// A write as a preview has it, given its record as the reader sees it.
+pub fn shown_change(entry: &JournalEntry, seen: &Record) -> Json {
+    let [before, after] =
+        entry.sides().map(|side| side.map(|side| side.only(|field| seen.cell(field).is_some()).to_json()));
+    json!({"entity": seen.entity.name, "id": seen.id(), "action": entry.verb(), "before": before, "after": after})
 }
 
 /// What the caller must know beside the changes, as a member of the answer.
@@ -45,7 +47,7 @@ pub fn note_member(work: &Work) -> Option<(String, Json)> {
     (!notes.is_empty()).then(|| ("_note".into(), notes.join(" ").into()))
 }
 
-fn first_notes(work: &Work) -> Vec<String> {
+pub fn first_notes(work: &Work) -> Vec<String> {
     let mut notes = work.state().notes.clone();
     let more = notes.len().saturating_sub(NAMED);
     notes.truncate(NAMED);

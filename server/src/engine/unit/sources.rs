@@ -1,4 +1,4 @@
-//! Which records a run or a kept answer was made from, so that a purge finds the copies of their values.
+//! Which records a run, a proposal or a kept answer was made from, so that a purge finds the copies of their values.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
@@ -7,10 +7,10 @@ use uuid::Uuid;
 
 use super::{idempotency::AnswerRow, work::Work};
 use crate::{
-    engine::{AuditRow, Verb, key_text},
-    schema::{Record, Result, limits},
+    engine::{AuditRow, Engine, Module, Verb, key_text},
+    schema::{Entity, Record, Result, limits},
     sql::{Col, Sql, Table, lookup, table},
-    store::{Session, Store},
+    store::Session,
 };
 
 /// In place of a key, it stands for any record of the entity. In place of an entity, for any record at all.
@@ -52,7 +52,7 @@ impl Sources {
         self.0.is_empty()
     }
 
-    /// `holder` is a run's id, or the id of an answer's change.
+    /// `holder` is the id of a run, of a proposal, or of an answer's change.
     pub async fn store(&self, db: &Session, holder: Uuid) -> Result<()> {
         for (entity, keys) in &self.0 {
             let mut insert = Query::insert();
@@ -103,13 +103,25 @@ impl Sources {
         Ok(holders.into_iter().collect())
     }
 
-    /// Drops those whose holder is neither a kept answer nor in this column.
-    pub async fn drop_orphans(store: &Store, others: Col<Uuid>) -> Result<()> {
-        let gone = |holders: Col<Uuid>| {
-            let held = holders.equals(SourceRow::holder);
-            lookup(holders, [held]).finds_none()
-        };
-        store.apply(SourceRow::TABLE.delete([gone(others), gone(AnswerRow::change_id)])).await.map(drop)
+    /// Drops those whose holder is gone.
+    pub async fn drop_orphans(engine: &Engine) -> Result<()> {
+        let holders = engine.modules().filter_map(Module::holders).chain([AnswerRow::change_id]);
+        let gone: Vec<_> = holders
+            .map(|holders| {
+                let held = holders.equals(SourceRow::holder);
+                lookup(holders, [held]).finds_none()
+            })
+            .collect();
+        engine.store.apply(SourceRow::TABLE.delete(gone)).await.map(drop)
+    }
+
+    /// The entities whose values a holder may have.
+    pub async fn entities_of(work: &Work, holder: Uuid) -> Result<Vec<&'static Entity>> {
+        let mut names = lookup(SourceRow::entity, [SourceRow::holder.eq(holder)]);
+        names.0.distinct();
+        let names = work.db().all(names).await?;
+        let is_used = |entity: &&Entity| names.iter().any(|name| name == ANY || name == entity.audit_name);
+        Ok(work.view().registry.entities.iter().filter(is_used).collect())
     }
 }
 
@@ -117,8 +129,8 @@ pub fn track_sources(work: &Work) {
     work.state().sources.get_or_insert_default();
 }
 
-pub fn take_sources(work: &Work) -> Sources {
-    work.state().sources.take().unwrap_or_default()
+pub fn tracked_sources(work: &Work) -> Sources {
+    work.state().sources.clone().unwrap_or_default()
 }
 
 /// Notes records whose values the call has had. A key alone is none.

@@ -1,6 +1,7 @@
 //! What one unit of work is, and what it has done so far.
 
 use std::{
+    any::Any,
     collections::{BTreeMap, HashMap},
     sync::{Arc, Mutex, OnceLock},
 };
@@ -12,14 +13,14 @@ use uuid::Uuid;
 
 use super::{journal::JournalEntry, sources::Sources, transaction::UnitOptions};
 use crate::{
-    engine::{Engine, Surface},
+    engine::{Approved, Engine, Requester},
     schema::{Caller, Error, Record, Result, Timestamp},
     store::Session,
 };
 
 pub struct Unit {
     pub engine: Engine,
-    pub surface: Surface,
+    pub requester: Requester,
     pub callers: CallerState,
     pub operation: &'static str,
     /// Only the units of a group, or of a rehearsal, share one.
@@ -30,6 +31,8 @@ pub struct Unit {
     pub dry_run: bool,
     pub is_confirmed: bool,
     pub state: Mutex<UnitState>,
+    /// What the gate keeps of it.
+    pub review: OnceLock<Box<dyn Any + Send + Sync>>,
 }
 
 impl Unit {
@@ -37,7 +40,7 @@ impl Unit {
         let UnitOptions { requester, operation, change_id, dry_run, is_confirmed, .. } = options;
         Self {
             engine: engine.clone(),
-            surface: requester.surface,
+            requester: requester.clone(),
             callers: CallerState { caller: requester.caller.clone(), later: OnceLock::new() },
             operation,
             db,
@@ -47,6 +50,7 @@ impl Unit {
             dry_run,
             is_confirmed,
             state: Mutex::default(),
+            review: OnceLock::new(),
         }
     }
 }
@@ -71,6 +75,12 @@ pub struct UnitState {
     /// The writes, and how many of them are stored in the audit.
     pub entries: Vec<JournalEntry>,
     pub stored: usize,
+    /// How many of them the gate has seen.
+    pub reviewed: usize,
+    /// Who has approved the change, for the audit.
+    pub approved: Option<Approved>,
+    /// Whether a batch has steps after the one that is running.
+    pub has_more_steps: bool,
     /// The bytes of the records that those writes have handled, and of those among them that are abridged.
     pub weight: usize,
     pub abridged_weight: usize,
@@ -85,6 +95,8 @@ pub struct UnitState {
     pub approval: Option<String>,
     pub irreversible: bool,
     pub uses_key: bool,
+    /// Whether the application's code has taken the transaction, and so may have written around the journal.
+    pub has_own_sql: bool,
     /// The records that the call has read or written, where something that it leaves may hold their values.
     pub sources: Option<Sources>,
 

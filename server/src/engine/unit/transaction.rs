@@ -15,7 +15,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    engine::{Engine, Requester, continue_generated_keys},
+    engine::{Engine, Next, Requester, continue_generated_keys, pass_gate},
     schema::{Code, Error, Result},
     store::Session,
 };
@@ -140,7 +140,8 @@ pub async fn attempt<T, F: Future<Output = Result<T>>>(
         // The caller may have lost their access while the call waited for the database.
         work.check_access().await?;
         let value = job(work.clone()).await?;
-        work.settle().await.map(|()| value)
+        work.settle().await?;
+        pass_gate(work, Next::Commit).await.map(|()| value)
     };
     guarded(timeout, work.engine().keyring.lend(whole)).await.inspect_err(|_| {
         // The others of its group may still commit.

@@ -25,7 +25,7 @@ pub struct Work {
 
 impl From<Unit> for Work {
     fn from(unit: Unit) -> Self {
-        let (depth, reach) = (unit.surface.depth(unit.callers.caller.as_deref()), &ANY_MEMBERSHIP);
+        let (depth, reach) = (unit.requester.surface.depth(unit.callers.caller.as_deref()), &ANY_MEMBERSHIP);
         Self { unit: Arc::new(unit), authority: Authority::Caller, depth, reach, origin: Origin::default() }
     }
 }
@@ -104,7 +104,7 @@ impl Work {
 
     /// What the caller sees, whatever this context's authority.
     pub fn callers_view(&self) -> View<'_> {
-        View::of(self.engine().registry, self.caller(), self.unit.surface.depth(self.caller()))
+        View::of(self.engine().registry, self.caller(), self.unit.requester.surface.depth(self.caller()))
     }
 
     /// What the caller sees by whichever way they come. A person may approve in the console what a model then sends.
@@ -134,7 +134,7 @@ impl Work {
     }
 
     pub fn surface(&self) -> Surface {
-        self.unit.surface
+        self.unit.requester.surface
     }
 
     pub fn change_id(&self) -> Uuid {
@@ -212,7 +212,7 @@ impl Work {
 
     /// Whether a model reads the result.
     pub fn is_tool_call(&self) -> bool {
-        self.unit.surface.is_tool()
+        self.unit.requester.surface.is_tool()
     }
 
     pub fn state(&self) -> MutexGuard<'_, UnitState> {

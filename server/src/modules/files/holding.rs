@@ -14,9 +14,10 @@ use super::{
 use crate::{
     engine::{Engine, Observer, Work, key_text},
     schema::{
-        Entity, Error, Field, FieldErrors, FieldType, File, FileLimits, Kind, Limits, Operation, Record, Result, Value,
-        marked,
+        Entity, Error, Field, FieldErrors, FieldType, File, FileLimits, Kind, Limits, Operation, Record, Result,
+        Timestamp, Value, limits, marked,
     },
+    store::Session,
 };
 
 /// How long the file in a run's arguments waits for that run.
@@ -133,4 +134,22 @@ impl Observer for Storage {
     async fn after_purge(&self, engine: &Engine) -> Result<()> {
         remove_expired_files(engine).await
     }
+}
+
+/// Lets a user's uploads that nothing holds wait for a proposal.
+pub async fn keep_uploads(db: &Session, user_id: Uuid, ids: &[Uuid], until: Timestamp) -> Result<()> {
+    for ids in ids.chunks(limits::PAGE) {
+        let loose = [
+            FileRow::id.is_in(ids.iter().copied()),
+            FileRow::user_id.eq(user_id),
+            FileRow::ready.expr(),
+            FileRow::entity.is_null(),
+        ];
+        db.apply(FileRow::TABLE.update([FileRow::used.set(true), FileRow::expires_at.set(until)], loose)).await?;
+    }
+    Ok(())
+}
+
+pub async fn withdraw_file(db: &Session, id: Uuid) -> Result<()> {
+    db.apply(withdraw_files([FileRow::id.eq(id)])).await.map(drop)
 }

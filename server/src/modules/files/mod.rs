@@ -13,6 +13,7 @@ mod upload;
 
 pub use artifacts::{artifacts_of, hold_artifact, withdraw_artifacts, withdraw_orphans};
 pub use handlers::open_file;
+pub use holding::{keep_uploads, withdraw_file};
 pub use storage::{Chunks, Storage, storage_failure};
 pub use stream::FileStream;
 pub use upkeep::discard_file;

@@ -12,7 +12,7 @@ const HEADER: &str = "onefold-approval";
 
 impl ServiceCall<'_> {
     /// Each change of a dry run, as its action, entity and id.
-    fn writes_in(&self, preview: &Map<String, Json>) -> Result<Vec<[String; 3]>> {
+    pub fn writes_in(&self, preview: &Map<String, Json>) -> Result<Vec<[String; 3]>> {
         let changes = preview.get("changes").and_then(Json::as_array).ok_or_else(|| nonsense(self.place.1))?;
         Ok(changes.iter().map(|change| ["action", "entity", "id"].map(|part| query_text(&change[part]))).collect())
     }

@@ -11,6 +11,7 @@ use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
 use super::{
+    agents::PROPOSALS,
     request::Request,
     services::{Sender, Service, Services, is_name},
     wire::{nonsense, send_request},
@@ -30,7 +31,7 @@ const METHODS: [&str; 4] = ["get", "post", "patch", "delete"];
 /// Parameters that count for one operation, and bytes in the name of one.
 const PARAMETERS: usize = 64;
 
-pub type Asker = (Uuid, Scope, bool);
+pub type Asker = (Uuid, Scope, [bool; 2]);
 pub type Remembered = (Instant, Arc<Catalog>);
 
 pub struct Catalog {
@@ -50,7 +51,8 @@ pub struct ServiceOffer<'a> {
 impl Catalog {
     fn read(document: &Json) -> Option<Self> {
         let (mut entities, mut routes) = (BTreeMap::new(), BTreeMap::new());
-        let is_sent_to = |path: &str| path.starts_with(ENTITIES) || path == "/api/v1/audit";
+        let is_sent_to =
+            |path: &str| path.starts_with(ENTITIES) || path.starts_with(PROPOSALS) || path == "/api/v1/audit";
         for (path, item) in document["paths"].as_object()?.iter().filter(|(path, _)| is_sent_to(path)) {
             let entity =
                 path.strip_prefix(ENTITIES).and_then(|rest| rest.split('/').next()).filter(|name| is_name(name));
@@ -113,7 +115,7 @@ impl ServiceOffer<'_> {
 
 impl Sender<'_> {
     fn asker(self) -> Asker {
-        (self.caller.id, self.caller.scope, self.for_model)
+        (self.caller.id, self.caller.scope, [self.for_model, self.caller.is_agent])
     }
 }
 

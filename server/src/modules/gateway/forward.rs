@@ -6,6 +6,7 @@ use onefold_macros::boxed;
 use serde_json::Value as Json;
 
 use super::{
+    agents::remote_proposal,
     discovery::{Catalog, discover},
     names::qualify,
     request::Request,
@@ -19,9 +20,9 @@ use crate::{
 
 /// One call to one service.
 pub struct ServiceCall<'a> {
-    engine: &'a Engine,
+    pub engine: &'a Engine,
     pub place: (&'a Services, &'a Service),
-    sender: Sender<'a>,
+    pub sender: Sender<'a>,
     pub entity: &'a str,
 }
 
@@ -30,6 +31,11 @@ impl Services {
         let (name, entity) = entity.as_str()?.split_once('.')?;
         Some((self.all.iter().find(|service| service.name == name)?, entity))
     }
+}
+
+/// The argument that may begin with a service's name.
+fn naming_argument(operation: &Operation) -> &'static str {
+    if operation.tool == Some(CoreTool::GetProposal) { "proposal_id" } else { "entity" }
 }
 
 impl Module for Services {
@@ -45,7 +51,8 @@ impl Remote for Services {
 
     fn takes(&self, Call { operation, arguments, .. }: &Call) -> bool {
         let steps = arguments["steps"].as_array().into_iter().flatten();
-        operation.builtin && steps.chain([arguments]).any(|naming| self.split(&naming["entity"]).is_some())
+        operation.builtin
+            && steps.chain([arguments]).any(|naming| self.split(&naming[naming_argument(operation)]).is_some())
     }
 
     #[boxed]
@@ -54,7 +61,8 @@ impl Remote for Services {
         engine: &Engine,
         Call { requester, operation, arguments, controls }: Call,
     ) -> Result<Object> {
-        let (caller, named) = (requester.caller.as_deref().ok_or_else(sign_in)?, arguments["entity"].clone());
+        let (caller, named) =
+            (requester.caller.as_deref().ok_or_else(sign_in)?, arguments[naming_argument(operation)].clone());
         let (service, entity) = self.split(&named).ok_or_else(|| cannot_cross("A batch (apply_changes)"))?;
         if !caller.reaches_services() {
             return Err(Error::forbidden(
@@ -62,6 +70,9 @@ impl Remote for Services {
             ));
         }
         let sender = Sender { caller, for_model: requester.surface.is_tool() };
+        if operation.tool == Some(CoreTool::GetProposal) {
+            return remote_proposal(engine, (self, service), sender, entity).await;
+        }
         let call = ServiceCall { engine, place: (self, service), sender, entity };
         let offset = arguments["text_offset"].as_u64().unwrap_or_default() as usize;
         let mut request = Request::of(operation, entity, members_of(arguments), &controls)?;
@@ -75,6 +86,7 @@ impl Remote for Services {
         if request.query.contains_key("purge") && request.declares(&catalog, Operation::CONFIRM) {
             request.query.insert(Operation::CONFIRM.into(), true.into());
         }
+        call.admit_agent(&request, &catalog).await?;
         let mut result = if asks { call.preview(&request, &catalog, true).await? } else { call.send(&request).await? };
         match operation.tool {
             Some(CoreTool::GetEntityMeta) => drop(result.insert("name".into(), named.clone())),
@@ -84,6 +96,9 @@ impl Remote for Services {
             Some(CoreTool::ListRecords) => result = call.page(request, result, "records").await?,
             Some(CoreTool::GetAudit) => result = call.page(request, result, "entries").await?,
             _ => {}
+        }
+        if let Some(gate) = engine.modules().find_map(Module::gate).filter(|_| result.contains_key("_untrusted")) {
+            gate.on_untrusted(engine, caller).await?;
         }
         qualify(&service.name, operation.tool, controls.dry_run, &mut result);
         Ok(result)

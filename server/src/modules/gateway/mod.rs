@@ -3,6 +3,7 @@
 //! This application is then their gateway. It translates a tool call into the service's REST route, and the service
 //! applies its own rules and keeps its own audit.
 
+mod agents;
 mod approval;
 mod discovery;
 mod forward;

@@ -32,6 +32,7 @@ pub async fn token_for(
         "iss": engine.url_of(""), "aud": format!("{}/api/v1", service.url), "iat": now, "exp": now + SECONDS,
         "sub": caller.id, "email": caller.email, "email_verified": true,
         "scope": request.scope.min(caller.scope).names().join(" "), "client_id": caller.client, "for_model": for_model,
+        "agent": caller.is_agent.then(|| json!({"credential_id": caller.credential_id(), "budget": caller.budget})),
         "jti": uuid::Uuid::new_v4(), "method": request.method, "target": request.target(), "body_sha256": digest(body),
     });
     let header = Header { typ: Some(TOKEN_KIND.into()), kid: Some(kid), ..Header::new(Algorithm::RS256) };

@@ -6,6 +6,7 @@ use onefold_macros::boxed;
 use serde_json::{Map, Value as Json};
 
 use super::{
+    agents::proposal_link,
     request::Request,
     services::{Sender, Service, Services},
     token::token_for,
@@ -115,6 +116,12 @@ pub async fn send_request(
             let error = refusal(name, status, &problem.unwrap_or_default());
             Err(unsure(error.caused_by(format!("the service {name} answered with status {status}"))))
         }
-        (_, problem) => Err(refusal(name, status, &problem.unwrap_or_default())),
+        (_, problem) => {
+            let problem = problem.unwrap_or_default();
+            let error = refusal(name, status, &problem);
+            let link = proposal_link(service, &problem["proposal_id"])
+                .filter(|_| problem["code"] == Code::ApprovalRequired.name());
+            Err(link.map(|link| Error::proposed(link, error.detail().into())).unwrap_or(error))
+        }
     }
 }

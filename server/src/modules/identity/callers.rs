@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     engine::{Engine, Module, Remote, Requester, Surface},
-    schema::{ADMIN, AuthMethod, Caller, Error, Result, case, secrets},
+    schema::{ADMIN, AuthMethod, Budget, Caller, Error, Result, case, secrets},
     sql::lookup,
 };
 
@@ -61,9 +61,18 @@ pub async fn caller_with_email(engine: &Engine, email: &str) -> Result<Option<Ca
 /// The user of a token or a grant, within its terms.
 async fn caller_within(engine: &Engine, which: Expr) -> Result<Option<Caller>> {
     use CredentialRow as Row;
-    let (verified, terms) =
-        (Some(engine.store.verified_now()), (Row::id, Row::user_id, Row::scope, Row::name, Row::tenant_id));
-    let Some((id, user_id, scope, name, tenant)) =
+    let verified = Some(engine.store.verified_now());
+    let terms = (
+        Row::id,
+        Row::user_id,
+        Row::scope,
+        Row::name,
+        Row::tenant_id,
+        Row::is_agent,
+        Row::write_budget,
+        Row::delete_budget,
+    );
+    let Some((id, user_id, scope, name, tenant, is_agent, writes, deletes)) =
         engine.store.reader().first(lookup(terms, [which, unexpired_credential()])).await?
     else {
         return Ok(None);
@@ -73,6 +82,8 @@ async fn caller_within(engine: &Engine, which: Expr) -> Result<Option<Caller>> {
         scope: scope.parse().map_err(Error::internal)?,
         client: Some(name),
         tenant,
+        is_agent,
+        budget: Some(Budget::stored(writes, deletes)),
         proof: AuthMethod::Credential(id),
         verified,
         ..user
@@ -106,5 +117,5 @@ pub async fn operator_caller(engine: &Engine) -> Result<Caller> {
 }
 
 pub async fn as_operator(engine: &Engine, surface: Surface) -> Result<Requester> {
-    Ok(Requester { caller: Some(operator_caller(engine).await?.into()), surface })
+    Ok(Requester::new(Some(operator_caller(engine).await?.into()), surface))
 }

@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::tables::{CredentialRow, UserRow, unexpired_credential};
 use crate::{
     engine::Cx,
-    schema::{Caller, Error, Result, Timestamp, limits},
+    schema::{Budget, Caller, Error, Result, Timestamp, limits},
     sql::lookup,
     store::Session,
 };
@@ -27,6 +27,11 @@ pub struct Credential {
     pub user_id: Uuid,
     /// That user's email.
     pub user: String,
+    /// Whether every call with it is an agent's.
+    pub is_agent: bool,
+    /// The records that a model may write with it in an hour, and delete, without approval.
+    pub write_budget: i64,
+    pub delete_budget: i64,
 }
 
 impl Credential {
@@ -43,6 +48,9 @@ impl Credential {
             Row::expires_at,
             Row::user_id,
             UserRow::email,
+            Row::is_agent,
+            Row::write_budget,
+            Row::delete_budget,
         );
         let wanted =
             [unexpired_credential(), Row::id.gt(after)].into_iter().chain(user_id.map(|id| Row::user_id.eq(id)));
@@ -51,7 +59,7 @@ impl Credential {
             .ascending(Row::id)
             .limit(limit);
         let credentials = db.all(found).await?.into_iter().map(
-            |(id, kind, name, scope, tenant_id, created_at, expires_at, user_id, user)| Self {
+            |(
                 id,
                 kind,
                 name,
@@ -61,6 +69,22 @@ impl Credential {
                 expires_at,
                 user_id,
                 user,
+                is_agent,
+                write_budget,
+                delete_budget,
+            )| Self {
+                id,
+                kind,
+                name,
+                scope,
+                tenant_id,
+                created_at,
+                expires_at,
+                user_id,
+                user,
+                is_agent,
+                write_budget,
+                delete_budget,
             },
         );
         Ok(credentials.collect())
@@ -70,14 +94,21 @@ impl Credential {
         Self::list(db, Some(user_id), Uuid::nil(), i32::MAX as usize).await
     }
 
+    /// For one of a person's own.
+    pub async fn set_budget(db: &Session, user_id: Uuid, id: Uuid, budget: Budget) -> Result<()> {
+        let own = [CredentialRow::id.eq(id), CredentialRow::user_id.eq(user_id)];
+        found(db.apply(CredentialRow::TABLE.update(CredentialRow::budget(budget), own)).await?, id)
+    }
+
     /// One of the caller's own, or for an admin anyone's.
     pub async fn revoke(db: &Session, caller: &Caller, id: Uuid) -> Result<()> {
         let own = (!caller.is_admin()).then(|| CredentialRow::user_id.eq(caller.id));
-        match db.apply(CredentialRow::TABLE.delete(own.into_iter().chain([CredentialRow::id.eq(id)]))).await? {
-            0 => Err(Error::not_found(format!("You have no grant or token with the id {id}."))),
-            _ => Ok(()),
-        }
+        found(db.apply(CredentialRow::TABLE.delete(own.into_iter().chain([CredentialRow::id.eq(id)]))).await?, id)
     }
+}
+
+fn found(rows: u64, id: Uuid) -> Result<()> {
+    (rows > 0).then_some(()).ok_or_else(|| Error::not_found(format!("You have no grant or token with the id {id}.")))
 }
 
 #[input]

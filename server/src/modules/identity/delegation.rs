@@ -1,4 +1,4 @@
-//! A caller's rights, written down for work that goes on after the request: a link, or a run.
+//! A caller's rights, written down for work that goes on after the request: a link, a run or a proposal.
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    schema::{AuthMethod, Caller, Code, Error, Result, Scope},
+    schema::{ADMIN, AuthMethod, Caller, Code, Error, Result, Scope},
 };
 
 /// It names the credential rather than copying its rights, so it follows changes of role and ends with the grant.
@@ -20,7 +20,9 @@ pub struct Delegation {
     access: Access,
     proof: AuthMethod,
     scope: Scope,
-    client: Option<String>,
+    pub client: Option<String>,
+    #[serde(default)]
+    pub is_agent: bool,
 }
 
 impl Delegation {
@@ -28,12 +30,13 @@ impl Delegation {
         if matches!(caller.proof, AuthMethod::Gateway { .. }) {
             return Err(Error::forbidden("A gateway's token cannot start a link or a run, which would outlast it."));
         }
-        Ok(Self {
-            access: Access::of(caller),
-            proof: caller.proof.clone(),
-            scope: caller.scope,
-            client: caller.client.clone(),
-        })
+        Ok(Self::for_approval(caller))
+    }
+
+    /// A proposal may outlast a gateway's token, since it does nothing until a person says so.
+    pub fn for_approval(caller: &Caller) -> Self {
+        let Caller { proof, scope, client, is_agent, .. } = caller.clone();
+        Self { access: Access::of(caller), proof, scope, client, is_agent }
     }
 }
 
@@ -57,8 +60,11 @@ pub async fn caller_again(engine: &Engine, access: Access, proof: &AuthMethod) -
 
 /// The caller as they are now.
 pub async fn resume_caller(engine: &Engine, delegation: &Delegation) -> Result<Caller> {
-    let Delegation { access, proof, scope, client } = delegation.clone();
+    let Delegation { access, proof, scope, client, is_agent } = delegation.clone();
     let caller = caller_again(engine, access, &proof).await?;
-    let caller = caller.map(|caller| Caller { scope: scope.min(caller.scope), client, proof, ..caller });
+    let caller = caller.map(|mut caller| {
+        caller.roles.retain(|role| role != ADMIN || !matches!(proof, AuthMethod::Gateway { is_trusted: false, .. }));
+        Caller { scope: scope.min(caller.scope), is_agent: is_agent || caller.is_agent, client, proof, ..caller }
+    });
     caller.ok_or_else(|| Error::new(Code::Forbidden, "The access with which this was started has ended."))
 }

@@ -43,9 +43,7 @@ pub async fn ensure_operator(engine: &Engine, email: &str) -> Result<()> {
             }
             Ok(())
         };
-        engine
-            .write(UnitOptions::new(&Requester { caller: None, surface: Surface::Cli }, "first_start"), first_start)
-            .await?;
+        engine.write(UnitOptions::new(&Requester::new(None, Surface::Cli), "first_start"), first_start).await?;
     }
     let id = engine.store.reader().meta(OPERATOR_ID).await?.unwrap_or_default().parse()?;
     engine.module::<Identity>()?.operator_id.get_or_init(|| id);

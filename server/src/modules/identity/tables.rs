@@ -5,8 +5,8 @@ use sea_orm::sea_query::{Expr, ExprTrait};
 use uuid::Uuid;
 
 use crate::{
-    schema::Timestamp,
-    sql::{Table, table},
+    schema::{Budget, Timestamp},
+    sql::{Assignment, Table, table},
 };
 
 table!(UserRow = Table::of_access("onefold_user"), { id: Uuid, email: String, roles: String, disabled: bool, revoked_at: i64 });
@@ -17,6 +17,9 @@ table!(
     CredentialRow = Table::of_access("onefold_credentials"), {
         id: Uuid, kind: String, user_id: Uuid, name: String, scope: String, tenant_id: Uuid | null, hash: Vec<u8> | null,
         client_id: String | null, resource: String | null, created_at: Timestamp, expires_at: Timestamp | null,
+        is_agent: bool,
+        write_budget: i64,
+        delete_budget: i64,
     }
 );
 table!(PasswordRow = Table::new("onefold_passwords"), { user_id: Uuid, hash: String });
@@ -27,4 +30,10 @@ table!(TokenRow = Table::new("onefold_passes"), {
 
 pub fn unexpired_credential() -> Expr {
     CredentialRow::expires_at.is_null().or(CredentialRow::expires_at.gt(Utc::now()))
+}
+
+impl CredentialRow {
+    pub fn budget(budget: Budget) -> [Assignment; 2] {
+        [Self::write_budget.set(budget.writes), Self::delete_budget.set(budget.deletes)]
+    }
 }

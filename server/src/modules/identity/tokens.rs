@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::tables::CredentialRow;
 use crate::{
     engine::Engine,
-    schema::{Error, Result, Scope, Timestamp, secrets},
+    schema::{Budget, Error, Result, Scope, Timestamp, secrets},
     store::Session,
 };
 
@@ -20,6 +20,8 @@ pub struct NewToken<'a> {
     pub scope: Scope,
     pub tenant_id: Option<Uuid>,
     pub expires_at: Option<Timestamp>,
+    pub is_agent: bool,
+    pub budget: Budget,
 }
 
 impl NewToken<'_> {
@@ -37,8 +39,9 @@ impl NewToken<'_> {
             Row::tenant_id.set(self.tenant_id),
             Row::created_at.set(Utc::now()),
             Row::expires_at.set(self.expires_at),
+            Row::is_agent.set(self.is_agent),
         ];
-        db.apply(Row::TABLE.insert(values)).await.map(|_| token)
+        db.apply(Row::TABLE.insert(values.into_iter().chain(Row::budget(self.budget)))).await.map(|_| token)
     }
 }
 

@@ -1,12 +1,12 @@
 //! Makes a link, and what it stands for.
 
-use chrono::{SubsecRound, Utc};
+use chrono::{SubsecRound, TimeDelta, Utc};
 use onefold_macros::output;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::{
-    engine::Work,
+    engine::{Module, Work},
     modules::{
         files::UploadTarget,
         identity::{Delegation, TemporaryToken},
@@ -41,7 +41,7 @@ pub enum LinkPurpose {
 }
 
 impl LinkPurpose {
-    fn pass(&self) -> TemporaryToken {
+    fn kind(&self) -> TemporaryToken {
         match self {
             LinkPurpose::Upload { .. } | LinkPurpose::Import { .. } => TemporaryToken::UploadLink,
             _ => TemporaryToken::DownloadLink,
@@ -56,7 +56,23 @@ pub struct LinkTerms {
     pub delegation: Delegation,
     pub purpose: LinkPurpose,
     pub expires_at: Timestamp,
+    /// Whether a download uses it up. An upload always does.
+    #[serde(default)]
+    pub is_single_use: bool,
 }
+
+/// What holds for an agent's download links. Such a link passes through a model, and works for anyone.
+#[derive(Clone, Copy)]
+pub struct AgentLinks {
+    pub lifetime: TimeDelta,
+    pub is_single_use: bool,
+}
+
+impl AgentLinks {
+    pub const USUAL: Self = Self { lifetime: TimeDelta::minutes(5), is_single_use: true };
+}
+
+impl Module for AgentLinks {}
 
 /// Terms may name values, as a filter does, so only the link's holder can read them.
 pub fn link_key(secret: &str) -> Result<std::sync::Arc<Keyring>> {
@@ -81,18 +97,22 @@ pub async fn make_link(work: &Work, purpose: LinkPurpose) -> Result<Link> {
 }
 
 async fn link_in(work: &Work, db: &Session, purpose: LinkPurpose) -> Result<Link> {
-    let (user, pass, secret) = (work.user()?, purpose.pass(), secrets::random());
+    let (user, kind, secret) = (work.user()?, purpose.kind(), secrets::random());
     if TemporaryToken::count(db, user.id).await? >= limits::LIVE_LINKS {
         return Err(Error::new(
             Code::RateLimited,
             format!("You have {} links that have not expired.", limits::LIVE_LINKS),
         ));
     }
-    let expires_at = (Utc::now() + pass.lifetime()).trunc_subsecs(0);
-    let terms = serde_json::to_string(&LinkTerms { delegation: Delegation::of(user)?, purpose, expires_at })?;
+    let narrower = Some(work.engine().module::<AgentLinks>()?)
+        .filter(|_| user.is_agent && matches!(kind, TemporaryToken::DownloadLink));
+    let expires_at = (Utc::now() + narrower.map_or(kind.lifetime(), |links| links.lifetime)).trunc_subsecs(0);
+    let is_single_use = narrower.is_some_and(|links| links.is_single_use);
+    let terms =
+        serde_json::to_string(&LinkTerms { delegation: Delegation::of(user)?, purpose, expires_at, is_single_use })?;
     if terms.len() > limits::LINK_BYTES {
         return Err(Error::invalid(format!("A link's arguments may take {} KiB.", limits::LINK_BYTES >> 10)));
     }
-    pass.store(db, &secret, Some(user.id), &link_key(&secret)?.encrypt(&terms)?).await?;
+    kind.store_until(db, &secret, Some(user.id), &link_key(&secret)?.encrypt(&terms)?, expires_at).await?;
     Ok(Link { url: work.engine().url_of(&format!("/links/{secret}")), expires_at })
 }

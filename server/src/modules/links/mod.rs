@@ -3,4 +3,4 @@
 mod link;
 mod tools;
 
-pub use link::{Link, LinkPurpose, LinkTerms, link_key, make_link};
+pub use link::{AgentLinks, Link, LinkPurpose, LinkTerms, link_key, make_link};

@@ -13,7 +13,7 @@ use crate::{
     schema::{Error, File, Id, Result},
 };
 
-/// Get a link, good for 24 hours, that downloads all matching records as a file.
+/// Get a short-lived link to all matching records as a file.
 #[operation(access = signed_in, read_only)]
 async fn export_records(Cx { work }: &Cx, input: Export) -> Result<Link> {
     input.check(&work.view())?;
@@ -40,9 +40,8 @@ pub struct UploadLink {
     handle: Option<Uuid>,
 }
 
-/// Get a link and a curl command to upload one file within an hour. With entity alone, it imports the file's records.
-/// With entity, field and id, it fills that file field. Without id, or with operation, it gives a handle to pass as
-/// the value afterwards.
+/// Get a link and a curl command to upload one file. With entity alone, it imports records. With entity, field and id,
+/// it fills that field. Without id, or with operation, it gives a handle to pass as the value.
 #[operation(access = signed_in, route = "POST /api/v1/upload-links")]
 async fn create_upload_link(Cx { work }: &Cx, input: CreateUploadLink) -> Result<UploadLink> {
     let upload = |target| LinkPurpose::Upload { target, handle: Uuid::new_v4() };
@@ -88,7 +87,7 @@ pub struct DownloadLink {
     file: File,
 }
 
-/// Get a link, good for 24 hours, to the file in a record's field.
+/// Get a short-lived link to the file in a record's field.
 #[operation(access = signed_in, read_only, route = "POST /api/v1/download-links")]
 async fn create_download_link(
     Cx { work }: &Cx,

@@ -7,7 +7,7 @@ use uuid::Uuid;
 use super::registrations::ClientRow;
 use crate::{
     modules::identity::{CredentialRow, UserRow},
-    schema::{Error, Result, Scope, Timestamp, secrets},
+    schema::{Budget, Error, Result, Scope, Timestamp, secrets},
     sql::{Col, Lookup, Table, lookup, table},
     store::{Session, Store},
 };
@@ -31,6 +31,14 @@ pub struct Grant {
     pub scope: Scope,
 }
 
+/// What the person chose at consent, beside the scope.
+pub struct Consent<'a> {
+    pub client_name: &'a str,
+    pub tenant_id: Option<Uuid>,
+    pub is_agent: bool,
+    pub budget: Budget,
+}
+
 /// What a code is bound to, beside its grant.
 pub struct Binding {
     pub redirect_uri: String,
@@ -43,12 +51,11 @@ impl Grant {
     pub async fn begin(
         &self,
         db: &Session,
-        client_name: &str,
-        tenant_id: Option<Uuid>,
+        Consent { client_name, tenant_id, is_agent, budget }: Consent<'_>,
         binding: Binding,
     ) -> Result<String> {
         let (now, code) = (Utc::now(), secrets::random());
-        self.narrow_earlier(db, tenant_id).await?;
+        self.narrow_earlier(db, tenant_id, budget).await?;
         let grant = [
             GrantRow::id.set(self.id),
             GrantRow::kind.set("grant"),
@@ -58,10 +65,11 @@ impl Grant {
             GrantRow::tenant_id.set(tenant_id),
             GrantRow::client_id.set(self.client_id.clone()),
             GrantRow::resource.set(self.resource.clone()),
+            GrantRow::is_agent.set(is_agent),
             GrantRow::created_at.set(now),
             GrantRow::expires_at.set(now + CODE_LASTS),
         ];
-        db.apply(GrantRow::TABLE.insert(grant)).await?;
+        db.apply(GrantRow::TABLE.insert(grant.into_iter().chain(GrantRow::budget(budget)))).await?;
         let bound = [
             CodeRow::hash.set(secrets::hash(&code)),
             CodeRow::grant_id.set(self.id),
@@ -72,7 +80,7 @@ impl Grant {
         db.apply(CodeRow::TABLE.insert(bound)).await.map(|_| code)
     }
 
-    async fn narrow_earlier(&self, db: &Session, tenant_id: Option<Uuid>) -> Result<()> {
+    async fn narrow_earlier(&self, db: &Session, tenant_id: Option<Uuid>, budget: Budget) -> Result<()> {
         let earlier = || GrantRow::user_id.eq(self.user_id).and(GrantRow::client_id.eq(&self.client_id));
         let wider = Scope::ALL.into_iter().filter(|scope| *scope > self.scope).map(|scope| scope.to_string());
         db.apply(
@@ -80,6 +88,9 @@ impl Grant {
                 .update([GrantRow::scope.set(self.scope.to_string())], [earlier(), GrantRow::scope.is_in(wider)]),
         )
         .await?;
+        for (column, most) in [(GrantRow::write_budget, budget.writes), (GrantRow::delete_budget, budget.deletes)] {
+            db.apply(GrantRow::TABLE.update([column.set(most)], [earlier(), column.gt(most)])).await?;
+        }
         if let Some(only) = tenant_id {
             db.apply(GrantRow::TABLE.delete([earlier(), GrantRow::tenant_id.ne(only)])).await?;
             db.apply(GrantRow::TABLE.update([GrantRow::tenant_id.set(only)], [earlier()])).await?;

@@ -7,7 +7,7 @@ mod provider;
 mod registrations;
 
 pub use access::{ACCESS_LIFETIME, caller_with_access_token, sign_access_token, verify_access_token};
-pub use grants::{Binding, Grant};
+pub use grants::{Binding, Consent, Grant};
 pub use keys::{SigningKeys, public_keys, rotate_signing_key, signing_key};
 pub use provider::{Claims, Provider};
 pub use registrations::Registration;

@@ -54,6 +54,7 @@ async fn aggregate_records(Cx { work }: &Cx, input: AggregateRecords) -> Result<
     if work.is_tool_call() {
         budget::fit_page(&mut groups, budget::fit_item);
     }
+    work.note_untrusted(aggregate.quoted_fields().filter(|_| !groups.is_empty()));
     let (shown, mut result) = (groups.len(), members_of(json!({"groups": groups})));
     if shown < rows.len() {
         result.insert("truncated".into(), true.into());

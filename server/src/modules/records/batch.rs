@@ -88,8 +88,9 @@ async fn apply_changes(Cx { work }: &Cx, input: ApplyChanges) -> Result<Applied>
     if input.steps.iter().any(destroys) {
         work.require_confirmation();
     }
-    let (mut earlier, mut weight) = (Earlier::default(), 0);
+    let (mut earlier, mut weight, count) = (Earlier::default(), 0, input.steps.len());
     for (at, step) in input.steps.into_iter().enumerate() {
+        work.state().has_more_steps = at + 1 < count;
         let name = step.r#as.clone();
         let subject = step.entity.as_deref().or(step.operation.as_deref()).map(excerpt).unwrap_or_default();
         let place = format!("Step {} (steps[{at}], {} {subject})", at + 1, step.action);

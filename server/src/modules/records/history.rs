@@ -58,7 +58,7 @@ pub struct Undone {
     undone: usize,
 }
 
-/// Reverse whole earlier changes, cascades included, as a new change. Refused where a record has changed since.
+/// Reverse whole earlier changes, unless a record has changed since.
 /// Without confirm, says what it would do.
 #[operation(access = signed_in, __may_destroy, timeout_secs = 60, route = "POST /api/v1/changes/undo")]
 async fn undo_changes(Cx { work }: &Cx, input: UndoChanges) -> Result<Undone> {

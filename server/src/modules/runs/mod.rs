@@ -1,5 +1,6 @@
 //! Background operations: a queue in the database, the workers that take from it, and the tools that follow a run.
 
+mod approval;
 mod module;
 mod queue;
 mod run;

@@ -9,9 +9,10 @@ use super::{
     worker::take_runs,
 };
 use crate::{
-    engine::{Engine, Jobs, Module, Observer, Sources, Work},
+    engine::{Engine, Jobs, Module, Observer, Work},
     modules::files::withdraw_orphans,
     schema::{Code, Entity, Error, Record, Result},
+    sql::Col,
 };
 
 impl Module for Queue {
@@ -29,12 +30,15 @@ impl Module for Queue {
         // Such as a run of an operation that has since been removed.
         let untaken = Error::new(Code::Timeout, "No worker took this run for a week.");
         fail_runs(&db, RunRow::due_at.lt(stored_now() - QueuePolicy::USUAL.kept), &untaken).await?;
-        db.commit().await?;
-        Sources::drop_orphans(&engine.store, RunRow::id).await
+        db.commit().await
     }
 
     fn observer(&self) -> Option<&dyn Observer> {
         Some(self)
+    }
+
+    fn holders(&self) -> Option<Col<Uuid>> {
+        Some(RunRow::id)
     }
 
     fn jobs(&self) -> Option<&dyn Jobs> {

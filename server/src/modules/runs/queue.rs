@@ -1,6 +1,6 @@
 //! The queue: a run is stored in its caller's transaction, and a worker holds it by a lease.
 //!
-//! `due_at` is when a worker may take a run: at once, after a pause before a retry, or when a lease expires. It is
+//! `due_at` is when a worker may take a run: at once, after a pause before a retry or for approval, or when a lease expires. It is
 //! null once the run has ended. Every change is conditional on the state, so exactly one final state wins.
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use uuid::Uuid;
 use super::table::{RunRow, RunState, StepRow, stored_now};
 use crate::{
     engine::{Engine, Jobs, Sources, Surface, Work, encrypt_secret},
-    modules::{files::withdraw_artifacts, identity::Delegation},
+    modules::{approvals::withdraw_proposals, files::withdraw_artifacts, identity::Delegation},
     schema::{Code, Error, Object, Operation, Result, mask_secrets, members_of},
     sql::lookup,
     store::Session,
@@ -108,6 +108,12 @@ impl Jobs for Queue {
         });
         Ok(members_of(json!({"run_id": id, "status": RunState::Pending})))
     }
+
+    #[boxed]
+    async fn wake(&self, db: &Session, id: Uuid) -> Result<()> {
+        let waiting = [RunRow::id.eq(id), RunRow::status.eq(RunState::Pending)];
+        db.apply(RunRow::TABLE.update([RunRow::due_at.set(stored_now())], waiting)).await.map(drop)
+    }
 }
 
 /// Ends a run that has not ended, and says whether it did. With a lease, only while that still holds the run.
@@ -134,6 +140,7 @@ pub async fn end_run(
     let has_ended = db.apply(RunRow::TABLE.update(ended, unfinished)).await? == 1;
     if has_ended {
         db.apply(StepRow::TABLE.delete([StepRow::run_id.eq(id)])).await?;
+        withdraw_proposals(db, Some(id), "Its run has ended.").await?;
     }
     Ok(has_ended)
 }

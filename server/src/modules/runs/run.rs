@@ -12,12 +12,13 @@ use tokio::io::{AsyncBufRead, AsyncRead};
 use uuid::Uuid;
 
 use super::{
+    approval::Decisions,
     queue::{Attempt, erased_run},
     status::Event,
     table::{RunRow, StepRow},
 };
 use crate::{
-    engine::{Cx, Engine, Requester, Sources, State, UnitOptions, Work, take_sources, track_sources},
+    engine::{Cx, Engine, Requester, Sources, State, UnitOptions, Work, track_sources, tracked_sources},
     modules::{
         files::{FileStream, discard_file, hold_artifact, open_file, store_loose_file},
         identity::resume_caller,
@@ -58,6 +59,7 @@ pub struct Run {
     steps: Mutex<HashSet<String>>,
     /// The records that this attempt has used since they were last stored.
     sources: Arc<Mutex<Sources>>,
+    pub(super) decisions: Mutex<Decisions>,
 }
 
 /// What the handler has said of its work. The worker stores it as it renews the lease.
@@ -138,6 +140,8 @@ impl Run {
     ///
     /// Nothing commits once the run is cancelled or another worker has it. All of a run's writes are one change in
     /// the audit. The steps of a run that fails or is cancelled stay, and can be undone together.
+    ///
+    /// Where the step needs approval, the run stops here and waits. It then starts again from the top.
     pub async fn write<T: Serialize + DeserializeOwned>(
         &self,
         step: &str,
@@ -153,7 +157,7 @@ impl Run {
             change_id: Some(self.claim.change_id),
             ..UnitOptions::new(&requester, self.claim.operation.name)
         };
-        self.engine.write(options, move |work| self.write_step(work, step, job)).await
+        self.write_or_wait(options, step, move |work| self.write_step(work, step, job)).await
     }
 
     /// Stores a file for the run's user to fetch. It replaces an earlier one of the same name.
@@ -183,7 +187,14 @@ impl Run {
 impl Run {
     pub(super) fn new(engine: Engine, claim: Attempt) -> Self {
         let report = Report { events: serde_json::from_str(&claim.events).unwrap_or_default(), ..Report::default() };
-        Self { engine, claim, report: Mutex::new(report), steps: Mutex::default(), sources: Arc::default() }
+        Self {
+            engine,
+            claim,
+            report: Mutex::new(report),
+            steps: Mutex::default(),
+            sources: Arc::default(),
+            decisions: Mutex::default(),
+        }
     }
 
     pub(super) fn report(&self) -> MutexGuard<'_, Report> {
@@ -199,8 +210,7 @@ impl Run {
     /// The run's user, while they may still call its operation.
     pub(super) async fn requester(&self) -> Result<Requester> {
         let Attempt { delegation, surface, operation, .. } = &self.claim;
-        let requester =
-            Requester { caller: Some(resume_caller(&self.engine, delegation).await?.into()), surface: *surface };
+        let requester = Requester::new(Some(resume_caller(&self.engine, delegation).await?.into()), *surface);
         match requester.view(self.engine.registry).admitted_by(&operation.access) {
             true => Ok(requester),
             false => Err(Error::forbidden(format!("The run's user may no longer call {}.", operation.name))),
@@ -210,7 +220,7 @@ impl Run {
     async fn tracking<T>(&self, work: &Work, job: impl AsyncFnOnce(&Cx) -> Result<T>) -> Result<T> {
         track_sources(work);
         let outcome = job(&work.for_handler(self.claim.operation).typed()).await;
-        self.sources.lock().unwrap_or_else(PoisonError::into_inner).extend(take_sources(work));
+        self.sources.lock().unwrap_or_else(PoisonError::into_inner).extend(tracked_sources(work));
         outcome
     }
 

@@ -7,7 +7,7 @@ use sea_orm::{
     QueryResult,
     sea_query::{Expr, Order, Query},
 };
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 use uuid::Uuid;
 
 use super::{
@@ -15,9 +15,13 @@ use super::{
     table::{RunRow, RunState},
 };
 use crate::{
-    engine::Work,
-    modules::{files::artifacts_of, identity::UserRow},
-    schema::{Error, File, Result, Timestamp, limits},
+    engine::{Sources, Work, withhold},
+    modules::{
+        approvals::{Proposal, ProposalRow, is_pending, note_untrusted_sources},
+        files::artifacts_of,
+        identity::{Delegation, UserRow},
+    },
+    schema::{Error, File, Result, Timestamp, limits, members_of},
     sql::{Projection, Sql, lookup},
     store::Session,
 };
@@ -51,6 +55,11 @@ pub struct RunStatus {
     pub user: String,
     pub client: Option<String>,
     pub surface: String,
+    /// Where it waits for approval: the proposal, and the page on which a person decides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proposal_id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval_url: Option<String>,
 }
 
 #[output]
@@ -86,6 +95,8 @@ fn status_in(row: &QueryResult) -> Result<RunStatus> {
         user: UserRow::email.of(row)?,
         client: RunRow::client.of(row)?,
         surface: RunRow::surface.of(row)?,
+        proposal_id: None,
+        approval_url: None,
     })
 }
 
@@ -136,14 +147,30 @@ async fn run_row(work: &Work, id: Uuid, more: Vec<(&'static str, &'static str)>)
 async fn run_output(
     work: &Work,
     id: Uuid,
-    more: Vec<(&'static str, &'static str)>,
+    mut more: Vec<(&'static str, &'static str)>,
 ) -> Result<(RunStatus, QueryResult)> {
+    more.extend(RunRow::mandate.columns());
     let row = run_row(work, id, more).await?;
+    check_fit_for_agent(work, id, &row).await?;
     let status = status_in(&row)?;
     match work.view().registry.operation(&status.operation).filter(|known| !work.view().admitted_by(&known.access)) {
         Some(operation) => Err(Error::forbidden(format!("You may no longer call {}.", operation.name))),
         None => Ok((status, row)),
     }
+}
+
+/// A person's run has read with a person's rights.
+async fn check_fit_for_agent(work: &Work, id: Uuid, row: &QueryResult) -> Result<()> {
+    let (view, starter) = (work.view(), json_in::<Delegation>(RunRow::mandate.of(row)?)?);
+    if view.is_agent()
+        && !starter.is_agent
+        && Sources::entities_of(work, id).await?.into_iter().any(|entity| view.keeps_from_agents(entity))
+    {
+        return Err(Error::forbidden(
+            "This run was not started by an agent, and has read what is kept from agents. Start your own.",
+        ));
+    }
+    note_untrusted_sources(work, id).await
 }
 
 pub async fn find_runs(work: &Work, everyones: bool, conds: Vec<Expr>, limit: usize) -> Result<Vec<RunStatus>> {
@@ -155,7 +182,14 @@ pub async fn runs_changed_after(work: &Work, everyones: bool, time: Timestamp) -
 }
 
 pub async fn run_status(work: &Work, id: Uuid) -> Result<RunStatus> {
-    status_in(&run_row(work, id, Vec::new()).await?)
+    let mut status = status_in(&run_row(work, id, Vec::new()).await?)?;
+    if status.status == RunState::Pending {
+        let waits =
+            Proposal::find(work.view().registry, work.db(), vec![ProposalRow::run_id.eq(id), is_pending()], 1).await?;
+        let link = waits.first().map(|proposal| proposal.link(work.engine()));
+        (status.proposal_id, status.approval_url) = link.map(|link| (link.id, link.url)).unzip();
+    }
+    Ok(status)
 }
 
 pub async fn run_outcome(work: &Work, id: Uuid) -> Result<(RunStatus, Json)> {
@@ -163,7 +197,15 @@ pub async fn run_outcome(work: &Work, id: Uuid) -> Result<(RunStatus, Json)> {
     if status.status == RunState::Completed && RunRow::outcome.of(&row)?.is_none() {
         return Err(erased_run());
     }
-    Ok((status, json_in(RunRow::outcome.of(&row)?)?))
+    let mut outcome: Json = json_in(RunRow::outcome.of(&row)?)?;
+    if let Some(operation) =
+        work.view().registry.operation(&status.operation).filter(|_| status.status == RunState::Completed)
+    {
+        outcome = withhold(work, operation, members_of(json!({"result": outcome})))
+            .shift_remove("result")
+            .unwrap_or_default();
+    }
+    Ok((status, outcome))
 }
 
 pub async fn run_details(work: &Work, id: Uuid) -> Result<RunDetails> {

@@ -83,6 +83,7 @@ async fn handle(run: Arc<Run>) -> Result<Json> {
         return Err(Error::conflict(format!("The server stopped in the middle of this run, and {why}.")));
     }
     run.requester().await?;
+    run.load_decisions().await?;
     let result = guarded(operation.timeout, run.engine.keyring.lend(handle(&run, arguments.clone()))).await.map_err(
         |error| match error.code() {
             Code::Timeout if error.cause().is_none() => Error::new(

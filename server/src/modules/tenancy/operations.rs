@@ -72,7 +72,7 @@ pub struct OwnTenants {
     truncated: Option<bool>,
 }
 
-/// List the tenants that you belong to, with your role in each, and the invitations that wait for you.
+/// List your tenants, with your role in each, and your open invitations.
 #[operation(access = signed_in, read_only, route = "GET /api/v1/tenants")]
 async fn list_tenants(cx: &Cx) -> Result<OwnTenants> {
     let (caller, system) = (cx.user()?, cx.work.system().typed());
@@ -166,7 +166,7 @@ fn no_invitation(id: Uuid) -> Error {
     Error::not_found(format!("No invitation has the id {id}."))
 }
 
-/// Accept an invitation to your email, and become a member of its tenant.
+/// Accept an invitation, and join its tenant.
 #[operation(access = signed_in, undo = never)]
 async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership> {
     let (caller, system, id) = (cx.user()?, cx.work.system().typed(), input.invitation_id);
@@ -198,7 +198,7 @@ async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership
     Ok(joined)
 }
 
-/// Withdraw an invitation that has not been accepted.
+/// Withdraw an open invitation.
 #[operation(access = staff, undo = never, destructive, idempotent)]
 async fn revoke_invitation(cx: &Cx, input: WhichInvitation) -> Result<()> {
     let id = input.invitation_id;

@@ -166,6 +166,8 @@ pub async fn export_file(engine: &Engine, requester: &Requester, export: Export)
             super::options::XLSX_TYPE
         }
     };
+    requester.note_untrusted(engine, select.paths.iter().map(|path| path.end(select.entity)));
+    requester.hand_over_untrusted(engine).await?;
     let size = file.seek(std::io::SeekFrom::End(0))?;
     file.rewind()?;
     let chunks = match file.into_inner() {

@@ -30,6 +30,11 @@ impl Input {
         self.clone().seek(SeekFrom::End(0))
     }
 
+    /// All of it. It moves the file's own position, so no clone may be read meanwhile.
+    pub fn reader(&self) -> io::Result<tokio::fs::File> {
+        Self { at: 0, ..self.clone() }.in_place(|file| file.try_clone().map(tokio::fs::File::from_std))
+    }
+
     fn in_place<T>(&mut self, job: impl FnOnce(&mut File) -> io::Result<T>) -> io::Result<T> {
         let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
         file.seek(SeekFrom::Start(self.at))?;

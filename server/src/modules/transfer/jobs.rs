@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use futures_util::TryStreamExt;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
-use tokio::io::AsyncWriteExt;
+use tokio::{io::AsyncWriteExt, sync::SemaphorePermit};
+use uuid::Uuid;
 
 use super::{
     import::{Imported, import_sources},
@@ -16,8 +18,11 @@ use super::{
     source::Source,
 };
 use crate::{
-    engine::{Approval, Controls, Engine, Requester, UnitOptions, Work, idempotent},
-    modules::files::{FileStream, storage_failure},
+    engine::{Approval, Controls, Engine, Next, Requester, UnitOptions, Work, first_notes, idempotent, pass_gate},
+    modules::{
+        approvals::{Draft, Proposal, Request, apply, propose},
+        files::{FileStream, Storage, discard_file, storage_failure, store_loose_file},
+    },
     schema::{CHANGED, Code, Error, FileLimits, Object, Result, limits, members_of, sign_in},
 };
 
@@ -39,8 +44,11 @@ pub async fn import_files(
 
 async fn answer_import(work: Work, source: &Arc<Source>, controls: &Controls, digest: &[u8]) -> Result<Object> {
     let write = async {
-        let Imported { created, updated, unchanged, ignored, changes, effects, notes, is_cut, .. } =
+        let Imported { created, updated, unchanged, ignored, changes, effects, mut notes, is_cut, .. } =
             import_sources(&work, std::slice::from_ref(source)).await?;
+        work.settle().await?;
+        pass_gate(&work, Next::Commit).await?;
+        notes.extend(first_notes(&work));
         let approval = URL_SAFE_NO_PAD.encode(effects.chain_update(digest).finalize());
         if matches!(&controls.approval, Approval::Given(given) if *given != approval) {
             return Err(Error::new(Code::ConfirmationRequired, format!("{CHANGED}. Check the file again.")));
@@ -60,15 +68,24 @@ async fn answer_import(work: Work, source: &Arc<Source>, controls: &Controls, di
         .await
 }
 
-/// The file goes to disk first, so that a slow sender holds no transaction open.
-pub async fn import_upload(
-    engine: &Engine,
-    requester: &Requester,
-    entity: &str,
+/// What a proposal keeps of an import, beside its file.
+#[derive(Serialize, Deserialize)]
+struct Proposed {
+    entity: String,
     options: ImportOptions,
+    name: String,
+    content_type: String,
+    digest: Vec<u8>,
+    idempotency_key: Option<String>,
+}
+
+/// The file goes to disk first, so that a slow sender holds no transaction open. Gives its digest too.
+async fn spool<'a>(
+    engine: &'a Engine,
+    requester: &Requester,
+    (entity, options): (&str, ImportOptions),
     incoming: FileStream,
-    controls: Controls,
-) -> Result<Map<String, Json>> {
+) -> Result<(Arc<Source>, Vec<u8>, SemaphorePermit<'a>)> {
     requester.caller.as_ref().ok_or_else(sign_in)?;
     let (spool, mut incoming) =
         (tempfile::tempfile()?, incoming.admitted(FileLimits { max_bytes: limits::IMPORT_BYTES, accept: Vec::new() })?);
@@ -79,17 +96,72 @@ pub async fn import_upload(
         (&incoming.name, &incoming.content_type),
         options,
     )?;
-    let _permit = engine.module::<Transfers>()?.import_permit()?;
+    let permit = engine.module::<Transfers>()?.import_permit()?;
     let (mut file, mut digest) = (tokio::fs::File::from_std(spool), Sha256::new());
     while let Some(chunk) = incoming.chunks.try_next().await? {
         digest.update(&chunk);
         file.write_all(&chunk).await.map_err(storage_failure)?;
     }
     file.flush().await.map_err(storage_failure)?;
+    Ok((source.into(), digest.finalize().to_vec(), permit))
+}
+
+pub async fn import_upload(
+    engine: &Engine,
+    requester: &Requester,
+    entity: &str,
+    options: ImportOptions,
+    incoming: FileStream,
+    controls: Controls,
+) -> Result<Map<String, Json>> {
+    let content_type = incoming.content_type.clone();
+    let (source, digest, _permit) = spool(engine, requester, (entity, options), incoming).await?;
     let options = UnitOptions {
         dry_run: controls.dry_run || controls.approval == Approval::Ask,
         ..UnitOptions::new(requester, OPERATION)
     };
-    let (source, digest) = (Arc::new(source), digest.finalize());
-    engine.write(options, |work| answer_import(work, &source, &controls, &digest)).await.map_err(nothing_imported)
+    let job = |work| answer_import(work, &source, &controls, &digest);
+    match engine.write(options, job).await {
+        Err(error) if error.needs_proposal() => {}
+        outcome => return outcome.map_err(nothing_imported),
+    }
+    let proposed = Proposed {
+        entity: entity.into(),
+        options: source.options.clone(),
+        name: source.name.clone(),
+        content_type,
+        digest: digest.clone(),
+        idempotency_key: controls.idempotency_key.clone(),
+    };
+    let (user_id, file) =
+        (requester.caller.as_ref().map(|caller| caller.id), FileStream::from_reader("", source.input.reader()?));
+    let file = store_loose_file(engine, Uuid::new_v4(), user_id, file).await?;
+    let draft = Draft {
+        entity: Some(entity.into()),
+        file_id: Some(file.id),
+        ..Draft::new(options, Request::Import(json!(proposed)))
+    };
+    let answer = Box::pin(propose(engine, draft, job)).await.map_err(nothing_imported);
+    // Unless the proposal has taken it.
+    discard_file(engine, file.id).await?;
+    Err(answer?)
+}
+
+/// Takes what [`import_upload`] has proposed.
+pub async fn import_approved(
+    engine: &Engine,
+    requester: &Requester,
+    proposal: &Proposal,
+    proposed: Json,
+    file_id: Option<Uuid>,
+) -> Result<()> {
+    let Proposed { entity, options, name, content_type, idempotency_key, .. } = serde_json::from_value(proposed)?;
+    let chunks = engine.module::<Storage>()?.get(file_id.unwrap_or_default()).await?;
+    let (source, digest, _permit) =
+        spool(engine, requester, (&entity, options), FileStream { name, content_type, size: None, chunks }).await?;
+    let controls = Controls { idempotency_key, ..Controls::default() };
+    let job = |work| answer_import(work, &source, &controls, &digest);
+    apply(engine, proposal, UnitOptions::new(requester, OPERATION), job, |result| Json::Object(result.clone()))
+        .await
+        .map(drop)
 }

@@ -25,7 +25,7 @@ pub use export::{Export, csv, export_file};
 pub use folder::sources_in;
 pub use import::Imported;
 pub use input::Input;
-pub use jobs::{import_files, import_upload};
+pub use jobs::{import_approved, import_files, import_upload};
 pub use module::Transfers;
 pub use options::ImportOptions;
 pub use source::Source;

@@ -37,6 +37,8 @@ pub enum Code {
     Invalid,
     /// A destructive call came without `confirm` (422).
     ConfirmationRequired,
+    /// Nothing has changed, and the call waits for a person as a proposal (403).
+    ApprovalRequired,
     /// The caller is over a rate limit (429).
     RateLimited,
     /// Something unexpected went wrong; the log has the cause (500).
@@ -69,6 +71,7 @@ impl Code {
             Code::TooLarge => "too_large",
             Code::Invalid => "invalid",
             Code::ConfirmationRequired => "confirmation_required",
+            Code::ApprovalRequired => "approval_required",
             Code::RateLimited => "rate_limited",
             Code::Internal => "internal",
             Code::Upstream => "upstream",
@@ -86,7 +89,7 @@ impl Code {
         match self {
             Code::Malformed => 400,
             Code::Unauthenticated => 401,
-            Code::Forbidden | Code::InsufficientScope => 403,
+            Code::Forbidden | Code::InsufficientScope | Code::ApprovalRequired => 403,
             Code::NotFound => 404,
             Code::MethodNotAllowed => 405,
             Code::Conflict => 409,

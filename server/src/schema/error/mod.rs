@@ -73,6 +73,16 @@ struct Parts {
     too_heavy: bool,
     needed_scope: Option<Scope>,
     confirmation: Option<Confirmation>,
+    proposal: Option<ProposalLink>,
+}
+
+/// Where a call waits for approval.
+#[derive(Clone, Debug)]
+pub struct ProposalLink {
+    pub id: String,
+    pub url: String,
+    /// Whether the person has yet to be sent there.
+    pub is_pending: bool,
 }
 
 impl Error {
@@ -86,6 +96,7 @@ impl Error {
             too_heavy: false,
             needed_scope: None,
             confirmation: None,
+            proposal: None,
         }))
     }
 
@@ -164,6 +175,26 @@ impl Error {
 
     pub(crate) fn into_confirmation(mut self) -> Result<Confirmation> {
         self.0.confirmation.take().ok_or(self)
+    }
+
+    /// Whether a unit of work was rolled back for want of approval, and has yet to be proposed.
+    pub(crate) fn needs_proposal(&self) -> bool {
+        self.0.code == Code::ApprovalRequired && self.0.proposal.is_none()
+    }
+
+    pub(crate) fn proposed(link: ProposalLink, detail: String) -> Self {
+        let mut error = Self::new(Code::ApprovalRequired, detail);
+        error.0.proposal = Some(link);
+        error
+    }
+
+    pub(crate) fn proposal(&self) -> Option<&ProposalLink> {
+        self.0.proposal.as_ref()
+    }
+
+    /// In an `approval_required` error: the id that `get_proposal` takes.
+    pub fn proposal_id(&self) -> Option<&str> {
+        self.proposal().map(|link| link.id.as_str())
     }
 
     pub(crate) fn cause(&self) -> Option<&str> {
@@ -270,6 +301,9 @@ impl Error {
             json!({"title": code.title(), "status": status, "code": code, "detail": detail, "errors": errors});
         if let Some(approval) = self.0.confirmation.as_ref().and_then(|asked| asked.approval.as_ref()) {
             problem["approval"] = approval.as_str().into();
+        }
+        if let Some(ProposalLink { id, url, .. }) = self.proposal() {
+            (problem["proposal_id"], problem["approval_url"]) = (id.as_str().into(), url.as_str().into());
         }
         if status >= 500 {
             // Shedding load is no fault, and a line for each refusal would add to the load.

@@ -36,6 +36,10 @@ fn repeated<'a>(what: &str, names: impl Iterator<Item = &'a str>) -> Vec<String>
 
 fn field_kinds(entity: &Entity) -> Vec<String> {
     let mut mistakes = Vec::new();
+    if entity.exposure == Exposure::Internal && !entity.approvals.is_empty() {
+        mistakes
+            .push("nobody sees an internal entity, so nobody could approve; put `approval` on the operation".into());
+    }
     for field in &entity.fields {
         let is_text = matches!(field.kind, Kind::Text);
         let holds_file = !marked_schemas(&field.kind.schema().into(), File::KEYWORD).is_empty();

@@ -3,6 +3,7 @@
 use serde_json::{Map, Value as Json, json};
 
 use super::{
+    approval::ApprovalRule,
     field::{Field, OnDelete, Reference, Source, Transition},
     mapping::Mapping,
     operation::Callback,
@@ -52,6 +53,8 @@ pub struct Entity {
     pub hooks: Option<Callback>,
     pub check: Option<fn(Record) -> Result<()>>,
     pub renamed_from: Option<&'static str>,
+    /// Its own, and those of its fields and transitions.
+    pub approvals: Vec<ApprovalRule>,
 
     // The rest is worked out from the above.
     pub module: &'static str,
@@ -80,6 +83,7 @@ impl Entity {
             hooks: None,
             check: None,
             renamed_from: None,
+            approvals: Vec::new(),
             module: "",
             builtin: false,
             audit_name: name,
@@ -131,6 +135,10 @@ impl Entity {
 
     pub fn has_secrets(&self) -> bool {
         self.fields.iter().any(Field::is_secret)
+    }
+
+    pub fn has_untrusted(&self) -> bool {
+        self.fields.iter().any(|field| field.untrusted)
     }
 
     pub fn key_fields(&self) -> impl Iterator<Item = &Field> + Clone {

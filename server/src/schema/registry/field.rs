@@ -63,6 +63,10 @@ pub struct Field {
     pub label: bool,
     pub search: bool,
     pub ignore_case: bool,
+    /// Whether it is kept from agents.
+    pub withheld: bool,
+    /// Whether outsiders write it.
+    pub untrusted: bool,
     pub read: Option<Rule>,
     pub write: Option<Rule>,
     pub reference: Option<Reference>,
@@ -86,6 +90,9 @@ pub struct Field {
 }
 
 impl Field {
+    /// The keyword that marks a withheld field in a schema.
+    pub const WITHHELD: &str = "x-withheld";
+
     pub fn new(name: &'static str, kind: Kind) -> Self {
         Self {
             name,
@@ -101,6 +108,8 @@ impl Field {
             label: false,
             search: false,
             ignore_case: false,
+            withheld: false,
+            untrusted: false,
             read: None,
             write: None,
             reference: None,
@@ -173,6 +182,8 @@ impl Field {
                 values.push(Json::Null);
             }
         }
+        let marks = [(Self::WITHHELD, self.withheld), ("x-untrusted", self.untrusted)];
+        schema.extend(marks.into_iter().filter(|(_, is_set)| *is_set).map(|(mark, _)| (mark.into(), true.into())));
         if !self.description.is_empty() {
             schema.insert("description".into(), self.description.into());
         }

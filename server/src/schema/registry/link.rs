@@ -3,7 +3,9 @@
 use std::any::TypeId;
 
 use super::{
-    Declaration, RUNS_MODULE, Registry, TENANCY_MODULE, checks,
+    Declaration, RUNS_MODULE, Registry, TENANCY_MODULE,
+    approval::UntrustedPolicy,
+    checks,
     entity::{Entity, Relation},
     guide::Guide,
     operation::{CoreTool, Operation},
@@ -27,6 +29,7 @@ pub struct Declared {
     pub guides: Vec<(&'static str, &'static str)>,
     pub forbidden_words: Vec<&'static str>,
     pub states: Vec<TypeId>,
+    pub after_untrusted: Option<UntrustedPolicy>,
     /// Entities made at run time, so that a test can edit them.
     #[cfg(test)]
     pub entities: Vec<Entity>,
@@ -90,7 +93,22 @@ impl Declared {
         }
 
         let roles = self.roles.clone();
-        let mut registry = Registry { name: self.name, version: self.version, entities, operations, roles, guides };
+        let approvals =
+            entities.iter().map(|entity| &entity.approvals).chain(operations.iter().map(|each| &each.approvals));
+        let has_approvals_for_everyone = approvals.flatten().any(|approval| approval.everyone);
+        let (name, version, mut policy) = (self.name, self.version, self.after_untrusted.clone());
+        let mut registry = Registry {
+            name,
+            version,
+            entities,
+            operations,
+            roles,
+            guides,
+            after_untrusted: None,
+            has_approvals_for_everyone,
+        };
+        mistakes.extend(policy.iter_mut().flat_map(|policy| policy.link(&registry)));
+        registry.after_untrusted = policy;
         adjust(&mut registry);
         let registry: &'static Registry = Box::leak(Box::new(registry));
         mistakes.extend(checks::run(registry, self));

@@ -1,5 +1,6 @@
 //! The registry: every entity, operation, role and guide of one application, linked and checked.
 
+pub(super) mod approval;
 mod checks;
 pub(super) mod entity;
 pub(super) mod field;
@@ -17,6 +18,8 @@ use field::{Field, OnDelete};
 use guide::Guide;
 use operation::Operation;
 use role::Roles;
+
+use self::approval::UntrustedPolicy;
 
 /// The module of the built-in entities and operations that only applications with tenants get.
 pub const TENANCY_MODULE: &str = "tenancy";
@@ -42,6 +45,9 @@ pub struct Registry {
     pub operations: Vec<Operation>,
     pub roles: Roles,
     pub guides: Vec<Guide>,
+    pub after_untrusted: Option<UntrustedPolicy>,
+    /// Whether some approval binds those who are not agents.
+    pub has_approvals_for_everyone: bool,
 }
 
 /// A step from a record to its related records.

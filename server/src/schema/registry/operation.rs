@@ -5,7 +5,13 @@ use std::{any::Any, sync::Arc, time::Duration};
 use onefold_macros::enumeration;
 use serde_json::{Map, Value as Json, json};
 
-use super::{TENANCY_MODULE, entity::Exposure, rule::Rule};
+use super::{
+    TENANCY_MODULE,
+    approval::ApprovalRule,
+    entity::{Entity, Exposure},
+    field::Field,
+    rule::{Action, Rule, Rules},
+};
 use crate::schema::{Error, FieldType, File, Result, Scope, Shape, Value, marked_schemas};
 
 /// What an operation does to the data, at most.
@@ -53,6 +59,7 @@ pub enum CoreTool {
     ApplyChanges,
     CreateUploadLink,
     UndoChanges,
+    GetProposal,
 }
 
 /// Application state that a handler asks for: the type's id and its name.
@@ -81,6 +88,7 @@ pub struct Operation {
     pub handler: Callback,
     /// Set where it runs in the background: how often it is run again after a failure.
     pub retries: Option<u8>,
+    pub approvals: Vec<ApprovalRule>,
 
     // The rest is worked out from the above.
     pub module: &'static str,
@@ -90,6 +98,10 @@ pub struct Operation {
     pub wraps_result: bool,
     pub takes_files: bool,
     pub shape: Shape,
+    /// Whether its result may have a withheld field.
+    pub withholds: bool,
+    /// Its plain arguments as the fields of a record, for the conditions of its approvals.
+    pub arguments: Option<Entity>,
 }
 
 impl Operation {
@@ -116,12 +128,15 @@ impl Operation {
             states: Vec::new(),
             handler,
             retries: None,
+            approvals: Vec::new(),
             module: "",
             builtin: false,
             tool: None,
             wraps_result: false,
             takes_files: false,
             shape: Shape::Any,
+            withholds: false,
+            arguments: None,
         }
     }
 
@@ -184,6 +199,8 @@ impl Operation {
         self.tool = CoreTool::from_value(Value::Text(self.name.into())).filter(|_| self.builtin);
         self.shape = Shape::compile(&self.input)?;
 
+        self.withholds = !marked_schemas(&self.output, Field::WITHHELD).is_empty();
+        self.arguments = self.approvals.iter().any(|approval| approval.when.is_some()).then(|| self.plain_arguments());
         self.takes_files = !marked_schemas(&self.input, File::KEYWORD).is_empty();
         if self.is_background() {
             let mut result = self.output.take();
@@ -199,6 +216,13 @@ impl Operation {
             self.output = json!({"type": "object", "properties": {"result": self.output.take()}});
         }
         Ok(())
+    }
+
+    fn plain_arguments(&self) -> Entity {
+        let fields = self.shape.scalars().into_iter().enumerate();
+        let fields = fields.map(|(index, (name, kind))| Field { index, ..Field::new(name.leak(), kind) });
+        let [read, create, update, delete, restore] = Action::ALL.map(|_| Rule::admin_only());
+        Entity { fields: fields.collect(), ..Entity::new(self.name, Rules { read, create, update, delete, restore }) }
     }
 
     /// The method and path at which REST serves it.

@@ -108,6 +108,7 @@ pub enum Test {
     Never,
     Public,
     SignedIn,
+    IsAgent,
     Member,
     Staff,
     Role(&'static str),

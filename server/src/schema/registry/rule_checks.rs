@@ -2,6 +2,7 @@
 
 use super::{
     Hop, Registry,
+    approval::ApprovalRule,
     entity::Entity,
     field::Field,
     role::Reach,
@@ -27,6 +28,9 @@ pub fn run(registry: &'static Registry) -> Vec<String> {
                     .for_each(|rule| check(format!("a rule of `{name}.{}`", field.name), Some(entity), action, rule));
             }
         }
+        for rule in entity.approvals.iter().flat_map(|approval| approval.when.iter().chain(&approval.by)) {
+            check(format!("an approval of `{name}`"), Some(entity), Action::Update, rule);
+        }
         for (_, transition) in entity.transitions() {
             for rule in [&transition.access, &transition.undo] {
                 check(format!("transition `{}` of `{name}`", transition.name), Some(entity), Action::Update, rule);
@@ -36,6 +40,11 @@ pub fn run(registry: &'static Registry) -> Vec<String> {
     for operation in &registry.operations {
         for rule in [&operation.access, &operation.undo] {
             check(format!("operation `{}`", operation.name), None, Action::Read, rule);
+        }
+        for ApprovalRule { when, by, .. } in &operation.approvals {
+            let place = || format!("an approval of `{}`", operation.name);
+            when.iter().for_each(|rule| check(place(), operation.arguments.as_ref(), Action::Read, rule));
+            by.iter().for_each(|rule| check(place(), None, Action::Read, rule));
         }
     }
     mistakes

@@ -43,6 +43,24 @@ pub fn marked<'s, 'v>(schema: &'s Json, value: &'v mut Json, keyword: &str) -> V
     found
 }
 
+/// Takes out of `value` the members whose schema has `keyword`.
+pub fn remove_marked(schema: &Json, value: &mut Json, keyword: &str) {
+    let mut open = vec![(vec![schema], value)];
+    while let Some((schemas, value)) = open.pop() {
+        let schemas: Vec<_> = schemas.into_iter().flat_map(with_branches).collect();
+        match value {
+            Json::Object(members) => {
+                members.retain(|name, _| of_member(&schemas, name).iter().all(|schema| schema.get(keyword).is_none()));
+                open.extend(members.iter_mut().map(|(name, member)| (of_member(&schemas, name), member)))
+            }
+            Json::Array(items) => {
+                open.extend(items.iter_mut().enumerate().map(|(at, item)| (of_item(&schemas, at), item)))
+            }
+            _ => {}
+        }
+    }
+}
+
 /// The parts of a schema that have `keyword`.
 pub fn marked_schemas<'s>(schema: &'s Json, keyword: &str) -> Vec<&'s Json> {
     match schema {

@@ -76,6 +76,24 @@ impl Shape {
         standalone::<T>(SchemaSettings::draft2020_12().for_serialize())
     }
 
+    /// The members of an object that hold one comparable value, with their kinds. They last as long as the process.
+    pub fn scalars(&self) -> Vec<(String, Kind)> {
+        let Self::Object { members, .. } = self else { return Vec::new() };
+        members.iter().filter_map(|member| Some((member.name.clone(), member.shape.scalar_kind()?))).collect()
+    }
+
+    fn scalar_kind(&self) -> Option<Kind> {
+        match self {
+            Self::Scalar(kind, _) => Some(kind.clone()),
+            Self::Nullable(inner) => inner.scalar_kind(),
+            Self::Choice(values) => {
+                let values = values.iter().map(|value| Some(&*value.as_str()?.to_owned().leak()));
+                Some(Kind::Enum(values.collect::<Option<Vec<_>>>()?.leak()))
+            }
+            _ => None,
+        }
+    }
+
     /// Fails, with a sentence for the author, where a constraint does not suit its type.
     pub fn compile(schema: &Json) -> Result<Self, String> {
         let mut types: Vec<&str> = match &schema["type"] {

@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     schema::{
-        Codec, Entity, Error, FieldErrors, Kind, Result, SAFE_INTEGER, Scaled, Value, limits, spelling, too_large,
+        Codec, Entity, Error, Field, FieldErrors, Kind, Result, SAFE_INTEGER, Scaled, Value, limits, spelling,
+        too_large,
     },
     sql::{Dialect, read_value},
 };
@@ -116,6 +117,12 @@ impl View<'_> {
 }
 
 impl Aggregate {
+    /// The fields whose values its answer may have.
+    pub fn quoted_fields(&self) -> impl Iterator<Item = (&'static Entity, &'static Field)> {
+        let measured = self.measures.iter().filter_map(|(_, measure)| measure.quoted_path());
+        self.groupings.iter().map(|grouping| &grouping.path).chain(measured).map(|path| path.end(self.entity))
+    }
+
     /// The inner statement works out each record's keys and terms, and the outer one groups them: PostgreSQL cannot
     /// group by an expression that has bound values.
     pub fn statement(&self, dialect: Dialect, limit: usize) -> SelectStatement {

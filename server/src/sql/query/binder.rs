@@ -29,7 +29,7 @@ pub struct Binder<'a> {
 /// One side of a comparison, once the caller and the change are filled in.
 enum Side {
     Field(Vec<Hop>, &'static Field),
-    TokenCache(&'static Field, Value),
+    Value(&'static Field, Value),
     Other,
 }
 
@@ -51,6 +51,7 @@ impl Binder<'_> {
         match test {
             Test::Public => true,
             Test::SignedIn => self.caller.is_some(),
+            Test::IsAgent => self.caller.is_some_and(|caller| caller.is_agent),
             Test::Role(name) if self.is_global(name) => self.has_global(name),
             Test::Role(_) | Test::Member | Test::Staff => {
                 tenant.is_some_and(|id| self.tenants(test, false).contains(&id))
@@ -101,7 +102,7 @@ impl Binder<'_> {
         Self { guarded, change: Change::Still, ..self }
     }
 
-    fn via(
+    pub(super) fn via(
         self,
         entity: &'static Entity,
         relation: &str,
@@ -117,7 +118,7 @@ impl Binder<'_> {
         match test {
             Test::Never => constant(false),
             Test::Public => constant(true),
-            Test::SignedIn => constant(self.caller.is_some()),
+            Test::SignedIn | Test::IsAgent => constant(self.admits(test, None)),
             Test::Role(name) if self.is_global(name) => constant(self.has_global(name)),
             Test::Role(_) | Test::Member | Test::Staff => self.in_tenants(entity, test, negated),
             Test::Not(inner) => self.bind(entity, inner, !negated),
@@ -149,7 +150,7 @@ impl Binder<'_> {
             Test::Missing(operand) => match self.side(entity, operand) {
                 Side::Field(hops, field) if negated => along(&hops, Cond::Present(field)),
                 Side::Field(hops, field) => along(&hops, Cond::Present(field).negate()),
-                Side::TokenCache(_, value) => constant(value.is_null()),
+                Side::Value(_, value) => constant(value.is_null()),
                 Side::Other => Cond::FALSE,
             },
             Test::Compare(left, _, right) if self.is_open(left) || self.is_open(right) => Cond::TRUE,
@@ -171,7 +172,7 @@ impl Binder<'_> {
         matches!((operand, self.change), (Operand::Old(_) | Operand::New(_), Change::Possible))
     }
 
-    fn walk(&self, mut entity: &'static Entity, relations: &[&str]) -> Option<Vec<Hop>> {
+    pub(super) fn walk(&self, mut entity: &'static Entity, relations: &[&str]) -> Option<Vec<Hop>> {
         let hops = relations.iter().map(|name| self.registry.hop(entity, name).inspect(|hop| entity = hop.target));
         hops.collect()
     }
@@ -184,9 +185,9 @@ impl Binder<'_> {
             }),
             (Operand::Old(name), Change::Actual { old, .. }) => entity
                 .field(name)
-                .map(|field| Side::TokenCache(field, old.map_or(Value::Null, |old| old.get(field).clone()))),
+                .map(|field| Side::Value(field, old.map_or(Value::Null, |old| old.get(field).clone()))),
             (Operand::New(name), Change::Actual { new, .. }) => {
-                entity.field(name).map(|field| Side::TokenCache(field, new.get(field).clone()))
+                entity.field(name).map(|field| Side::Value(field, new.get(field).clone()))
             }
             (Operand::Old(name) | Operand::New(name), _) => {
                 entity.field(name).map(|field| Side::Field(Vec::new(), field))
@@ -198,7 +199,7 @@ impl Binder<'_> {
 
     fn comparison(&self, entity: &'static Entity, left: &Operand, op: Op, right: &Operand) -> Cond {
         let test = |field: &'static Field, other: Side| match (other, right) {
-            (Side::TokenCache(_, value), _) => Cond::compare(field, op, value),
+            (Side::Value(_, value), _) => Cond::compare(field, op, value),
             (_, Operand::Literal(value)) => Cond::compare(field, op, field.kind.parse(value).unwrap_or(Value::Null)),
             (_, Operand::CallerId) => {
                 Cond::compare(field, op, self.caller.map_or(Value::Null, |caller| Value::Uuid(caller.id)))
@@ -222,7 +223,7 @@ impl Binder<'_> {
             (Side::Field(own, _), Side::Field(..)) if !own.is_empty() => Cond::FALSE,
             (_, Side::Field(..)) | (Side::Other, _) => self.comparison(entity, right, op.mirrored(), left),
             (Side::Field(hops, field), other) => along(&hops, test(field, other)),
-            (Side::TokenCache(field, value), other) => {
+            (Side::Value(field, value), other) => {
                 let mut record = Record::empty(entity);
                 record.set(field, value);
                 test(field, other).given(&record)

@@ -204,3 +204,13 @@ impl Term {
         }
     }
 }
+
+impl Measure {
+    /// The field whose own values it gives, if it does.
+    pub fn quoted_path(&self) -> Option<&Path> {
+        match (&self.function, &self.term.as_ref()?.node) {
+            (Function::Min | Function::Max, Node::Field(path)) => Some(path),
+            _ => None,
+        }
+    }
+}

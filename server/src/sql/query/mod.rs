@@ -1,5 +1,6 @@
 //! A caller's query and rules become one statement.
 
+mod admins_agent;
 pub(super) mod aggregate;
 pub(super) mod binder;
 pub(super) mod cond;

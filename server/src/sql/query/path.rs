@@ -31,6 +31,11 @@ impl Path {
         Self { steps: Vec::new(), field, mask: Cond::TRUE }
     }
 
+    /// Its field with the entity that has it, given the one that it starts from.
+    pub fn end(&self, start: &'static Entity) -> (&'static Entity, &'static Field) {
+        (self.steps.last().map_or(start, |step| step.hop.target), self.field)
+    }
+
     /// Whether the value is simply the record's own column.
     pub fn is_plain(&self) -> bool {
         self.steps.is_empty() && self.mask.is(true)

@@ -35,6 +35,8 @@ pub struct Select {
     /// Keeps only so many records, in key order, for each value of a field.
     pub per_parent: Option<(&'static Field, usize)>,
     pub cost: Cost,
+    /// Whether it reads only what some caller may see.
+    pub is_visible: bool,
 }
 
 pub struct Row {
@@ -73,6 +75,7 @@ impl Select {
             lock: None,
             per_parent: None,
             cost: Cost::Unknown,
+            is_visible: false,
         }
     }
 
@@ -88,7 +91,8 @@ impl Select {
     /// The records that pass `cond`, and the fields among `wanted`, as far as the caller may see them.
     pub fn visible(view: &View<'_>, entity: &'static Entity, wanted: impl Fn(&Field) -> bool, cond: Cond) -> Self {
         let columns = entity.fields.iter().filter(|field| wanted(field)).map(|field| (field, view.mask(entity, field)));
-        Self::new(entity, columns.filter(|(_, mask)| !mask.is(false)).collect(), view.readable(entity).and(cond))
+        let columns = columns.filter(|(_, mask)| !mask.is(false)).collect();
+        Self { is_visible: true, ..Self::new(entity, columns, view.readable(entity).and(cond)) }
     }
 
     pub fn limit(self, limit: usize) -> Self {

@@ -10,8 +10,8 @@ use super::{
     cond::Cond,
 };
 use crate::schema::{
-    Action, Caller, CoreTool, Entity, Error, Exposure, Field, Kind, Operation, Registry, Result, Rule, Scope, Source,
-    Test, Transition, Value, sign_in, spelling,
+    Action, ApprovalRule, Caller, CoreTool, Entity, Error, Exposure, Field, Kind, Operation, Registry, Result, Rule,
+    Scope, Source, Test, Transition, Trigger, Value, sign_in, spelling,
 };
 
 /// On whose authority a call acts.
@@ -43,6 +43,24 @@ impl<'a> View<'a> {
         self.caller.is_some_and(Caller::is_admin)
     }
 
+    pub fn is_agent(&self) -> bool {
+        self.caller.is_some_and(|caller| caller.is_agent)
+    }
+
+    /// Whether an agent may see less of the entity than its user does.
+    pub fn keeps_from_agents(&self, entity: &'static Entity) -> bool {
+        let hides = |field: &Field| field.withheld || field.read.iter().any(|rule| self.asks_for_agent(entity, rule));
+        self.hides_records_from_agents(entity) || entity.fields.iter().any(hides)
+    }
+
+    pub fn hides_records_from_agents(&self, entity: &'static Entity) -> bool {
+        self.asks_for_agent(entity, &entity.rules.read)
+    }
+
+    fn asks_for_agent(&self, entity: &'static Entity, rule: &Rule) -> bool {
+        self.binder(Action::Read, Change::Still).asks_for_agent(Some(entity), &rule.test)
+    }
+
     /// The one tenant that the credential reaches, where it is narrowed to one.
     pub fn only_tenant(&self) -> Option<Uuid> {
         self.caller.and_then(|caller| caller.tenant)
@@ -68,7 +86,9 @@ impl<'a> View<'a> {
             Authority::System | Authority::Elevated(None) => Cond::TRUE,
             Authority::Elevated(Some(tenants)) => within(tenants),
             Authority::Caller if rule.is_never() => Cond::FALSE,
-            Authority::Caller if self.is_admin() => granted(),
+            Authority::Caller if self.is_admin() => {
+                granted().and(self.binder(action, change).bind_admin(Some(entity), &rule.test))
+            }
             Authority::Caller => {
                 let binder = self.binder(action, change);
                 let as_member = self.caller.map_or(Cond::FALSE, |_| {
@@ -83,6 +103,11 @@ impl<'a> View<'a> {
                 )
             }
         }
+    }
+
+    /// The records for which a condition holds. Unlike a rule, it makes no exception for an admin.
+    pub fn meeting(&self, entity: &'static Entity, condition: &Rule, change: Change<'a>) -> Cond {
+        Binder { guarded: false, ..self.binder(Action::Update, change) }.bind(entity, &condition.test, false)
     }
 
     pub fn rows(&self, entity: &'static Entity, action: Action, change: Change<'a>) -> Cond {
@@ -102,8 +127,10 @@ impl<'a> View<'a> {
             let mut actions = [Action::Read, Action::Create].into_iter();
             actions.any(|action| self.binder(action, change).public(entity, &entity.rules.of(action).test).is_some())
         };
-        if rule.is_never() || self.is_admin() {
-            Cond::Always(!rule.is_never())
+        if rule.is_never() {
+            Cond::FALSE
+        } else if self.is_admin() {
+            binder.bind_admin(Some(entity), &rule.test)
         } else if self.caller.is_none() || open_to_outsiders() {
             self.passing(entity, rule, action, change)
         } else {
@@ -111,9 +138,13 @@ impl<'a> View<'a> {
         }
     }
 
+    fn withholds(&self, field: &Field) -> bool {
+        field.withheld && self.is_agent()
+    }
+
     /// The records in which the caller may read a field.
     pub fn mask(&self, entity: &'static Entity, field: &Field) -> Cond {
-        match field.is_secret() {
+        match field.is_secret() || self.withholds(field) {
             true => Cond::Always(!self.under_rules()),
             false => self.field_rule(entity, field.read.as_ref(), Action::Read, Change::Still),
         }
@@ -122,6 +153,7 @@ impl<'a> View<'a> {
     /// The records in which the caller may write a field. Without a rule of its own, it is those who may read it.
     pub fn writable(&self, entity: &'static Entity, field: &Field, change: Change<'a>) -> Cond {
         match &field.write {
+            _ if self.withholds(field) => Cond::Always(!self.under_rules()),
             Some(rule) => self.field_rule(entity, Some(rule), Action::Update, change),
             None => self.field_rule(entity, field.read.as_ref(), Action::Read, change),
         }
@@ -216,6 +248,16 @@ impl<'a> View<'a> {
             .collect()
     }
 
+    /// Whether the caller can tell that what an approval is about exists.
+    pub fn knows_approval(&self, entity: &'static Entity, approval: &ApprovalRule) -> bool {
+        let is_about = |field: &Field| match approval.on {
+            Trigger::Field(at) => field.index == at,
+            Trigger::Transition(name) => field.transitions.iter().any(|transition| transition.name == name),
+            Trigger::Actions(_) | Trigger::Call => true,
+        };
+        self.knows(entity) && self.known_fields(entity).into_iter().any(is_about)
+    }
+
     /// The tenants in which a rule about the caller alone holds, or `None` for all.
     pub fn tenants_passing(&self, rule: &Rule) -> Option<Arc<[Uuid]>> {
         let binder = self.binder(Action::Read, Change::Still);
@@ -228,8 +270,17 @@ impl<'a> View<'a> {
 
     /// Whether a rule about the caller alone holds, in some tenant or outside any.
     pub fn admitted_by(&self, rule: &Rule) -> bool {
-        self.binder(Action::Read, Change::Still).admits(&rule.test, None)
-            || (!rule.is_never() && self.tenants_passing(rule).is_none_or(|tenants| !tenants.is_empty()))
+        self.admitted_anywhere(rule)
+            || (!self.is_admin() && self.tenants_passing(rule).is_some_and(|tenants| !tenants.is_empty()))
+    }
+
+    /// Whether it holds whatever the tenant.
+    pub fn admitted_anywhere(&self, rule: &Rule) -> bool {
+        let binder = self.binder(Action::Read, Change::Still);
+        match self.is_admin() {
+            true => !rule.is_never() && binder.bind_admin(None, &rule.test).is(true),
+            false => binder.admits(&rule.test, None),
+        }
     }
 
     pub fn may_call(&self, operation: &Operation) -> bool {
@@ -244,6 +295,10 @@ impl<'a> View<'a> {
         let open = |operation: &&Operation| self.may_call(operation) && self.has_scope(operation.scope());
         let mut operations: Vec<_> = self.registry.operations.iter().filter(open).collect();
         let own_writes = operations.iter().any(|operation| !operation.builtin && operation.writes());
+        let may_propose = operations.iter().any(|operation| {
+            !operation.is_generic()
+                && (operation.writes() || operation.outside_effects || !operation.approvals.is_empty())
+        });
         let reaches_services = self.caller.is_some_and(Caller::reaches_services);
         let takes_files = operations.iter().any(|operation| operation.takes_files);
         let has_files = |entity| self.readable_fields(entity).iter().any(|field| matches!(field.kind, Kind::File));
@@ -260,6 +315,10 @@ impl<'a> View<'a> {
                 Some(DeleteRecord | BulkDeleteRecords) => somewhere(Action::Delete),
                 Some(RestoreRecord) => somewhere(Action::Restore),
                 Some(CreateUploadLink) => takes_files || somewhere(Action::Create) || somewhere(Action::Update),
+                Some(GetProposal) => {
+                    let writes = reaches_services || updates || somewhere(Action::Create) || somewhere(Action::Delete);
+                    may_propose || (writes && self.has_scope(Scope::Write))
+                }
                 Some(CreateDownloadLink) => self.entities().any(has_files),
                 Some(ApplyChanges | UndoChanges) => {
                     updates || own_writes || somewhere(Action::Create) || somewhere(Action::Delete)

@@ -1,4 +1,4 @@
-//! Encrypts secrets, the arguments of runs and the signing key, under a key that is not in the database.
+//! Encrypts secrets, the arguments of runs and proposals, and the signing key, under a key that is not in the database.
 //!
 //! A stored value is `ofs1:`, the key's id, `:`, and in base64 a random nonce and the text under AES-256-GCM.
 

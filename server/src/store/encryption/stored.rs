@@ -84,6 +84,9 @@ impl Keyring {
             convert(db, place, &only, |value| self.encrypt(&plain(value)?)).await
         };
         let mut converted = encrypt(["onefold_runs", "arguments"], "TRUE").await?;
+        if db.has_table("onefold_proposals").await? {
+            converted += encrypt(["onefold_proposals", "request"], "TRUE").await?;
+        }
         converted += encrypt(["onefold_meta", "value"], "name = 'seal_key'").await?;
         for earlier in &self.earlier {
             converted += encrypt(["onefold_keys", "pem"], &begins_with("pem", &earlier.prefix)).await?;

@@ -11,7 +11,7 @@ use serde_json::{Value as Json, json};
 use crate::{
     engine::{Requester, Surface},
     modules::identity::{caller_with_id, passwords},
-    schema::{AuthMethod, Caller, CoreTool, Result, limits, members_of, sign_in},
+    schema::{AuthMethod, Caller, CoreTool, Error, Result, limits, members_of, sign_in},
     surfaces::{
         contract::tools,
         http::{Bearer, Problem, SharedServer, json_object, json_response},
@@ -29,9 +29,9 @@ pub fn router() -> Router<SharedServer> {
 }
 
 /// A person at the console. A token does not pass, so none can lead to a password link.
-struct Person {
-    server: SharedServer,
-    requester: Requester,
+pub struct Person {
+    pub server: SharedServer,
+    pub requester: Requester,
 }
 
 impl axum::extract::FromRequestParts<SharedServer> for Person {
@@ -43,7 +43,7 @@ impl axum::extract::FromRequestParts<SharedServer> for Person {
     ) -> Result<Self, Problem> {
         let caller = parts.extensions.get().and_then(|Bearer(caller)| caller.clone());
         let caller = caller.filter(|caller| caller.proof == AuthMethod::Session).ok_or_else(sign_in)?;
-        Ok(Self { server: server.clone(), requester: Requester { caller: Some(caller), surface: Surface::Console } })
+        Ok(Self { server: server.clone(), requester: Requester::new(Some(caller), Surface::Console) })
     }
 }
 
@@ -93,7 +93,7 @@ async fn call(person: Person, Path(name): Path<String>, request: Request) -> Res
 
 async fn listing(person: Person) -> Response {
     let registry = person.server.engine.registry;
-    let usable = Requester { surface: Surface::Mcp, ..person.requester }.view(registry).operations();
+    let usable = Requester::new(person.requester.caller, Surface::Mcp).view(registry).operations();
     json_response(&json!({
         "instructions": tools::instructions(registry),
         "tools": usable.iter().map(|operation| tools::definition(registry, operation)).collect::<Json>(),
@@ -112,6 +112,9 @@ async fn revoke(person: Person, Path(id): Path<String>) -> Result<Response, Prob
 
 async fn password_link(person: Person, Path(id): Path<String>) -> Result<Response, Problem> {
     let engine = &person.server.engine;
+    if person.user()?.is_agent {
+        return Err(Error::forbidden("Only a person makes a password link.").into());
+    }
     let other = caller_with_id(engine, id.parse().unwrap_or_default()).await?;
     let db = engine.store.writer().await?;
     let path = passwords::reset_by(&db, person.user()?, other).await?;

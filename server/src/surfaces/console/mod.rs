@@ -1,6 +1,7 @@
 //! The web console: a page whose scripts call the same operations as every other surface.
 
 mod api;
+mod proposals;
 
 use axum::{
     Router,
@@ -30,7 +31,8 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'";
 
 pub fn router(server: &SharedServer) -> Router<SharedServer> {
-    let api = api::router().layer(middleware::from_fn_with_state(server.clone(), authenticate));
+    let api =
+        api::router().merge(proposals::router()).layer(middleware::from_fn_with_state(server.clone(), authenticate));
     Router::new()
         .route("/console", get(shell))
         .route("/console/", get(async || Redirect::to("/console")))

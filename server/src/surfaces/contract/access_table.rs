@@ -1,12 +1,15 @@
 //! Who may do what, as Markdown, so that a change of rules shows in review.
 
-use crate::schema::{Action, Entity, Exposure, Field, Operation, Registry, Rule, Source};
+use crate::schema::{
+    Action, ApprovalRule, Entity, Exposure, Field, Operation, Registry, Rule, Source, UntrustedPolicy,
+};
 
 const LEGEND: &str = "\
 Written by `cargo xtask gen`; do not edit.
 
 An `admin` passes every rule but `never`. Only `public` admits callers who are not signed in. In an entity with tenants,
-every other rule also needs membership of the record's tenant, and a tenant role includes the roles above it.";
+every other rule also needs membership of the record's tenant, and a tenant role includes the roles above it.
+Beside any approvals below, an agent needs its user's approval for what cannot be undone, changes who has access, or goes over its budget.";
 
 fn cell(rule: &Rule) -> String {
     format!("`{}`", rule.text.replace('|', "\\|"))
@@ -45,8 +48,10 @@ fn field_row(entity: &Entity, field: &Field) -> Option<Vec<String>> {
         },
     };
     let or_usual = |rule: Option<String>| rule.unwrap_or_else(|| "as the record".into());
-    (read.is_some() || write.is_some())
-        .then(|| vec![format!("{}.{}", entity.name, field.name), or_usual(read), or_usual(write)])
+    let marks = [(field.withheld, " (withheld from agents)"), (field.untrusted, " (untrusted)")];
+    let marks: String = marks.into_iter().filter(|(is_set, _)| *is_set).map(|(_, mark)| mark).collect();
+    (read.is_some() || write.is_some() || !marks.is_empty())
+        .then(|| vec![format!("{}.{}{marks}", entity.name, field.name), or_usual(read), or_usual(write)])
 }
 
 fn operation_row(operation: &Operation) -> Vec<String> {
@@ -58,6 +63,39 @@ fn operation_row(operation: &Operation) -> Vec<String> {
         ),
     };
     vec![named(operation.name, false, operation.exposure), effect.into(), cell(&operation.access), undo]
+}
+
+fn approval_row(name: &str, entity: Option<&Entity>, rule: &ApprovalRule) -> Vec<String> {
+    let by = rule.by.as_ref().map_or("the proposer's user".into(), cell)
+        + if rule.not_proposer { ", not the proposer" } else { "" };
+    vec![
+        name.into(),
+        rule.subject(entity),
+        rule.when.as_ref().map_or("always".into(), cell),
+        rule.audience().into(),
+        by,
+    ]
+}
+
+fn approvals(registry: &Registry) -> String {
+    let entities = registry
+        .entities
+        .iter()
+        .flat_map(|entity| entity.approvals.iter().map(|rule| approval_row(entity.name, Some(entity), rule)));
+    let operations = registry
+        .operations
+        .iter()
+        .flat_map(|each| each.approvals.iter().map(|rule| approval_row(each.name, None, rule)));
+    let declared =
+        table("Approvals", &["Of", "On", "When", "Binds", "Approved by"], entities.chain(operations).collect());
+    let after_untrusted = registry.after_untrusted.as_ref().map(|UntrustedPolicy { duration, names, .. }| {
+        let safe = if names.is_empty() { String::new() } else { format!(", but for `{}`", names.join("`, `")) };
+        format!(
+            "\nFor {} s after an agent has read untrusted text, all its writes need approval{safe}.\n",
+            duration.as_secs()
+        )
+    });
+    declared + &after_untrusted.unwrap_or_default()
 }
 
 pub fn markdown(registry: &Registry) -> String {
@@ -93,6 +131,7 @@ pub fn markdown(registry: &Registry) -> String {
         table("Fields", &["Field", "Read", "Write"], fields.collect()),
         table("Transitions", &["Transition", "From", "To", "Who", "Undo"], transitions.collect()),
         table("Operations", &["Operation", "Effect", "Who", "Undo"], operations.collect()),
+        approvals(registry),
     ]
     .concat()
 }

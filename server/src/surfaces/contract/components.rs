@@ -28,7 +28,7 @@ pub fn shared() -> Map<String, Json> {
     );
     let problem = json!({
         "title": text, "status": {"type": "integer"}, "code": text, "detail": text, "errors": {"type": "array", "items": fault},
-        "request_id": text,
+        "request_id": text, "proposal_id": text, "approval_url": text,
     });
     let change = object(
         json!({"entity": text, "id": text, "action": text, "before": values, "after": values}),
@@ -57,6 +57,7 @@ pub fn untyped_result(tool: Option<CoreTool>) -> Option<Json> {
                 "action": {"type": "string", "enum": ["create", "update", "delete", "restore", "purge"]},
                 "actor": maybe_text, "client": maybe_text, "surface": text, "operation": text, "before": values, "after": values,
                 "tenant_id": id, "transition": text, "secrets": {"type": "array", "items": text}, "erased": {"type": "boolean"},
+                "is_agent": {"type": "boolean"}, "proposal_id": id, "approved_by": {"type": "array", "items": text},
             });
             let entry = object(
                 entry,

@@ -34,7 +34,7 @@ pub struct DescribeApi {
     operation_id: Option<String>,
 }
 
-/// Look up the REST API, for writing a program against it: find operations, or get one with its schemas.
+/// Look up the REST API, to write a program against it.
 #[operation(access = signed_in, read_only, route = "GET /api/v1/describe")]
 async fn describe_api(Cx { work }: &Cx, input: DescribeApi) -> Result<Object> {
     let document = openapi::document(&View { depth: Exposure::RestOnly, ..work.view() });

@@ -17,7 +17,10 @@ use super::{
 };
 use crate::{
     engine::Approval,
-    schema::{Action, Caller, Entity, Exposure, Kind, Operation, Registry, members_of},
+    modules::catalog::ApprovalMeta,
+    schema::{
+        Action, ApprovalRule, Caller, Entity, Exposure, Kind, Operation, Registry, Transition, Trigger, members_of,
+    },
     sql::View,
 };
 
@@ -69,6 +72,8 @@ struct Endpoint<'a> {
     /// The stem of the names of its schemas, where they are not those above.
     stem: String,
     result: (String, Json),
+    /// The declared approvals that may hold a call of it back.
+    approvals: Vec<ApprovalMeta>,
 }
 
 impl<'a> Endpoint<'a> {
@@ -81,7 +86,8 @@ impl<'a> Endpoint<'a> {
         let result =
             (format!("{stem}.result"), if operation.writes() { components::with_change_id(result) } else { result });
         let (tag, summary, arguments) = (operation.module, operation.title.into(), operation.input.clone());
-        Self { route, path: route.path.clone(), id, tag, summary, arguments, data: None, stem, result }
+        let approvals = operation.approvals.iter().map(|rule| ApprovalMeta::of(rule, None)).collect();
+        Self { route, path: route.path.clone(), id, tag, summary, arguments, data: None, stem, result, approvals }
     }
 
     /// Takes an argument out of the schema, giving its own schema and whether it is required.
@@ -126,6 +132,10 @@ impl Builder<'_> {
                 endpoint.id = format!("{name}.transition.{}", transition.name);
                 endpoint.summary = format!("Move a {name} from {} to {}", transition.from.join(" or "), transition.to);
             }
+            let applies =
+                |rule: &&ApprovalRule| view.knows_approval(entity, rule) && may_trigger(verb, transition, rule.on);
+            endpoint.approvals =
+                entity.approvals.iter().filter(applies).map(|rule| ApprovalMeta::of(rule, Some(entity))).collect();
             for fixed in ["entity", "data", "clear", "transition", "text_offset"] {
                 endpoint.take(fixed);
             }
@@ -174,6 +184,9 @@ impl Builder<'_> {
             .description(Some(description.trim()))
             .parameters(Some(parameters(&mut endpoint)));
 
+        if !endpoint.approvals.is_empty() {
+            built = built.extensions(Some([("x-approvals", json!(endpoint.approvals))].into_iter().collect()));
+        }
         let has_arguments = endpoint.arguments["properties"].as_object().is_some_and(|members| !members.is_empty());
         let arguments = (body == Body::Arguments && has_arguments)
             .then(|| (format!("{}.input", endpoint.stem), endpoint.arguments));
@@ -222,6 +235,22 @@ impl Builder<'_> {
             _ => HttpMethod::Post,
         };
         self.paths.add_path_operation(endpoint.path, vec![method], built);
+    }
+}
+
+fn may_trigger(verb: EntityRoute, transition: Option<&Transition>, on: Trigger) -> bool {
+    let action = match verb {
+        EntityRoute::Create => Action::Create,
+        EntityRoute::Update | EntityRoute::Transition => Action::Update,
+        EntityRoute::Delete | EntityRoute::BulkDelete => Action::Delete,
+        EntityRoute::Restore => Action::Restore,
+        _ => Action::Read,
+    };
+    match on {
+        Trigger::Actions(actions) => actions.contains(&action),
+        Trigger::Field(_) => matches!(action, Action::Create | Action::Update),
+        Trigger::Transition(name) => transition.is_some_and(|transition| transition.name == name),
+        Trigger::Call => false,
     }
 }
 

@@ -89,7 +89,10 @@ impl Server {
             return Ok(Some(known));
         }
         let now = store.verified_now();
-        let caller = self.caller(token, resource).await?.map(Arc::new);
+        let caller = self.caller(token, resource).await?;
+        // It spares each call over MCP a copy.
+        let caller =
+            caller.map(|caller| Arc::new(Caller { is_agent: caller.is_agent || resource == Resource::Mcp, ..caller }));
         Ok(caller.inspect(|caller| self.known.keep(digest, now, caller.clone())))
     }
 

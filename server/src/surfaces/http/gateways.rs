@@ -9,8 +9,10 @@ use axum::{body::Body, extract::Request};
 use base64::{Engine as _, engine::general_purpose::URL_SAFE_NO_PAD};
 use chrono::{TimeDelta, Utc};
 use percent_encoding::percent_decode_str;
+use serde::Deserialize;
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use crate::{
     engine::Engine,
@@ -19,7 +21,7 @@ use crate::{
         identity::{TemporaryToken, caller_with_email, operator_id},
         oauth::{Claims, Provider},
     },
-    schema::{ADMIN, AuthMethod, Caller, Code, Error, Result, Scope, Timestamp, limits},
+    schema::{ADMIN, AuthMethod, Budget, Caller, Code, Error, Result, Scope, Timestamp, limits},
     sql::Dialect,
 };
 
@@ -75,10 +77,17 @@ impl TrustedGateways {
             caller_with_email(engine, &email).await?.filter(|caller| is_granted || caller.id != operator_id(engine));
         Ok(caller.map(|mut caller| {
             caller.roles.retain(|role| is_granted || role != ADMIN);
+            let (for_model, agent) = (claims.for_model == true, &claimed["agent"]);
+            // Two gateways cannot use up each other's budgets.
+            let credential = Sha256::digest(format!("{} {} {}", gateway.issuer, caller.id, agent["credential_id"]));
+            let credential_id = Uuid::from_bytes(credential.first_chunk().copied().unwrap_or_default());
+            let budget = agent.get("budget").map_or(Some(Budget::USUAL), |given| Budget::deserialize(given).ok());
             Caller {
                 scope,
                 client: claims.client(),
-                proof: AuthMethod::Gateway { for_model: claims.for_model == true },
+                is_agent: for_model || agent.is_object(),
+                budget,
+                proof: AuthMethod::Gateway { for_model, is_trusted: is_granted, credential_id },
                 ..caller
             }
         }))

@@ -42,10 +42,12 @@ pub async fn session_caller(headers: &HeaderMap, server: &Server) -> Result<Opti
     let is_proven =
         |secret: &String| text(SESSION_HEADER).map(secrets::hash) == Some(secrets::hash(&form_proof(secret)));
     let Some(secret) = session_cookie(headers, server).filter(is_proven) else { return Ok(None) };
-    let client = if text("x-onefold-client") == Some("assistant") { "assistant" } else { "console" };
+    let is_agent = text("x-onefold-client") == Some("assistant");
+    let client = if is_agent { "assistant" } else { "console" };
     Ok(user_of(&secret, server).await?.map(|user| Caller {
         client: Some(client.into()),
         proof: AuthMethod::Session,
+        is_agent,
         ..user
     }))
 }

@@ -8,6 +8,7 @@ use serde_json::{
 };
 
 use super::{
+    approval,
     confirmation::Elicitation,
     message::{Message, RpcError, VERSIONS},
     reply::{Failure, Reply, tool_error},
@@ -104,13 +105,18 @@ impl<'a> Exchange<'a> {
         };
         match self.run(message, operation, arguments).await {
             Ok(reply) => Ok(reply),
-            Err(error) => Ok(Reply::Complete(tool_error(&self.problem(error)?))),
+            Err(error) => match approval::question(message, operation, &error) {
+                Some(question) => Ok(Reply::Other("input_required", question)),
+                None => Ok(Reply::Complete(tool_error(&self.problem(error)?))),
+            },
         }
     }
 
     async fn run(&self, message: &Message, operation: &'static Operation, arguments: Object) -> Result<Reply<'a>> {
         let Self { engine, requester, .. } = *self;
-        let answer = if Elicitation::concerns(message, operation) {
+        let answer = if let Some(id) = approval::asked_about(message) {
+            Box::pin(approval::outcome(engine, requester, message, id)).await?
+        } else if Elicitation::concerns(message, operation) {
             let elicitation = Elicitation { engine, requester, operation, message, arguments };
             match Box::pin(elicitation.call()).await? {
                 Outcome::Unconfirmed { asked, .. } => {

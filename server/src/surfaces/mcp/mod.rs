@@ -1,5 +1,6 @@
 //! The MCP surface: stateless, on one URL, for both generations of the protocol. Each request gets one JSON answer.
 
+mod approval;
 mod confirmation;
 mod message;
 mod methods;
@@ -113,7 +114,7 @@ impl Endpoint {
         let exchange = Exchange {
             engine: &self.server.engine,
             definitions: &self.definitions,
-            requester: &Requester { caller, surface: Surface::Mcp },
+            requester: &Requester::new(caller, Surface::Mcp),
             request_id: head.extensions.get().map_or("", |RequestId(id)| id),
         };
         match exchange.answer(&mut message).await {

@@ -10,8 +10,8 @@ use uuid::Uuid;
 
 use super::{clients::Client, redirect};
 use crate::{
-    modules::oauth::{Binding, Grant},
-    schema::{Caller, Error, Result, Scope},
+    modules::oauth::{Binding, Consent, Grant},
+    schema::{Budget, Caller, Error, Result, Scope},
     surfaces::{
         http::{Form, Resource},
         pages::{Browser, Failure, Posted, access},
@@ -117,8 +117,8 @@ impl<'a> Request<'a> {
 pub async fn ask(browser: Browser, OriginalUri(uri): OriginalUri) -> Result<Response, Failure> {
     let form = Form::parse(uri.query().unwrap_or_default().as_bytes())?;
     let request = Request::read(&browser, &form).await?;
-    let scope = match request.terms() {
-        Ok((_, scope, _)) => scope,
+    let (resource, scope) = match request.terms() {
+        Ok((resource, scope, _)) => (resource, scope),
         Err(wrong) if browser.user.is_some() || request.is_harmless() => return Ok(request.refuse(wrong)),
         Err([_, description]) => {
             return Err(Error::invalid(format!("The client's request is wrong. {description}")).into());
@@ -127,7 +127,11 @@ pub async fn ask(browser: Browser, OriginalUri(uri): OriginalUri) -> Result<Resp
     let Some(user) = &browser.user else {
         return Ok(browser.sign_in_page(&format!("{}?{}", uri.path(), uri.query().unwrap_or_default()), None));
     };
-    Ok(browser.page("Allow access?", request.consent(user, access::choices(&browser, scope).await?)))
+    let choices = html! {
+        (access::choices(&browser, scope).await?)
+        @if resource == Resource::Mcp && scope > Scope::Read { (access::budget_choices(Budget::USUAL)) }
+    };
+    Ok(browser.page("Allow access?", request.consent(user, choices)))
 }
 
 pub async fn decide(Posted(browser, form): Posted) -> Result<Response, Failure> {
@@ -148,8 +152,10 @@ pub async fn decide(Posted(browser, form): Posted) -> Result<Response, Failure> 
         scope,
     };
     let binding = Binding { redirect_uri: request.redirect_uri.clone(), challenge: challenge.to_owned() };
+    let (is_agent, budget) = (resource == Resource::Mcp, access::chosen_budget(&form)?);
     let db = browser.writer().await?;
-    let code = grant.begin(&db, &request.client.name, tenant_id, binding).await?;
+    let code =
+        grant.begin(&db, Consent { client_name: &request.client.name, tenant_id, is_agent, budget }, binding).await?;
     db.commit().await?;
     Ok(request.answer(&[("code", &code)]))
 }

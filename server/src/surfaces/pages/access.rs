@@ -6,7 +6,7 @@ use uuid::Uuid;
 use super::browser::Browser;
 use crate::{
     modules::tenancy::tenant_names,
-    schema::{Caller, Error, Result, Scope},
+    schema::{Budget, Caller, Error, Result, Scope},
     surfaces::http::Form,
 };
 
@@ -51,4 +51,40 @@ pub fn chosen(form: &Form, user: &Caller, widest: Scope) -> Result<(Scope, Optio
             .ok_or_else(|| Error::invalid("That is not one of your tenants."))
     };
     Ok((scope.min(widest), form.get("tenant").map(own).transpose()?))
+}
+
+pub fn describe_budget(budget: Budget) -> String {
+    match budget {
+        Budget::NONE => "A model must ask you for every write.".into(),
+        Budget { writes, deletes } => {
+                        let records = if writes == 1 { "record" } else { "records" };
+            format!("A model may write {writes} {records} an hour, and delete {deletes}, without asking.")
+        }
+    }
+}
+
+pub fn budget_choices(present: Budget) -> Markup {
+    let shown = if present == Budget::NONE { Budget::USUAL } else { present };
+    html! {
+        fieldset {
+            legend { "In any hour, without asking me, a model may" }
+            label { "Write this many records" input type="number" name="write_budget" value=(shown.writes) min="0" max=(u32::MAX) required; }
+            label { "Delete this many records" input type="number" name="delete_budget" value=(shown.deletes) min="0" max=(u32::MAX) required; }
+            label.choice { input type="checkbox" name="ask_always" value="true" checked[present == Budget::NONE]; "Ask me for every write" }
+        }
+    }
+}
+
+pub fn chosen_budget(form: &Form) -> Result<Budget> {
+    let count = |name, usual| {
+        let given = form.get(name).map_or(Ok(usual), |given| given.trim().parse());
+        given.map_err(|_| Error::invalid("A budget is a whole number of records, 0 or more."))
+    };
+    Ok(match form.get("ask_always") {
+        Some(_) => Budget::NONE,
+        None => Budget {
+            writes: count("write_budget", Budget::USUAL.writes)?,
+            deletes: count("delete_budget", Budget::USUAL.deletes)?,
+        },
+    })
 }

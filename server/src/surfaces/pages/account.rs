@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     modules::identity::{Credential, Hashed, Keep, NewToken, caller_with_email, check_password, passwords},
-    schema::{Error, Result, Scope, spelling},
+    schema::{Budget, Error, Result, Scope, spelling},
     surfaces::http::Form,
 };
 
@@ -58,6 +58,12 @@ async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
         "revoke" => Credential::revoke(&db, user, form.need("id")?.parse().unwrap_or_default())
             .await
             .map(|()| html! { "Revoked." })?,
+        "budget" => {
+            let (id, budget) = (form.need("id")?.parse().unwrap_or_default(), access::chosen_budget(form)?);
+            Credential::set_budget(&db, user.id, id, budget)
+                .await
+                .map(|()| html! { "Saved. " (access::describe_budget(budget)) })?
+        }
         "token" => {
             let (scope, tenant_id) = access::chosen(form, user, Scope::Delete)?;
             let days = form.need("days")?.parse::<u16>().ok().filter(|days| (1..=3_650).contains(days));
@@ -66,8 +72,11 @@ async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
                     + TimeDelta::days(days.ok_or_else(|| Error::invalid("A token lasts 1 to 3,650 days."))?.into()),
             );
             let name = spelling::excerpt(form.need("name")?);
+            let (is_agent, budget) = (form.get("agent").is_some(), access::chosen_budget(form)?);
             let token =
-                NewToken { user_id: user.id, name: Some(&name), scope, tenant_id, expires_at }.store(&db).await?;
+                NewToken { user_id: user.id, name: Some(&name), scope, tenant_id, expires_at, is_agent, budget }
+                    .store(&db)
+                    .await?;
             html! { "Copy the token now. It is not shown again." code { (token) } }
         }
         "link" => {
@@ -91,7 +100,7 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
             @for each in credentials.iter().filter(|each| each.kind == kind) {
                 .row {
                     div {
-                        strong { (each.name) }
+                        strong { (each.name) } @if each.is_agent && kind == "token" { " (for an agent)" }
                         p.note {
                             (each.scope.parse().map_or("", access::describe))
                             @if let Some(id) = each.tenant_id { ", in " (tenants.iter().find(|(own, _)| *own == id).map_or("a tenant that you have left", |(_, name)| name)) }
@@ -101,6 +110,13 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
                         }
                     }
                     (form("revoke", html! { button.quiet name="id" value=(each.id) aria-label={ "Revoke " (each.name) } { "Revoke" } }))
+                }
+                @if each.scope != Scope::Read.to_string() {
+                    @let budget = Budget::stored(each.write_budget, each.delete_budget);
+                    details.budget {
+                        summary { (access::describe_budget(budget)) }
+                        (form("budget", html! { (access::budget_choices(budget)) button name="id" value=(each.id) { "Save" } }))
+                    }
                 }
             }
         }
@@ -115,7 +131,10 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
         details { summary { "New token" } (form("token", html! {
             label { "Name" input name="name" maxlength="80" required; }
             (access::choices(browser, Scope::Delete).await?)
-            label { "Days until it expires" input type="number" name="days" value="90" min="1" max="3650" required; }
+            label.choice { input type="checkbox" name="agent" value="true"; "It is for an agent" }
+                p.note { "Every call with it then counts as a model's, over REST too." }
+                (access::budget_choices(Budget::USUAL))
+                label { "Days until it expires" input type="number" name="days" value="90" min="1" max="3650" required; }
             button { "Create token" }
         })) }
         h2 { "Password" }

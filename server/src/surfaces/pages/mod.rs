@@ -90,7 +90,14 @@ impl IntoResponse for Failure {
         if let Some(cause) = self.0.cause() {
             tracing::error!(cause, "page failed");
         }
-        (status_of(&self.0), layout("", "That did not work", html! { p.problem role="alert" { (self.0.detail()) } }))
-            .into_response()
+        let page = match self.0.proposal().filter(|link| link.is_pending) {
+            Some(link) => layout(
+                "",
+                "Waiting for approval",
+                html! { p { "Nothing has changed yet. " a href=(link.url) { "Review the proposal" } "." } },
+            ),
+            None => layout("", "That did not work", html! { p.problem role="alert" { (self.0.detail()) } }),
+        };
+        (status_of(&self.0), page).into_response()
     }
 }

@@ -132,11 +132,7 @@ pub async fn from_provider(browser: Browser, raw: RawQuery) -> Result<Response, 
             async move { cx.create(new).await }
         };
         // A conflict means that the user is there: disabled, or just added by another request.
-        match server
-            .engine
-            .write(UnitOptions::new(&Requester { caller: None, surface: Surface::Rest }, "sign_in"), add)
-            .await
-        {
+        match server.engine.write(UnitOptions::new(&Requester::new(None, Surface::Rest), "sign_in"), add).await {
             Err(error) if error.code() != Code::Conflict => return Err(error.into()),
             _ => user = caller_with_email(&server.engine, &email).await?,
         }

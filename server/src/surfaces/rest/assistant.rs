@@ -18,7 +18,7 @@ use crate::{
 };
 
 fn requester(Bearer(caller): Bearer) -> Result<Requester> {
-    Ok(Requester { caller: Some(caller.ok_or_else(sign_in)?), surface: Surface::Assistant })
+    Ok(Requester::new(Some(caller.ok_or_else(sign_in)?), Surface::Assistant))
 }
 
 /// The caller's tools as OpenAI function definitions.

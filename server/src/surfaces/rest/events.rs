@@ -205,7 +205,9 @@ impl Subscriber {
     async fn send_changes(&mut self, work: &Work, last: i64) -> Result<()> {
         if self.audit_position < last {
             let (entries, reached) = audit_between(work, &self.entities, self.audit_position, last).await?;
-            for (number, entry) in entries {
+            let untrusted = work.unit.requester.hand_over_untrusted(work.engine()).await?;
+            for (number, mut entry) in entries {
+                entry.extend(untrusted.clone());
                 self.audit_position = number;
                 self.send(work, "change", &entry).await?;
             }

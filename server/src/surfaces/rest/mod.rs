@@ -53,7 +53,7 @@ async fn document(State(server): State<SharedServer>, Extension(Bearer(caller)):
     let registry = server.engine.registry;
     let mut document = match caller {
         None if server.settings.public_docs => openapi::whole(registry),
-        caller => openapi::document(&Requester { caller, surface: Surface::Rest }.view(registry)),
+        caller => openapi::document(&Requester::new(caller, Surface::Rest).view(registry)),
     };
     document["servers"] = serde_json::json!([{"url": "/"}]);
     json_response(&document)

@@ -75,7 +75,9 @@ async fn download(
 ) -> Result<Response, Problem> {
     let engine = &server.engine;
     let FileField { entity, id, field } = conformed(arguments::in_url(engine.registry, FILE, request.uri())?)?;
-    let file = file_in(&engine.reader(&Requester::over_rest(bearer.0), "download"), &entity, &id, &field).await?;
+    let requester = Requester::over_rest(bearer.0);
+    let file = file_in(&engine.reader(&requester, "download"), &entity, &id, &field).await?;
+    requester.hand_over_untrusted(engine).await?;
     Ok(streams::download(engine, file).await?)
 }
 

@@ -1,0 +1,58 @@
+-- A grant for /mcp is an agent's. The budget binds any credential that a model uses.
+ALTER TABLE onefold_credentials ADD COLUMN is_agent INTEGER NOT NULL DEFAULT FALSE;
+ALTER TABLE onefold_credentials ADD COLUMN write_budget INTEGER NOT NULL DEFAULT 200;
+ALTER TABLE onefold_credentials ADD COLUMN delete_budget INTEGER NOT NULL DEFAULT 25;
+UPDATE onefold_credentials SET is_agent = TRUE WHERE resource LIKE '%/mcp';
+
+-- `approval` is the proposal and its approvers, as JSON.
+ALTER TABLE onefold_audit ADD COLUMN is_agent INTEGER NOT NULL DEFAULT FALSE;
+ALTER TABLE onefold_audit ADD COLUMN approval TEXT;
+
+CREATE TABLE onefold_proposals (
+    id BLOB NOT NULL PRIMARY KEY,
+    user_id BLOB NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    credential_id BLOB NOT NULL,
+    -- A digest of the call, by which a repeat finds it.
+    call_key BLOB NOT NULL,
+    -- Whether others than its own user may be asked, and the one tenant that it touches.
+    is_shared INTEGER NOT NULL,
+    tenant_id BLOB,
+    -- As JSON: who asks and why it waits; what to run, until it has ended; and what it would do.
+    terms TEXT NOT NULL,
+    request TEXT,
+    plan TEXT,
+    file_id BLOB,
+    run_id BLOB,
+    status TEXT NOT NULL DEFAULT 'pending',
+    approvers TEXT NOT NULL DEFAULT '[]',
+    rejected_by BLOB,
+    reason TEXT,
+    change_id BLOB,
+    result TEXT,
+    witnesses TEXT,
+    created_at TEXT NOT NULL,
+    expires_at TEXT NOT NULL,
+    -- Set once it is approved, where that and the commit are two transactions.
+    started_at TEXT,
+    ended_at TEXT
+) STRICT;
+CREATE INDEX onefold_proposals_user ON onefold_proposals (user_id, id);
+CREATE INDEX onefold_proposals_call ON onefold_proposals (call_key);
+CREATE INDEX onefold_proposals_pending ON onefold_proposals (id) WHERE status = 'pending';
+CREATE INDEX onefold_proposals_run ON onefold_proposals (run_id) WHERE run_id IS NOT NULL;
+CREATE INDEX onefold_proposals_change ON onefold_proposals (change_id) WHERE change_id IS NOT NULL;
+
+-- What an agent has written in each minute since 1970.
+CREATE TABLE onefold_agent_writes (
+    credential_id BLOB NOT NULL,
+    minute INTEGER NOT NULL,
+    writes INTEGER NOT NULL,
+    deletes INTEGER NOT NULL,
+    PRIMARY KEY (credential_id, minute)
+) STRICT;
+
+-- Until when an agent counts as having read untrusted text.
+CREATE TABLE onefold_untrusted_reads (
+    credential_id BLOB NOT NULL PRIMARY KEY,
+    expires_at TEXT NOT NULL
+) STRICT;
