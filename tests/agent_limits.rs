@@ -214,3 +214,20 @@ async fn untrusted_text_is_marked_and_then_holds_back_all_but_the_safe_writes() 
         "{refusal}"
     );
 }
+
+#[tokio::test]
+async fn untrusted_text_is_marked_in_an_error_a_cursor_and_an_imports_preview() {
+    let world = World::with_demo().await;
+    let agent = world.agent("boss", &["admin"]).await;
+    let id = world.admin.column("ticket", "id", json!({})).await[0].clone();
+    let page = json!({"entity": "ticket", "fields": ["status"], "sort": ["subject"], "limit": 1});
+    let sheet = format!("id,subject\n{},Other\n", id.as_str().unwrap());
+    let answers = [
+        agent.refused("delete_record", json!({"entity": "ticket", "id": id})).await.0,
+        agent.ok("list_records", page).await,
+        agent.put("POST entities/ticket/-/import?name=t.csv&mode=upsert&dry_run=true", sheet).await.body,
+    ];
+    for answer in answers {
+        assert!(items(&answer["_untrusted"]["fields"]).contains(&json!("ticket.subject")), "{answer}");
+    }
+}

@@ -205,7 +205,7 @@ async fn one_undo_takes_back_all_that_a_hostile_agent_can_do() {
     let undone = admin.rest("POST changes/undo", json!({"change_ids": changes, "confirm": true})).await;
     assert_eq!(undone.status, 200, "{}", undone.body);
     let bookkeeping = ["version", "updated_at"];
-        for (entity, records) in all_records(admin).await.as_object().unwrap() {
+    for (entity, records) in all_records(admin).await.as_object().unwrap() {
         assert_eq!(without(records, &bookkeeping), without(&before[entity], &bookkeeping), "{entity}");
     }
 

@@ -371,11 +371,57 @@ async fn the_command_line_decides_also_after_a_restart() {
         "{listed}"
     );
     let shown = proposal(&["show", edited]).unwrap();
-    assert!(shown.ends_with("update genre 1\n  name: \"Folk\" -> \"\\u001b[2J\\u{202e}1\"\n"), "{shown}");
+    assert!(shown.ends_with("update genre 1 (Folk)\n  name: \"Folk\" -> \"\\u001b[2J\\u{202e}1\"\n"), "{shown}");
     assert!(proposal(&["approve", edited]).unwrap().starts_with("Applied, as the change "));
     assert!(proposal(&["approve", edited]).unwrap_err().contains("This proposal is applied."));
     assert_eq!(proposal(&["reject", rejected, "--reason", "No"]).unwrap(), "Rejected.\n");
     assert!(proposal(&["approve", stale]).unwrap_err().contains("The proposal is stale, and nothing has changed."));
     assert_eq!((proposal(&["list"]).unwrap().len(), proposal(&["list", "--ended"]).unwrap().lines().count()), (0, 3));
     assert!(installation.run(&["token", "list"]).unwrap().contains("bot  (token, agent)"));
+}
+
+#[tokio::test]
+async fn a_call_that_has_waited_is_made_neither_twice_nor_against_a_no() {
+    let world = World::new().await;
+    let (agent, person) = (world.agent("boss", &["admin"]).await, world.person("boss").await);
+    world.set_budget(0, 0).await;
+    let genre = |name: &str, key: &str| json!({"entity": "genre", "data": {"name": name}, "idempotency_key": key});
+    let import = || agent.put("POST entities/genre/-/import?name=g.csv", "name\nFolk\n");
+    let (keyed, imported) = (agent.propose("create_record", genre("Jazz", "a")).await, import().await.body);
+    let rejected = agent.propose("create_record", genre("Noise", "b")).await;
+    person.reject(&rejected, "No.").await;
+    assert_eq!(agent.propose("create_record", genre("Noise", "c")).await["proposal_id"], rejected["proposal_id"]);
+
+    world.set_budget(10, 10).await;
+    agent.ok("create_record", genre("Jazz", "d")).await;
+    assert_eq!(import().await.status, 200);
+    agent.refused("create_record", genre("Noise", "e")).await.is(403, "a person has rejected this");
+    for proposal in [keyed, imported] {
+        assert_eq!(agent.decision(&proposal).await["status"], "stale");
+    }
+    assert_eq!(world.admin.column("genre", "name", json!({})).await, json!(["Jazz", "Folk"]));
+}
+
+#[tokio::test]
+async fn approval_does_not_replace_a_newer_secret() {
+    let world = World::new().await;
+    let (agent, person) = (world.agent("boss", &["admin"]).await, world.person("boss").await);
+    let tenant = world.tenant("Acme").await;
+    let data = json!({"tenant_id": tenant, "name": "CRM", "url": "https://crm.example", "api_key": "first"});
+    let id = world.admin.create("integration", data).await["id"].clone();
+    let replace = |key: &str| json!({"entity": "integration", "id": id, "data": {"api_key": key}});
+    let proposal = agent.propose("update_record", replace("the agent's")).await;
+    assert_eq!(person.review(&proposal).await.body["changes"][0]["label"], "CRM");
+    world.admin.ok("update_record", replace("newer")).await;
+    assert_eq!(person.approve(&proposal).await.body["status"], "stale");
+}
+
+#[tokio::test]
+async fn a_reviewer_is_told_whom_a_change_of_access_concerns() {
+    let world = World::new().await;
+    let (agent, person) = (world.agent("boss", &["admin"]).await, world.person("boss").await);
+    let tenant = world.tenant("Acme").await;
+    let member = world.member(&tenant, "kim", "agent").await;
+    let proposal = agent.propose("remove_member", json!({"tenant_id": tenant, "user_id": member.id})).await;
+    assert_eq!(person.review(&proposal).await.body["changes"][0]["label"], "kim@example.com, Acme");
 }

@@ -89,7 +89,7 @@ async fn it_removes_the_copies_from_before_migrations_which_also_expire() {
     let served = on_sqlite();
     eventually("the old copy to go", async || (!path(names[0]).exists()).then_some(())).await;
     assert!(path(names[1]).exists());
-        let admin = served.admin().attended(&format!("sqlite://{}", path("onefold.db").display()));
+    let admin = served.admin().attended(&format!("sqlite://{}", path("onefold.db").display()));
     admin.ok("delete_record", purge("invoice", 1)).await;
     assert_eq!(names.map(|name| path(name).exists()), [false, false, true]);
 }

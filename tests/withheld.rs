@@ -135,3 +135,14 @@ async fn an_agent_does_not_get_what_was_kept_for_its_user() {
     assert_eq!(send(read()).await.body["phone"], "555-0100");
     assert_eq!(send(read().header("x-onefold-client", "assistant")).await.body.get("phone"), None);
 }
+
+#[tokio::test]
+async fn an_idempotency_key_does_not_confirm_a_guess() {
+    let world = world().await;
+    let (program, agent) = (world.user("boss", &["admin"]).await, world.agent("boss", &[]).await);
+    let patch = |api: &Api, phone: &str| {
+        send(api.request("PATCH entities/employee/1").header("idempotency-key", "k").json(&json!({"phone": phone})))
+    };
+    assert_eq!(patch(&program, "555-1").await.status, 200);
+    assert_eq!(patch(&agent, "555-1").await.body, patch(&agent, "555-2").await.body);
+}

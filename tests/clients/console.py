@@ -98,7 +98,7 @@ class Site:
     browser: Browser
     sessions: dict[str, StorageState] = field(default_factory=dict)
 
-        def as_client(self, email: str, name: str, *flags: str) -> Server:
+    def as_client(self, email: str, name: str, *flags: str) -> Server:
         """The server, as called with a new token of that name."""
         return replace(self.server, token=self.onefold.run("token", "create", email, "--name", name, *flags).strip())
 

@@ -41,7 +41,7 @@ class Server:
         headers = {"Authorization": self.authorization, "Content-Type": "application/json"}
         body = json.dumps({"name": tool, "arguments": arguments}).encode()
         with urlopen(Request(self.url("/api/v1/system/mcp/call"), body, headers), timeout=30) as response:
-                        return json.load(response)
+            return json.load(response)
 
     def propose(self, tool: str, /, **arguments: Any) -> Any:
         """Makes a call that must wait for approval, and gives the answer."""

@@ -113,7 +113,7 @@ def test_another_person_finds_neither_the_count_nor_the_page(site: Site, agent: 
 def test_the_account_page_sets_an_agents_budget(site: Site, agent: Server) -> None:
     with site.signed_in(ADMIN, **PHONE) as console:
         console.page.goto(site.server.url("/account"))
-                row = console.page.get_by_role("listitem").filter(has_text="Helper")
+        row = console.page.get_by_role("listitem").filter(has_text="Helper")
         row.get_by_text("A model must ask you for every write.").click()
         row.get_by_label("Ask me for every write").uncheck()
         row.get_by_label("Write this many records").fill("1")
@@ -122,4 +122,3 @@ def test_the_account_page_sets_an_agents_budget(site: Site, agent: Server) -> No
         expect(console.page.get_by_text("Saved. A model may write 1 record an hour")).to_be_visible()
     assert agent.call("update_record", entity="artist", id="1", data={"name": "First"})["name"] == "First"
     rename(agent, "Second")
-

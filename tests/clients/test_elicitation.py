@@ -119,7 +119,6 @@ async def test_a_yes_does_not_carry_to_other_arguments(client: Client, demo: Ser
 async def test_a_proposal_sends_the_person_to_its_page(tmp_path: Path, demo: Server, decision: str | None) -> None:
     pages: list[str] = []
 
-
     async def open_page(context: object, params: ElicitRequestParams) -> ElicitResult:
         assert isinstance(params, ElicitRequestURLParams)
         pages.append(params.url)

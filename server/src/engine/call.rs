@@ -112,8 +112,7 @@ impl Engine {
             None => answer_read(self, call).await,
         };
         if let Some(agent) = agent {
-            let mark = Box::pin(agent.hand_over_untrusted(self)).await?;
-            answer.iter_mut().for_each(|answer| answer.members.extend(mark.clone()));
+            Box::pin(agent.mark_untrusted(self, &mut answer, |answer| &mut answer.members)).await?;
         }
         self.metrics.count_call(
             operation.name,

@@ -54,8 +54,12 @@ fn heading(Summary { proposal_id, status, operation, entity, proposer, client, c
 fn difference(change: &Json) -> Vec<String> {
     let [action, entity, id] = ["action", "entity", "id"].map(|part| change[part].as_str().unwrap_or_default());
     // A new record's id is not yet the one that it will get.
-    let mut lines =
-        vec![if action == "create" { format!("create {entity}") } else { format!("{action} {entity} {id}") }];
+    let label = change["label"].as_str().map(|label| format!(" ({label})")).unwrap_or_default();
+    let mut lines = vec![if action == "create" {
+        format!("create {entity}{label}")
+    } else {
+        format!("{action} {entity} {id}{label}")
+    }];
     let (before, after) = (&change["before"], &change["after"]);
     for (name, value) in after.as_object().or(before.as_object()).into_iter().flatten() {
         match action {

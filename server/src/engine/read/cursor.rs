@@ -24,6 +24,7 @@ async fn whole_sort_values(work: &Work, entity: &'static Entity, order: &Order, 
 }
 
 pub async fn cursor_after(work: &Work, order: &Order, record: &Record, mut values: Vec<Value>) -> Result<String> {
+    work.note_untrusted(order.fields().map(|(holder, field)| (holder.unwrap_or(record.entity), field)));
     if order.has_long(&values) {
         values = Box::pin(whole_sort_values(work, record.entity, order, &record.key())).await?;
     }

@@ -52,7 +52,10 @@ impl Fingerprint {
                 _ => entity.key_fields().map(|field| self.value(seen, field)).collect(),
             };
             place += usize::from(is_new);
-            let write = json!([entity.name, entry.verb(), which]);
+            // No secret is shown, so the one that is replaced counts as part of the write.
+            let secrets = entry.blind.iter().filter(|field| field.is_secret());
+            let replaced: Vec<_> = secrets.filter_map(|field| entry.before.as_ref()?.get(field).as_text()).collect();
+            let write = json!([entity.name, entry.verb(), which, replaced]);
             self.writes = self.writes.wrapping_add(hash(write.clone()));
             for (at, side) in entry.values().into_iter().enumerate() {
                 let Some(side) = side.map(Record::abridged) else { continue };

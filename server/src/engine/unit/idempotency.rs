@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::{fetch_records, visible_part},
-    schema::{Action, Error, Object, Operation, Record, Result, Timestamp},
+    schema::{Action, Error, Object, Operation, Record, Registry, Result, Timestamp},
     sql::{Cond, Select, Table, lookup, table},
     store::{Session, Store},
 };
@@ -53,10 +53,28 @@ pub async fn idempotent(
     Box::pin(keep_answer(work, &answer)).await.map(|()| answer)
 }
 
+fn names_withheld(registry: &Registry, given: &Json) -> bool {
+    let is_withheld = |name: &str| {
+        registry.entities.iter().flat_map(|entity| &entity.fields).any(|field| field.withheld && field.answers_to(name))
+    };
+    match given {
+        Json::Object(members) => {
+            members.iter().any(|(name, value)| is_withheld(name) || names_withheld(registry, value))
+        }
+        Json::Array(items) => items.iter().any(|item| names_withheld(registry, item)),
+        _ => false,
+    }
+}
+
 /// Takes the key for this transaction, or gives its answer. A concurrent call with the same key waits here until this one ends.
 async fn claim_key(work: &Work, user_id: Uuid, key: &str, arguments: &Json) -> Result<Option<Object>> {
     let (db, operation, mut canonical) = (work.db(), work.unit.operation, arguments.clone());
     canonical.sort_all_objects();
+    // An agent must not learn that it has guessed a withheld value which its user's program wrote.
+    if work.view().is_agent() && names_withheld(work.engine().registry, arguments) {
+        canonical = Json::Array(vec![canonical]);
+    }
+
     // Keyed, since the arguments may hold a secret that is short enough to guess.
     let digest =
         Sha256::new_with_prefix(&work.engine().seal_key).chain_update(canonical.to_string()).finalize().to_vec();
@@ -155,13 +173,15 @@ pub async fn authorize_replay(work: &Work, witnesses: &str) -> Result<()> {
     for witness in serde_json::from_str::<Vec<ShownRecord>>(witnesses)? {
         let entity = view.registry.entities.iter().find(|entity| entity.audit_name == witness.entity);
         let Some((entity, Ok(key))) = entity.map(|entity| (entity, entity.parse_id(&witness.id))) else { continue };
+        let shown = entity.fields.iter().filter(|field| witness.fields.iter().any(|name| name == field.audit_name));
+        let may_read = view.may(entity, Action::Read) && !shown.clone().any(|field| view.mask(entity, field).is(false));
         let seen = match fetch_records(work, &Select::whole(entity, Cond::key(entity, &key))).await?.pop() {
             Some(record) => visible_part(work, &view, &record).await?,
-            // Of a row that is gone, only its entity and its tenant are left to ask about.
-            None if view.may(entity, Action::Read) && witness.tenant.is_none_or(in_reach) => continue,
+            // Of a row that is gone, only its entity, its fields and its tenant are left to ask about.
+            None if may_read && witness.tenant.is_none_or(in_reach) => continue,
             None => None,
         };
-        let shown = entity.fields.iter().filter(|field| witness.fields.iter().any(|name| name == field.audit_name));
+
         if !seen.is_some_and(|seen| shown.into_iter().all(|field| seen.cell(field).is_some())) {
             return Err(Error::forbidden("This request was carried out before, but you may no longer see its result."));
         }

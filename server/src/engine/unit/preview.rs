@@ -57,8 +57,7 @@ pub fn first_notes(work: &Work) -> Vec<String> {
 
 pub async fn confirmation_of(work: &Work) -> Result<Confirmation> {
     let writes = visible_entries(work).await?.into_iter().map(|(entry, seen)| {
-        let label = seen.entity.fields.iter().find(|field| field.label && !seen.get(field).is_null());
-        let label = label.map(|field| format!(" {:?}", excerpt(&field.kind.to_text(seen.get(field)))));
+        let label = seen.label().map(|label| format!(" {label:?}"));
         PlannedWrite {
             action: entry.verb().to_string(),
             entity: seen.entity.name.into(),

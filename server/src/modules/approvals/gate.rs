@@ -7,8 +7,8 @@ use super::{
     Approvals,
     budget::{Usage, within_budget},
     detect,
-    proposal::{ProposalRow, Request, Status, end_proposals},
-    propose::{Draft, propose},
+    proposal::{Request, Status, end_proposals},
+    propose::{Draft, answer, earlier_proposal, propose},
     reason::{Reason, describe_all},
     related::{Related, subject},
     review::Review,
@@ -24,12 +24,9 @@ use crate::{
 impl Gate for Approvals {
     #[boxed]
     async fn on_operation(&self, work: &Work, operation: &'static Operation, arguments: &Json) -> Result<()> {
+        note_request(work, || Request::Call { arguments: arguments.clone(), idempotency_key: None }).await?;
         let (mut review, view) = (Review::of(work).await?, work.view());
-        if let Some(caller) = work.caller().filter(|caller| caller.is_agent && review.call_key.is_none()) {
-            let request = Request::Call { arguments: arguments.clone(), idempotency_key: None };
-            review.call_key = Some(request.key(work.engine(), caller, operation.name)?);
-        }
-                // The tools for records do nothing but write them, and those writes are seen one by one.
+        // The tools for records do nothing but write them, and those writes are seen one by one.
         if operation.is_generic() && operation.module != RUNS_MODULE && !operation.outside_effects {
             return Ok(());
         }
@@ -108,6 +105,30 @@ impl Gate for Approvals {
     }
 }
 
+/// Call before a unit's first write, so that an earlier proposal of the same request is found.
+pub async fn note_request(work: &Work, request: impl FnOnce() -> Request) -> Result<()> {
+    let Some(agent) = work.caller().filter(|caller| caller.is_agent) else { return Ok(()) };
+    let mut review = Review::of(work).await?;
+    if review.call_key.is_none() {
+        review.call_key = Some(request().key(work.engine(), agent, work.unit.operation)?);
+    }
+    Ok(())
+}
+
+/// The same call may have had to wait before. It must be neither made twice, nor made against a person's no.
+async fn settle_earlier(work: &Work, call_key: Vec<u8>) -> Result<()> {
+    match earlier_proposal(work.engine(), work.db(), call_key).await? {
+        Some(earlier) if earlier.status == Status::Rejected => {
+            Err(answer(work.engine(), &work.unit.requester, &earlier))
+        }
+        Some(earlier) => {
+            let why = "The same call has since gone through without approval.";
+            end_proposals(work.engine(), work.db(), earlier.this(), Status::Stale, Some(why)).await.map(drop)
+        }
+        None => Ok(()),
+    }
+}
+
 fn check_approved(review: &mut Review, expected: &str) -> Result<()> {
     if !review.fingerprint.matches(expected) {
         return Err(Error::conflict(format!("{CHANGED}.")));
@@ -154,12 +175,10 @@ async fn check_unapproved(work: &Work, review: &mut Review, next: Next) -> Resul
         return if review.acts_outside && work.state().has_more_steps { Err(Error::invalid(detail)) } else { Ok(()) };
     }
     if review.reasons.is_empty() {
-        // The same call may have had to wait before, and must not be made a second time.
-        if let Some(key) = review.call_key.take().filter(|_| !work.is_rehearsal()) {
-            let why = "The same call has since gone through without approval.";
-            end_proposals(work.engine(), work.db(), ProposalRow::call_key.eq(key), Status::Stale, Some(why)).await?;
-        }
-        return Ok(());
+        return match review.call_key.take().filter(|_| !work.is_rehearsal()) {
+            Some(key) => settle_earlier(work, key).await,
+            None => Ok(()),
+        };
     }
     let why = describe_all(&review.reasons, &work.callers_view());
     if work.unit.dry_run {

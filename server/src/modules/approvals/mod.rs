@@ -21,6 +21,7 @@ mod waiver;
 
 pub use apply::{apply, mark_stale};
 pub use budget::spend_elsewhere;
+pub use gate::note_request;
 pub use module::Approvals;
 pub use plan::Plan;
 pub use proposal::{Proposal, ProposalRow, Request, Status, end_proposals, is_pending, withdraw_proposals};

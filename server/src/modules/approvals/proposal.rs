@@ -12,7 +12,7 @@ use super::{plan::Plan, reason::Reason};
 use crate::{
     engine::{Engine, Module},
     modules::{files::withdraw_file, identity::Delegation},
-    schema::{Caller, Error, ProposalLink, Registry, Result, Timestamp},
+    schema::{Caller, Error, Operation, ProposalLink, Registry, Result, Timestamp},
     sql::{Assignment, Table, lookup, table},
     store::Session,
 };
@@ -54,8 +54,14 @@ pub enum Request {
 impl Request {
     /// It is keyed, since the arguments may hold a secret that is short enough to guess.
     pub fn key(&self, engine: &Engine, caller: &Caller, operation: &str) -> Result<Vec<u8>> {
-        let mut call =
-            json!([caller.credential_id(), caller.is_agent, caller.client, operation, serde_json::to_value(self)?]);
+        let mut request = serde_json::to_value(self)?;
+        // A model may make up a new key for each try.
+        for terms in
+            request.as_object_mut().filter(|_| caller.is_agent).into_iter().flat_map(|request| request.values_mut())
+        {
+            terms[Operation::IDEMPOTENCY_KEY] = Json::Null;
+        }
+        let mut call = json!([caller.credential_id(), caller.is_agent, caller.client, operation, request]);
         call.sort_all_objects();
         Ok(Sha256::new_with_prefix(&engine.seal_key).chain_update(call.to_string()).finalize().to_vec())
     }

@@ -11,7 +11,10 @@ use super::{
     review::Review,
 };
 use crate::{
-    engine::{Engine, Rehearsals, Sources, UnitOptions, Work, first_notes, retrying, track_sources, tracked_sources},
+    engine::{
+        Engine, Rehearsals, Requester, Sources, UnitOptions, Work, first_notes, retrying, track_sources,
+        tracked_sources,
+    },
     modules::{files::keep_uploads, identity::Delegation},
     schema::{Caller, Code, Error, Result, limits, sign_in},
     sql::Mutation,
@@ -91,7 +94,13 @@ pub async fn propose<T, F: Future<Output = Result<T>>>(
             store(engine, caller, draft, Rehearsed { fingerprint, last_purge, ..first }).await
         }
     };
-    Ok(answer(engine, draft, &retrying(attempt).await?))
+    Ok(answer(engine, draft.options.requester, &retrying(attempt).await?))
+}
+
+/// That of the same call, if it is pending or has lately been rejected.
+pub async fn earlier_proposal(engine: &Engine, db: &Session, call_key: Vec<u8>) -> Result<Option<Proposal>> {
+    let is_rejected = Row::status.eq(Status::Rejected).and(Row::ended_at.gt(Utc::now() - REJECTION_LASTS));
+    Proposal::newest(engine.registry, db, Row::call_key.eq(call_key).and(is_pending().or(is_rejected))).await
 }
 
 #[onefold_macros::boxed]
@@ -110,10 +119,7 @@ async fn store(engine: &Engine, caller: &Caller, draft: &Draft<'_>, first: Rehea
     {
         return Err(Error::conflict("This run has been cancelled, or another worker has taken it over."));
     }
-    let is_rejected = Row::status.eq(Status::Rejected).and(Row::ended_at.gt(Utc::now() - REJECTION_LASTS));
-    let earlier =
-        Proposal::newest(engine.registry, &db, Row::call_key.eq(key.clone()).and(is_pending().or(is_rejected))).await?;
-    let proposal = match earlier {
+    let proposal = match earlier_proposal(engine, &db, key.clone()).await? {
         Some(earlier) if earlier.status == Status::Rejected => earlier,
         Some(earlier)
             if earlier.status == Status::Pending && first.review.fingerprint.matches(&earlier.terms.fingerprint) =>
@@ -216,8 +222,8 @@ async fn insert(
     })
 }
 
-fn answer(engine: &Engine, draft: &Draft<'_>, proposal: &Proposal) -> Error {
-    let (link, view) = (proposal.link(engine), draft.options.requester.view(engine.registry));
+pub fn answer(engine: &Engine, requester: &Requester, proposal: &Proposal) -> Error {
+    let (link, view) = (proposal.link(engine), requester.view(engine.registry));
     let why = describe_all(&proposal.terms.reasons, &view);
     let detail = match (link.is_pending, view.is_agent()) {
         (false, _) => format!(

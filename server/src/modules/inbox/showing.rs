@@ -9,11 +9,14 @@ use super::{
     listing::{Summary, email_of, summary},
 };
 use crate::{
-    engine::{Engine, JournalEntry, Requester, Verb, shown_change},
+    engine::{Engine, JournalEntry, Requester, Verb, Work, fetch_records, shown_change},
     modules::approvals::{ProposalRow, Reason, Status},
     schema::{Action, Record, Result},
-    sql::lookup,
+    sql::{Cond, Select, lookup},
 };
+
+/// Writes for whose label other records are read.
+const LABELLED: usize = 25;
 
 #[derive(Serialize)]
 pub struct Why {
@@ -34,7 +37,7 @@ pub struct Shown {
     #[serde(flatten)]
     pub summary: Summary,
     pub reasons: Vec<Why>,
-    /// As in a dry run.
+    /// As in a dry run, each with a `label`.
     pub changes: Vec<Json>,
     pub more: Vec<More>,
     /// Each operation that it calls, with its arguments.
@@ -62,6 +65,23 @@ fn change(entry: &JournalEntry, seen: &Record) -> Option<Json> {
         |name: &&str| seen.entity.transitions().any(|(field, each)| each.name == *name && seen.cell(field).is_some());
     change["transition"] = json!(entry.origin.transition.filter(shows_state));
     (entry.action != Action::Update || shows_a_difference).then_some(change)
+}
+
+/// What a person knows a record by: its label, or else those of the records that it refers to.
+async fn label(work: &Work, seen: &Record) -> Result<Option<String>> {
+    if let Some(label) = seen.label() {
+        return Ok(Some(label));
+    }
+    let mut labels = Vec::new();
+    for step in
+        work.view().steps(seen.entity).into_iter().filter(|step| step.hop.here.reference.is_some() && !step.hop.many)
+    {
+        let (target, cond) = (step.hop.target, Cond::beyond(step.hop, seen));
+        let named =
+            Select::visible(&work.view(), target, |field| field.label || target.key.contains(&field.index), cond);
+        labels.extend(fetch_records(work, &named).await?.first().and_then(Record::label));
+    }
+    Ok((!labels.is_empty()).then(|| labels.join(", ")))
 }
 
 impl Case {
@@ -96,7 +116,15 @@ pub async fn show_proposal(engine: &Engine, person: &Requester, id: Uuid) -> Res
     };
     let reasons =
         proposal.terms.reasons.iter().map(|reason| Why { text: describe(reason), is_approved: !open.contains(reason) });
-    let changes = case.writes.iter().zip(&case.sights).filter_map(|((entry, _), seen)| change(entry, seen.as_ref()?));
+    let mut changes = Vec::new();
+    for ((entry, _), seen) in case.writes.iter().zip(&case.sights) {
+        let Some((seen, mut change)) = seen.as_ref().and_then(|seen| Some((seen, change(entry, seen)?))) else {
+            continue;
+        };
+        change["label"] = if changes.len() < LABELLED { label(&work, seen).await? } else { seen.label() }.into();
+        changes.push(change);
+    }
+
     let calls = plan.iter().filter(|_| case.is_privileged() || case.may_approve()).flat_map(|plan| &plan.calls);
     let outcome = lookup((ProposalRow::rejected_by, ProposalRow::change_id), [proposal.this()]);
     let (rejected_by, change_id) = work.db().first(outcome).await?.unwrap_or_default();
@@ -110,7 +138,7 @@ pub async fn show_proposal(engine: &Engine, person: &Requester, id: Uuid) -> Res
     Ok(Shown {
         summary: summary(&work, proposal, case.is_asked()).await?,
         reasons: reasons.collect(),
-        changes: changes.collect(),
+        changes,
         more: case.more(),
         calls: calls.map(|call| json!(call)).collect(),
         // These, and why it is stale, were worded for the proposer.

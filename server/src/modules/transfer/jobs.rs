@@ -20,7 +20,7 @@ use super::{
 use crate::{
     engine::{Approval, Controls, Engine, Next, Requester, UnitOptions, Work, first_notes, idempotent, pass_gate},
     modules::{
-        approvals::{Draft, Proposal, Request, apply, propose},
+        approvals::{Draft, Proposal, Request, apply, note_request, propose},
         files::{FileStream, Storage, discard_file, storage_failure, store_loose_file},
     },
     schema::{CHANGED, Code, Error, FileLimits, Object, Result, limits, members_of, sign_in},
@@ -114,17 +114,26 @@ pub async fn import_upload(
     incoming: FileStream,
     controls: Controls,
 ) -> Result<Map<String, Json>> {
+    let mut outcome = import_or_propose(engine, requester, (entity, options), incoming, controls).await;
+    requester.mark_untrusted(engine, &mut outcome, |result| result).await?;
+    outcome
+}
+
+async fn import_or_propose(
+    engine: &Engine,
+    requester: &Requester,
+    (entity, options): (&str, ImportOptions),
+    incoming: FileStream,
+    controls: Controls,
+) -> Result<Object> {
     let content_type = incoming.content_type.clone();
+
     let (source, digest, _permit) = spool(engine, requester, (entity, options), incoming).await?;
     let options = UnitOptions {
         dry_run: controls.dry_run || controls.approval == Approval::Ask,
         ..UnitOptions::new(requester, OPERATION)
     };
-    let job = |work| answer_import(work, &source, &controls, &digest);
-    match engine.write(options, job).await {
-        Err(error) if error.needs_proposal() => {}
-        outcome => return outcome.map_err(nothing_imported),
-    }
+
     let proposed = Proposed {
         entity: entity.into(),
         options: source.options.clone(),
@@ -133,14 +142,19 @@ pub async fn import_upload(
         digest: digest.clone(),
         idempotency_key: controls.idempotency_key.clone(),
     };
+    let request = || Request::Import(json!(proposed));
+    let job = |work| async {
+        note_request(&work, request).await?;
+        answer_import(work, &source, &controls, &digest).await
+    };
+    match engine.write(options, job).await {
+        Err(error) if error.needs_proposal() => {}
+        outcome => return outcome.map_err(nothing_imported),
+    }
     let (user_id, file) =
         (requester.caller.as_ref().map(|caller| caller.id), FileStream::from_reader("", source.input.reader()?));
     let file = store_loose_file(engine, Uuid::new_v4(), user_id, file).await?;
-    let draft = Draft {
-        entity: Some(entity.into()),
-        file_id: Some(file.id),
-        ..Draft::new(options, Request::Import(json!(proposed)))
-    };
+    let draft = Draft { entity: Some(entity.into()), file_id: Some(file.id), ..Draft::new(options, request()) };
     let answer = Box::pin(propose(engine, draft, job)).await.map_err(nothing_imported);
     // Unless the proposal has taken it.
     discard_file(engine, file.id).await?;

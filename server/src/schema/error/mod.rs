@@ -74,6 +74,8 @@ struct Parts {
     needed_scope: Option<Scope>,
     confirmation: Option<Confirmation>,
     proposal: Option<ProposalLink>,
+    /// Further members of its problem document.
+    members: Vec<(String, Json)>,
 }
 
 /// Where a call waits for approval.
@@ -97,6 +99,7 @@ impl Error {
             needed_scope: None,
             confirmation: None,
             proposal: None,
+            members: Vec::new(),
         }))
     }
 
@@ -195,6 +198,10 @@ impl Error {
     /// In an `approval_required` error: the id that `get_proposal` takes.
     pub fn proposal_id(&self) -> Option<&str> {
         self.proposal().map(|link| link.id.as_str())
+    }
+
+    pub(crate) fn add_member(&mut self, name: String, value: Json) {
+        self.0.members.push((name, value));
     }
 
     pub(crate) fn cause(&self) -> Option<&str> {
@@ -304,6 +311,9 @@ impl Error {
         }
         if let Some(ProposalLink { id, url, .. }) = self.proposal() {
             (problem["proposal_id"], problem["approval_url"]) = (id.as_str().into(), url.as_str().into());
+        }
+        for (name, value) in &self.0.members {
+            problem[name] = value.clone();
         }
         if status >= 500 {
             // Shedding load is no fault, and a line for each refusal would add to the load.

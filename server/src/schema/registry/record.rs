@@ -58,6 +58,12 @@ impl Record {
         format!("{} {}", self.entity.name, spelling::excerpt(&self.id()))
     }
 
+    /// The start of its label field's value.
+    pub fn label(&self) -> Option<String> {
+        let field = self.entity.fields.iter().find(|field| field.label && !self.get(field).is_null())?;
+        Some(spelling::excerpt(&field.kind.to_text(self.get(field))))
+    }
+
     /// Tells records apart across entities.
     pub fn identity(&self) -> (&'static str, String) {
         (self.entity.name, self.id())

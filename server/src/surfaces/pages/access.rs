@@ -57,7 +57,7 @@ pub fn describe_budget(budget: Budget) -> String {
     match budget {
         Budget::NONE => "A model must ask you for every write.".into(),
         Budget { writes, deletes } => {
-                        let records = if writes == 1 { "record" } else { "records" };
+            let records = if writes == 1 { "record" } else { "records" };
             format!("A model may write {writes} {records} an hour, and delete {deletes}, without asking.")
         }
     }
