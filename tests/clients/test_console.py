@@ -290,7 +290,8 @@ def test_an_order_is_not_billed_at_another_price_than_was_shown(console: Console
 
 
 def test_an_admin_revokes_another_users_token(site: Site, console: Console, mcp: Session) -> None:
-    user = mcp.call("create_record", entity="user", data={"email": "robbed@example.com"})
+    site.onefold.run("user", "add", "robbed@example.com")
+    [user] = mcp.call("list_records", entity="user", filter={"email": "robbed@example.com"})["records"]
     site.as_client("robbed@example.com", "stolen")
     console.visit(f"/records/user/{user['id']}")
     console.press("Clients and tokens")

@@ -50,7 +50,7 @@ def test_the_inbox_counts_and_an_approval_applies_what_it_shows(site: Site, agen
         console.picture("approvals")
 
         console.press("Update record: artist")
-        expect(console.main).to_contain_text("budget")
+        expect(console.main).to_contain_text("may write in an hour")
         expect(console.main.locator("del")).to_have_text("The Paper Kites of Oslo")
         expect(console.main.locator("ins")).to_have_text(MARKUP)
         console.picture("proposal")
@@ -113,7 +113,7 @@ def test_another_person_finds_neither_the_count_nor_the_page(site: Site, agent: 
 def test_the_account_page_sets_an_agents_budget(site: Site, agent: Server) -> None:
     with site.signed_in(ADMIN, **PHONE) as console:
         console.page.goto(site.server.url("/account"))
-        row = console.page.get_by_role("listitem").filter(has_text="Helper")
+        row = console.page.locator("details").filter(has_text="A model must ask you")
         row.get_by_text("A model must ask you for every write.").click()
         row.get_by_label("Ask me for every write").uncheck()
         row.get_by_label("Write this many records").fill("1")

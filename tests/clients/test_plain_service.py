@@ -78,7 +78,7 @@ def test_the_gateway_keeps_an_agent_to_its_budget_there(joined: Joined) -> None:
         data = {"url": "https://a.example"}
         for _ in range(2):
             session.call("create_record", entity=BOOKMARK, data=data)
-        assert "budget" in session.refusal("create_record", entity=BOOKMARK, data=data)
+        assert "may write in an hour" in session.refusal("create_record", entity=BOOKMARK, data=data)
         assert len(session.call("list_records", entity=BOOKMARK)["records"]) == 2
 
 

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from urllib.request import Request, urlopen
 
 import httpx2
 import pytest
@@ -154,7 +155,8 @@ def test_a_delete_keeps_the_object_and_a_purge_removes_it(server: Server, bucket
     record = {"entity": "attachment", "id": attachment["id"], "confirm": True}
     server.call("delete_record", **record)
     assert key_of(attachment["file"]) in bucket.objects()
-    server.call("delete_record", **record, purge=True)
+    purge = server.url(f"/api/v1/entities/attachment/{attachment['id']}?purge=true&confirm=true")
+    urlopen(Request(purge, headers={"Authorization": server.authorization}, method="DELETE"), timeout=30).close()
     assert key_of(attachment["file"]) not in bucket.objects()
 
 

@@ -38,6 +38,14 @@ impl Delegation {
         let Caller { proof, scope, client, is_agent, .. } = caller.clone();
         Self { access: Access::of(caller), proof, scope, client, is_agent }
     }
+
+    /// A command that has not been given the static token cannot check it. The operator's word is as good.
+    pub fn as_seen_by(&self, engine: &Engine, approver: &Caller) -> Result<Self> {
+        let is_unknown =
+            matches!(self.proof, AuthMethod::AdminToken(_)) && engine.module::<Identity>()?.admin_token.is_none();
+        let proof = if is_unknown && approver.proof == AuthMethod::Operator { &approver.proof } else { &self.proof };
+        Ok(Self { proof: proof.clone(), ..self.clone() })
+    }
 }
 
 /// The proof that the static admin token gives. It is keyed, since a person may have chosen the token.

@@ -13,7 +13,7 @@ use crate::{
         identity::resume_caller,
         transfer::import_approved,
     },
-    schema::{Error, Object, Operation, Result, limits, members_of},
+    schema::{Caller, Error, Object, Operation, Result, limits, members_of},
     sql::lookup,
 };
 
@@ -41,7 +41,7 @@ pub async fn approve(engine: &Engine, person: &Requester, id: Uuid) -> Result<()
     }
     let proposal = case.proposal;
     drop(work);
-    let Err(error) = Box::pin(run(engine, &proposal)).await else { return Ok(()) };
+    let Err(error) = Box::pin(run(engine, &proposal, &case.reviewer.caller)).await else { return Ok(()) };
     // The error is worded for the proposer, so the approver gets only how the proposal stands.
     match Proposal::newest(engine.registry, &engine.store.reader(), proposal.this()).await? {
         Some(now) if now.status == Status::Stale => {
@@ -71,9 +71,9 @@ async fn add_approver(engine: &Engine, Case { proposal, reviewer, .. }: &Case) -
 }
 
 /// With the proposer's rights as they are now.
-async fn run(engine: &Engine, proposal: &Proposal) -> Result<()> {
+async fn run(engine: &Engine, proposal: &Proposal, approver: &Caller) -> Result<()> {
     let prepared = async {
-        let caller = resume_caller(engine, &proposal.terms.delegation).await?;
+        let caller = resume_caller(engine, &proposal.terms.delegation.as_seen_by(engine, approver)?).await?;
         Ok((
             Requester::new(Some(caller.into()), Surface::named(&proposal.terms.surface)),
             proposal.request(engine).await?,
