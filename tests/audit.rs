@@ -154,3 +154,32 @@ async fn that_holds_through_relations_and_for_an_undo() {
     assert!(!json!(entries).to_string().contains("Earlier"));
     assert_eq!(pluck(&entries, "masked"), json!([true, true, null, null]));
 }
+
+#[tokio::test]
+async fn it_lists_changes_with_their_counts() {
+    let world = World::with_demo().await;
+    let (admin, customer) = (&world.admin, world.user("customer", &[]).await);
+    let since = onefold::chrono::Utc::now();
+    admin.fill("genre", (0..30).map(|at| json!({"name": format!("Genre {at}")}))).await;
+    let deleted = admin.delete("invoice", 1).await.unwrap();
+    customer.create("ticket", json!({"subject": "Mine"})).await;
+    // The entries of a run's steps lie among those of other changes.
+    world.sql("UPDATE onefold_audit SET seq = seq + 1000 WHERE entity = 'genre' AND after LIKE '%Genre 2%'").await;
+
+    let counts = [
+        json!({"genre": {"create": 30}}),
+        json!({"invoice": {"delete": 1}, "invoice_line": {"delete": 5}}),
+        json!({"ticket": {"create": 1}}),
+    ];
+    for (newest_first, order) in [(false, [0, 1, 2]), (true, [0, 2, 1])] {
+        let changes = admin
+            .pages("get_audit", json!({"by_change": true, "since": since, "limit": 1, "newest_first": newest_first}))
+            .await;
+        assert_eq!(pluck(&changes, "counts"), json!(order.map(|at| &counts[at])));
+    }
+    let one =
+        admin.get(&format!("audit?by_change=true&change_id={}", deleted["_change_id"].as_str().unwrap())).await.body;
+    assert_has(&one["changes"], json!([{"actor": "admin@localhost", "operation": "delete_record", "is_agent": true}]));
+    let own = customer.pages("get_audit", json!({"by_change": true, "since": since})).await;
+    assert_eq!(pluck(&own, "counts"), json!([counts[0], counts[2]]));
+}

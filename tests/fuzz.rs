@@ -95,14 +95,16 @@ async fn filters() {
 async fn a_long_chain_of_signs_does_not_overflow_the_stack() {
     let world = world().await;
     let sum = |signs| json!({"entity": "specimen", "measures": {"m": format!("sum({}price)", "-".repeat(signs))}});
-    assert_eq!(world.admin.ok("aggregate_records", sum(24)).await, world.admin.ok("aggregate_records", sum(0)).await);
-    world.admin.refused("aggregate_records", sum(290)).await.is(422, "at most 24 operators");
+    assert_eq!(world.admin.ok("aggregate_records", sum(30)).await, world.admin.ok("aggregate_records", sum(0)).await);
+    world.admin.refused("aggregate_records", sum(290)).await.is(422, "at most 32 operators");
 }
 
 #[tokio::test]
 async fn measures() {
     let seeds = [
         "sum(price * count + 0.5)",
+        "share(sum(price / 3 where text != 'a''b' and not flag)) - median(count) / count(where starts is null)",
+        "percentile(if(count > 2, price, -1), 0.25) + max(children.avg(big where at < now()))",
         "avg(-(big - parent.count) * 2)",
         "max(at)",
         "count_distinct(shelf.code)",

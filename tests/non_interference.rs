@@ -46,6 +46,23 @@ fn random_read(rng: &mut StdRng) -> (&'static str, Json) {
             json!({"entity": "task", "group_by": ["project.plan"], "measures": {"e": "sum(estimate)", "t": "max(title)"}}),
         ),
         ("aggregate_records", json!({"entity": "ticket", "measures": {"n": "count_distinct(internal_note)"}})),
+        (
+            "list_records",
+            json!({"entity": "ticket", "fields": ["comments.count()", "comments.max(body)", "subject + internal_note"], "sort": ["-comments.count(where internal)"], "limit": rng.random_range(1..9)}),
+        ),
+        (
+            "list_records",
+            json!({"entity": "comment", "filter": {"body": {"gte": {"field": "ticket.internal_note"}}}, "count": true}),
+        ),
+        (
+            "list_records",
+            json!({"entity": "project", "filter": {"tasks.count()": 1}, "related": {"tasks": {"sort": ["-title"], "limit": 1}}}),
+        ),
+        ("list_records", json!({"entity": "ticket", "filter": {"internal_note": word.to_uppercase()}})),
+        (
+            "aggregate_records",
+            json!({"entity": "ticket", "group_by": ["comments.count()"], "measures": {"s": "share(count())", "m": format!("median(comments.count() where internal_note != '{word}')")}, "having": {"s": {"gt": 0}}}),
+        ),
         ("get_audit", json!({"limit": rng.random_range(1..40), "newest_first": rng.random_bool(0.5)})),
         ("get_audit", json!({"actor": "agent@example.com"})),
         ("list_tenants", json!({})),
@@ -88,7 +105,7 @@ async fn changing_what_a_caller_may_not_read_changes_none_of_their_answers() {
     owner.create("project_member", json!({"project_id": project, "user_id": observer.id})).await;
     owner.create("task", json!({"project_id": project, "title": "gift"})).await;
 
-    let reads: Vec<_> = (0..30).map(|_| random_read(rng)).collect();
+    let reads: Vec<_> = (0..60).map(|_| random_read(rng)).collect();
     let before = answers(&observer, &reads).await;
     let mut made: Vec<(&str, Json)> = Vec::new();
     for round in 0..6 {

@@ -115,7 +115,8 @@ async fn a_preview_that_is_cut_to_size_says_how_much_there_is() {
     let World { app: _app, admin } = World::new().await;
     let steps = vec![json!({"action": "create", "entity": "artist", "data": {"name": "A"}}); 900];
     let preview = admin.ok("apply_changes", json!({"steps": steps, "dry_run": true})).await;
-    assert_eq!(preview["_cut"]["changes"], json!({"length": 900, "shown": items(&preview["changes"]).len()}));
+    assert_eq!((&preview["counts"]["artist"]["create"], items(&preview["changes"]).len()), (&json!(900), 5));
+    assert!(preview["_note"].as_str().unwrap().contains("only the first 5"), "{preview}");
 }
 
 #[tokio::test]
@@ -142,4 +143,22 @@ async fn a_refused_or_previewed_call_does_not_move_the_count_of_keys() {
         json!({"action": "create", "entity": "genre", "data": {"genre_id": 9_007_199_254_740_991_i64, "name": "A"}});
     admin.refused("apply_changes", json!({"steps": [create, create]})).await;
     assert_eq!(admin.create("genre", json!({"name": "First"})).await["genre_id"], 1);
+}
+
+#[tokio::test]
+async fn a_large_preview_gives_a_model_counts_labels_and_a_sample() {
+    let world = World::new().await;
+    let admin = &world.admin;
+    admin.fill("genre", (0..130).map(|at| json!({"name": format!("Genre {at}")}))).await;
+    let steps = json!([{"action": "update", "entity": "genre", "filter": {"version": 1}, "data": {"name": "Noise"}}]);
+    let preview = admin.ok("apply_changes", json!({"steps": steps, "dry_run": true})).await;
+    assert_eq!((&preview["counts"], items(&preview["changes"]).len()), (&json!({"genre": {"update": 130}}), 5));
+    assert_has(
+        &preview["changes"][0],
+        json!({"label": "Noise", "before": {"name": "Genre 0"}, "after": {"name": "Noise"}}),
+    );
+    let whole = admin.rest("POST changes", json!({"steps": steps, "dry_run": true})).await.body;
+    assert_eq!((&whole["counts"], items(&whole["changes"]).len()), (&preview["counts"], 130));
+    let asked = admin.refused("apply_changes", json!({"steps": steps})).await;
+    assert!(asked.detail().contains(r#"In genre 1, name goes from "Genre 0" to "Noise"."#), "{}", asked.detail());
 }

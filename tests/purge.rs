@@ -68,7 +68,8 @@ async fn an_undo_that_races_with_it_brings_nothing_back() {
         let code = format!("s{at}");
         admin.create("shelf", json!({"code": code, "contact": "forgotten@example.com"})).await;
         let deleted = [&admin.delete("shelf", &*code).await.unwrap()];
-        drop(tokio::join!(admin.undo(&deleted), admin.ok("delete_record", purge("shelf", &*code))));
+        let purge = format!("DELETE entities/shelf/{code}?purge=true&confirm=true");
+        assert_eq!(tokio::join!(admin.undo(&deleted), admin.rest(&purge, json!({}))).1.status, 200);
     }
     assert_eq!(admin.count("shelf").await, 0);
     assert!(!all_stored(world.app.database().url()).await.contains("forgotten@"));

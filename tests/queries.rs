@@ -152,8 +152,8 @@ async fn aggregates_are_exact() {
     for (measure, reason) in [
         ("sum(text)", "needs numbers"),
         ("summ(count)", "Did you mean `sum`?"),
-        ("sum(count / 2)", "at `/ 2`"),
-        ("sum(count", "Must be a call"),
+        ("sum(count % 2)", "at `% 2)`"),
+        ("sum(count", "Cannot be read at the end"),
     ] {
         admin
             .refused("aggregate_records", json!({"entity": "specimen", "measures": {"x": measure}}))

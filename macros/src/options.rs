@@ -61,6 +61,11 @@ impl Options {
         self.0.iter().find(|meta| meta.path().is_ident(name))
     }
 
+    /// Those that are not `name`.
+    pub fn other_than(&self, name: &str) -> impl Iterator<Item = &Meta> {
+        self.0.iter().filter(move |meta| !meta.path().is_ident(name))
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
     }

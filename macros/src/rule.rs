@@ -2,11 +2,11 @@
 
 use proc_macro2::{Delimiter, Spacing, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{BinOp, Expr, ExprCall, ExprMethodCall, Ident, Member, UnOp, ext::IdentExt};
+use syn::{BinOp, Expr, ExprCall, ExprMethodCall, Ident, UnOp, ext::IdentExt};
 
 use crate::{
     mistakes::Mistakes,
-    syntax::{as_ident, json_literal, optional},
+    syntax::{as_ident, dotted, json_literal, optional},
 };
 
 const WORDS: [&str; 5] = ["never", "public", "signed_in", "member", "staff"];
@@ -61,17 +61,6 @@ fn source_text(tokens: TokenStream) -> String {
         }
     }
     text
-}
-
-/// The names of `a.b.c`.
-fn dotted(expr: &Expr) -> Option<Vec<&Ident>> {
-    match expr {
-        Expr::Field(field) => {
-            let Member::Named(name) = &field.member else { return None };
-            dotted(&field.base).map(|names| [names, vec![name]].concat())
-        }
-        _ => as_ident(expr).map(|name| vec![name]),
-    }
 }
 
 struct Lowering<'a, 'm> {

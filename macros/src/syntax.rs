@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
-use syn::{Attribute, Expr, ExprLit, GenericArgument, Ident, Lit, PathArguments, Type, UnOp};
+use syn::{Attribute, Expr, ExprLit, GenericArgument, Ident, Lit, Member, PathArguments, Type, UnOp};
 
 use crate::mistakes::Mistakes;
 
@@ -62,5 +62,16 @@ pub fn wire_value(expr: &Expr, ty: &Type) -> TokenStream {
         Some("now") => quote!(::onefold::__private::now()),
         Some("today") => quote!(::onefold::__private::today()),
         _ => json_literal(expr).unwrap_or_else(|| quote!(<#ty as ::onefold::__private::FieldType>::into_wire(#expr))),
+    }
+}
+
+/// The names of `a.b.c`.
+pub fn dotted(expr: &Expr) -> Option<Vec<&Ident>> {
+    match expr {
+        Expr::Field(field) => {
+            let Member::Named(name) = &field.member else { return None };
+            dotted(&field.base).map(|names| [names, vec![name]].concat())
+        }
+        _ => as_ident(expr).map(|name| vec![name]),
     }
 }

@@ -73,7 +73,9 @@ pub use app::private as __private;
 pub use app::{App, Client, Instance, testing};
 pub use axum;
 pub use chrono;
-pub use engine::{Column, Cx, Entity, Filter, Find, Hooks, NewRecord, Patch, Sort, State, Transition, Write};
+pub use engine::{
+    Column, Cx, Entity, Filter, Find, Hooks, NewRecord, Patch, Related, Relation, Sort, State, Transition, Write,
+};
 /// The allocator that the benchmark uses. A binary chooses it with `#[global_allocator]`.
 pub use mimalloc::MiMalloc as Allocator;
 pub use modules::{

@@ -22,6 +22,8 @@ pub struct Album {
     pub title: String,
     #[field(references = Artist, inverse = albums)]
     pub artist_id: i64,
+    #[field(computed = tracks.count())]
+    pub track_count: i64,
 }
 
 /// A style of music.

@@ -44,6 +44,8 @@ pub struct InvoiceLine {
     pub unit_price: Decimal<2>,
     #[field(range = 1..)]
     pub quantity: i32,
+    #[field(computed = unit_price * quantity)]
+    pub amount: Decimal<2>,
 }
 
 fn too_large() -> Error {

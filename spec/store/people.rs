@@ -73,4 +73,7 @@ pub struct Customer {
     /// The employee who looks after them.
     #[field(references = Employee, inverse = customers)]
     pub support_rep_id: Option<i64>,
+    /// The sum of their invoices.
+    #[field(computed = invoices.sum(total))]
+    pub spent: Decimal<2>,
 }

@@ -564,3 +564,15 @@ def test_every_page_fits_its_screen(site: Site, mcp: Session, device: str, schem
         console.page.get_by_role("button", name=ADMIN).click()
         console.page.get_by_role("radio", name=other).check()
         expect(body).to_have_css("background-color", colour)
+
+
+def test_a_computed_field_shows_on_its_record_and_as_a_column(console: Console) -> None:
+    console.visit("/records/customer/1")
+    expect(console.value("Spent")).to_have_text("4.95")
+
+    console.visit("/records/album?sort=-track_count")
+    console.press("Columns")
+    console.page.get_by_label("Track count").check()
+    expect(console.main.get_by_role("columnheader", name="Track count")).to_be_visible()
+    [first] = console.server.get("/api/v1/entities/album?sort=-track_count&fields=track_count&limit=1")["records"]
+    expect(console.rows.first.get_by_role("cell").last).to_have_text(str(first["track_count"]))

@@ -43,7 +43,7 @@ def test_the_inbox_counts_and_an_approval_applies_what_it_shows(site: Site, agen
     agent.propose("delete_record", entity="invoice", id="1", purge=True)
     with site.signed_in(ADMIN) as console:
         console.visit()
-        inbox = console.page.get_by_role("navigation").get_by_role("link", name="Approvals")
+        inbox = console.page.get_by_role("navigation").get_by_role("link", name="Approvals").first
         expect(inbox).to_contain_text("2")
         inbox.click()
         expect(console.rows).to_contain_text(["Helper for admin@localhost"] * 2)

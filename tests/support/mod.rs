@@ -254,12 +254,14 @@ impl Api {
         self.tool("undo_changes", json!({"change_ids": ids, "confirm": true})).await
     }
 
-    /// All the pages of `list_records` or `get_audit`.
+    /// All the pages of `list_records`, `aggregate_records` or `get_audit`.
     pub async fn pages(&self, tool: &str, mut arguments: Json) -> Vec<Json> {
         let mut all = Vec::new();
         loop {
             let page = self.ok(tool, arguments.clone()).await;
-            all.extend(items(page.get("records").unwrap_or(&page["entries"])));
+            all.extend(items(
+                page.get("records").or(page.get("groups")).or(page.get("changes")).unwrap_or(&page["entries"]),
+            ));
             if page["next_cursor"].is_null() {
                 return all;
             }
@@ -270,6 +272,11 @@ impl Api {
     /// One field of the records that pass a filter.
     pub async fn column(&self, entity: &str, field: &str, filter: Json) -> Json {
         pluck(&self.pages("list_records", json!({"entity": entity, "filter": filter, "limit": 1000})).await, field)
+    }
+
+    /// As [`Api::column`], for what comes only where it is asked for.
+    pub async fn computed(&self, entity: &str, field: &str, filter: Json) -> Json {
+        pluck(&self.pages("list_records", json!({"entity": entity, "filter": filter, "fields": [field]})).await, field)
     }
 
     pub async fn count(&self, entity: &str) -> Json {

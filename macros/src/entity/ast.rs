@@ -3,7 +3,7 @@
 use heck::ToSnakeCase;
 use proc_macro2::TokenStream;
 use syn::{
-    Attribute, Ident, ItemStruct, Token, Type, Visibility,
+    Attribute, Expr, Ident, ItemStruct, Token, Type, Visibility,
     ext::IdentExt,
     parse::{ParseStream, Parser},
     parse_quote,
@@ -64,6 +64,7 @@ const FIELD_OPTIONS: Examples = &[
     "backfill = value",
     "withheld",
     "untrusted",
+    "computed = price * quantity",
     approval::OPTION,
 ];
 
@@ -78,7 +79,9 @@ pub struct Entity {
     pub description: String,
     pub options: Options,
     pub access: Options,
+    /// Those that are stored.
     pub fields: Vec<Field>,
+    pub computed: Vec<Field>,
 }
 
 pub struct Field {
@@ -110,10 +113,15 @@ impl Entity {
         };
         names::check_rename_all(&item.attrs, mistakes);
         item.attrs.retain(|attribute| !attribute.path().is_ident("serde"));
+        let description = Docs::require(&item.attrs, &item.ident, mistakes).description;
+        let access = Options::take(&mut item.attrs, "access", ACCESS, mistakes);
+        let fields = item.fields.into_iter().filter_map(|field| Field::parse(field, mistakes));
+        let (computed, fields) = fields.partition(|field| field.options.has("computed"));
         Self {
-            description: Docs::require(&item.attrs, &item.ident, mistakes).description,
-            access: Options::take(&mut item.attrs, "access", ACCESS, mistakes),
-            fields: item.fields.into_iter().filter_map(|field| Field::parse(field, mistakes)).collect(),
+            description,
+            access,
+            fields,
+            computed,
             attributes: item.attrs,
             vis: item.vis,
             ident: item.ident,
@@ -184,6 +192,13 @@ impl Field {
             name,
             transitions,
         })
+    }
+
+    /// For a reference: its relation's name, and the entity that it leads to.
+    pub fn relation(&self) -> Option<(String, &Expr)> {
+        let named = self.options.value("relation").and_then(syntax::as_ident).map(|name| name.unraw().to_string());
+        let target = self.options.value("references").filter(|target| matches!(target, Expr::Path(_)))?;
+        Some((named.or_else(|| self.name.strip_suffix("_id").map(str::to_owned))?, target))
     }
 
     pub fn is_nullable(&self) -> bool {

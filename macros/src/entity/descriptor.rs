@@ -4,7 +4,10 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{BinOp, Expr, Ident, Type, ext::IdentExt, spanned::Spanned};
 
-use super::ast::{Entity, Field, Transition};
+use super::{
+    ast::{Entity, Field, Transition},
+    computed,
+};
 use crate::{
     approval::{self, Place},
     limits,
@@ -17,7 +20,7 @@ use crate::{
 
 pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let Entity { name, description, options, ident, .. } = entity;
-    let names = entity.field_names();
+    let names = [entity.field_names(), entity.computed.iter().map(|field| field.name.as_str()).collect()].concat();
     let rules = rules(&entity.access, &names, mistakes);
     let fields: Vec<_> = entity.fields.iter().map(|declared| field(declared, &names, mistakes)).collect();
     let flagged =
@@ -41,6 +44,9 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let renamed_from = optional(name_option(options, "renamed_from", mistakes));
     let [soft_delete, tenanted, builtin] = ["soft_delete", "tenant", "__builtin"].map(|flag| options.has(flag));
     let (table, approvals) = (entity.table(), approvals(entity, &names, mistakes));
+    let computed: Vec<_> =
+        entity.computed.iter().filter_map(|field| computed::expand(entity, field, mistakes)).collect();
+    let computed = (!computed.is_empty()).then(|| quote!(computed: ::std::vec![#(#computed),*],));
     quote! {
         rt::Entity {
             mapping: rt::Mapping::owned(#table),
@@ -57,6 +63,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
             check: #check,
             renamed_from: #renamed_from,
             #approvals
+            #computed
             ..rt::Entity::new(#name, #rules)
         }
         .completed()

@@ -1,6 +1,7 @@
 //! `#[entity]`: a struct becomes a descriptor, typed structs for handlers, and a SeaORM entity.
 
 mod ast;
+mod computed;
 mod descriptor;
 mod orm;
 mod structs;
@@ -28,5 +29,6 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
         return quote!(#mistakes #stub);
     }
     let (structs, orm) = (structs::expand(&entity, &descriptor), orm::expand(&entity));
-    quote!(#structs #orm)
+    let members = computed::members(&entity);
+    quote!(#structs #orm #members)
 }

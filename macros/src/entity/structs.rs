@@ -42,10 +42,16 @@ fn record(entity: &Entity) -> TokenStream {
             (format_ident!("{}", ident.to_uppercase()), format!("The `{name}` field, for filters and sorting."));
         quote!(#[doc = #doc] pub const #constant: ::onefold::Column<Self, #ty> = ::onefold::Column::named(#name);)
     };
-    let columns =
-        declared(entity).map(|field| column(&field.ident.unraw().to_string(), &field.name, field.value_type()));
+    let columns = declared(entity)
+        .chain(&entity.computed)
+        .map(|field| column(&field.ident.unraw().to_string(), &field.name, field.value_type()));
     let added_columns =
         added.iter().map(|(name, _, ty)| column(name, name, crate::syntax::inside(ty, "Option").unwrap_or(ty)));
+    let is_free = |name: &str| !entity.fields.iter().any(|field| field.ident == name);
+    let relations = entity.fields.iter().filter_map(Field::relation).filter(|(name, _)| is_free(name)).map(|(name, target)| {
+let (constant, doc) = (format_ident!("{}", name.to_uppercase()), format!("The `{name}` relation, for filters and sorting."));
+quote!(#[doc = #doc] pub const #constant: ::onefold::Relation<Self, #target> = ::onefold::Relation::named(#name);)
+});
     let mut moves: Vec<_> = entity.fields.iter().flat_map(|field| &field.transitions).map(|each| &each.ident).collect();
     moves.sort();
     moves.dedup();
@@ -63,8 +69,8 @@ fn record(entity: &Entity) -> TokenStream {
             __hidden: ::onefold::__private::Hidden,
         }
 
-        #[allow(dead_code)]
-        impl #ident { #(#columns)* #(#added_columns)* #(#moves)* }
+        #[allow(dead_code, private_interfaces)]
+        impl #ident { #(#columns)* #(#added_columns)* #(#relations)* #(#moves)* }
     }
 }
 

@@ -25,6 +25,24 @@ pub fn check(entity: &Entity, mistakes: &mut Mistakes) {
         mistakes.add(restore.path(), "only an entity with `soft_delete` can be restored; add it, or remove this rule");
     }
     keys(entity, mistakes);
+    for field in &entity.computed {
+        let is_reserved = KEPT_FIELDS.iter().chain(&RESERVED_FIELDS).any(|name| *name == field.name);
+        if is_reserved
+            || entity.fields.iter().chain(&entity.computed).filter(|other| other.name == field.name).count() > 1
+        {
+            mistakes.add(&field.ident, format!("the name `{}` is taken; choose another", field.name));
+        }
+        for other in field.options.other_than("computed") {
+            mistakes.add(
+                other,
+                "a computed field takes no other option: it is not stored, and shows only what the caller may read",
+            );
+        }
+        field
+            .transitions
+            .iter()
+            .for_each(|transition| mistakes.add(&transition.ident, "a computed field has no transitions"));
+    }
 
     let mut transitions = Vec::new();
     for (at, field) in entity.fields.iter().enumerate() {

@@ -11,7 +11,7 @@ use crate::{
     app::mount,
     engine::States,
     schema::{Declared, Error, Registry, Result, Role, Roles, UntrustedPolicy},
-    sql::{Migration, Plan, Schema},
+    sql::{Migration, Plan, Schema, View},
     surfaces::contract,
 };
 
@@ -198,7 +198,9 @@ impl App {
     pub(crate) fn registry(&self, migrations: &[Migration]) -> Result<&'static Registry> {
         let schema = Schema::after(migrations).map_err(Error::invalid)?;
         let registry = self.declared.build(|registry| schema.lend_audit_names(registry));
-        let mistakes = match registry.map(|registry| (registry, contract::mistakes(registry))) {
+        let mistakes = match registry.map(|registry| {
+            (registry, [View::system(registry).computed_mistakes(), contract::mistakes(registry)].concat())
+        }) {
             Ok((registry, mistakes)) if mistakes.is_empty() => return Ok(registry),
             Ok((_, mistakes)) | Err(mistakes) => mistakes,
         };

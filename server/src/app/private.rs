@@ -20,7 +20,7 @@ use crate::{
     store::Keyring,
 };
 pub use crate::{
-    engine::{Cells, Data, Hidden, Reply, raw_hooks as hooks},
+    engine::{Cells, Data, Hidden, Reply, classes, raw_hooks as hooks},
     schema::{
         Action, ApprovalRule, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key, Kind,
         Limits, Mapping, OnDelete, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules, Source, Test,
@@ -265,6 +265,10 @@ macro_rules! __enumeration {
         }
         const _: () = {
             use $crate::__private::{self as rt, schemars, serde};
+
+            impl rt::classes::Classed for $type {
+                type Class = Self;
+            }
 
             impl rt::FieldType for $type {
                 const RENAMED_VALUES: &'static [(&'static str, &'static str)] = &[$($rename),*];

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     engine::{
         Approval, Next, UnitOptions, Work, check_approval, confirmation_of, guarded, idempotent, may_group,
-        note_member, pass_gate, rehearse, retrying, visible_changes, write_in_group,
+        note_member, pass_gate, preview_of, rehearse, retrying, write_in_group,
     },
     schema::{CoreTool, Error, FieldErrors, Object, Operation, Result, json_weight, spelling},
     sql::View,
@@ -194,8 +194,7 @@ pub async fn answer_write(work: Work, Call { operation, arguments, controls, .. 
         work.settle().await?;
         pass_gate(&work, Next::Commit).await?;
         if controls.dry_run {
-            let shown = [("dry_run".into(), json!(true)), ("changes".into(), visible_changes(&work).await?.into())];
-            return Ok(shown.into_iter().chain(note_member(&work)).collect());
+            return preview_of(&work, work.is_tool_call() && controls.approval != Approval::Ask).await;
         } else if work.lacks_confirmation() {
             return Err(Error::unconfirmed(confirmation_of(&work).await?));
         }

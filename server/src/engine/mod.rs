@@ -17,6 +17,7 @@ mod untrusted;
 mod write;
 
 pub use audit::{
+    changes::read_changes,
     entry::{AuditEntry, bare_entries, entry_numbered, scan_entries},
     pages::{AuditQuery, audit_between, audit_cursor, last_audit_number, open_audit_cursor, read_audit},
     past::{Past, Side},
@@ -30,19 +31,21 @@ pub use module::{Gate, Jobs, Module, Next, Observer, Remote};
 pub use outcome::{Answer, Outcome, Reply};
 pub use read::{
     fetch::{
-        Deleted, count_records, fetch_lightly, fetch_records, holds, holds_throughout, lock_all, lock_one, mask_fields,
-        not_found, read_one, reload_whole, show_written, visible_part,
+        Deleted, count_records, fetch_lightly, fetch_records, fetch_rows, holds, holds_throughout, lock_all, lock_one,
+        mask_fields, not_found, read_one, reload_whole, show_written, visible_part,
     },
     page::{Listing, read_page},
 };
 pub use requester::{Requester, Surface};
 pub use runtime::{Engine, States, overloaded};
 pub use typed::{
+    classes,
     cx::Cx,
     entity::{Cells, Data, Entity, Hidden, NewRecord, Patch, Transition, from_record, into_record},
     filter::{Column, Filter, Sort},
     find::Find,
     hooks::{Hooks, Write, raw_hooks},
+    relation::{Related, Relation},
     state::State,
 };
 pub use undo::{changes::undo_all, reverse::record_before};
@@ -55,9 +58,9 @@ pub use unit::{
     journal::{
         JournalEntry, flush_journal, journal_purge, journal_update, journal_write, spill_journal, store_entries,
     },
-    preview::{confirmation_of, first_notes, note_member, shown_change, visible_changes, visible_entries},
+    preview::{confirmation_of, first_notes, note_member, preview_of, shown_change, visible_changes, visible_entries},
     rehearsal::Rehearsals,
-    sources::{Sources, note_sources, track_sources, tracked_sources},
+    sources::{Sources, note_all_as_sources, note_sources, track_sources, tracked_sources},
     transaction::{UnitOptions, guarded, retrying},
     work::{Origin, Work},
 };

@@ -128,6 +128,9 @@ pub struct EntityMeta {
     /// Whether deleted records go to a bin, from which they can be restored.
     soft_delete: bool,
     fields: Vec<FieldMeta>,
+    /// Fields that a record shows only where `fields` or `expand` names them. `computed` has each one's expression.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    computed_fields: Vec<FieldMeta>,
     /// Sets of fields that no two records share.
     unique: Vec<Vec<String>>,
     relations: Vec<RelationMeta>,
@@ -175,6 +178,7 @@ async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<Entit
         key: entity.key_fields().map(|field| field.name.into()).collect(),
         soft_delete: entity.soft_delete,
         fields: known.iter().map(|field| field_meta(&view, entity, field)).collect(),
+        computed_fields: view.computed_fields(entity).map(|field| field_meta(&view, entity, field)).collect(),
         unique: entity.uniques.iter().filter_map(names).collect(),
         relations: relations.collect(),
         transitions: transitions.collect(),
@@ -201,6 +205,7 @@ fn field_meta(view: &View<'_>, entity: &'static Entity, field: &'static Field) -
     let target = field.reference.as_ref().and_then(|reference| view.entity(reference.target).ok());
     let flags = [("label", field.label), ("search", field.search), ("ignore_case", field.ignore_case)];
     details.extend(field.fixed_default().map(|default| ("default".to_owned(), default)));
+    details.extend(field.computed.clone().map(|expression| ("computed".to_owned(), expression.into())));
     details.extend(target.map(|target| ("references".to_owned(), target.name.into())));
     details.extend(flags.into_iter().filter(|(_, set)| *set).map(|(name, _)| (name.to_owned(), Json::Bool(true))));
 

@@ -22,6 +22,11 @@ pub const SEARCH_CHARS: usize = 1_000;
 pub const SEARCH_WORDS: usize = 16;
 /// Sort keys, grouping keys, measures or expansions in one call.
 pub const TERMS: usize = 12;
+/// Characters in an expression, and operators and pairs of parentheses in it.
+pub const EXPRESSION_CHARS: usize = 300;
+pub const EXPRESSION_SIGNS: usize = 32;
+/// Parts of the SQL for one expression, or for all those in a filter.
+pub const EXPRESSION_PARTS: usize = 1_000;
 /// Related records shown under one record for a to-many expansion.
 pub const EXPANDED_PER_RECORD: usize = 100;
 /// Related records in one answer.

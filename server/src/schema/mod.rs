@@ -42,12 +42,13 @@ pub use value::{
     field_type::FieldType,
     file::{File, FileLimits},
     input::{Input, decode},
-    kind::{Kind, SAFE_INTEGER},
+    kind::{Kind, SAFE_INTEGER, exact as exact_number},
     places::{holds_secret, marked, marked_schemas, mask_secrets, remove_marked},
     query_text,
     relative::Relative,
     shape::{Shape, conformed, schema_of},
     unwrap_string,
     wrappers::{Json, Secret},
+    zone::{Zone, fixed_offset},
 };
 pub use weight::{ValueCount, check_values, json_weight, members_of, text_weight, too_many_values};

@@ -8,7 +8,7 @@ use crate::{
 };
 
 pub fn parse_filter(view: &View<'_>, entity: &'static Entity, filter: Option<Object>) -> Result<Cond> {
-    view.filter(entity, filter.map(Json::Object).as_ref())
+    view.filter(entity, filter.map(Json::Object).as_ref()).map(|filter| filter.cond)
 }
 
 /// The live records that a filter selects for a write. A filter with no condition in it is taken for a mistake.

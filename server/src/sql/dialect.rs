@@ -7,7 +7,10 @@ use sea_orm::{
 };
 use serde_json::Value as Json;
 
-use crate::schema::Kind;
+use crate::{
+    schema::{Codec, Kind, Value},
+    sql::bind,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Dialect {
@@ -96,6 +99,38 @@ impl Dialect {
         let overflowed = Expr::from(Func::cust("typeof").arg(arithmetic.clone())).eq(Expr::cust("'real'"));
         let failure = Func::abs(Expr::cust("-9223372036854775807").sub(Expr::Tuple(vec![overflowed.clone()])));
         Expr::case(overflowed, failure).finally(arithmetic).into()
+    }
+
+    /// Puts an expression in the place of `{}`.
+    pub fn fill(self, template: &str, value: Expr) -> Expr {
+        Expr::cust_with_expr(template.replace("{}", if self == Dialect::Sqlite { "?" } else { "$1" }), value)
+    }
+
+    /// PostgreSQL sums into a wider type, and has narrower ones. On SQLite a cast would hide an overflow.
+    pub fn typed(self, number: Expr, name: &'static str) -> Expr {
+        if self == Dialect::Postgres { number.cast_as(name) } else { number }
+    }
+
+    /// A bound value that compares as a column would.
+    pub fn constant(self, codec: Codec, value: &Value) -> Expr {
+        let bound = Expr::val(bind(codec, value));
+        match (self, codec) {
+            (Dialect::Postgres, Codec::Text) => self.fill("({} COLLATE \"C\")", bound),
+            _ => bound,
+        }
+    }
+
+    /// The whole seconds from 1970 to a date or a time.
+    pub fn seconds(self, moment: Expr) -> Expr {
+        match self {
+            Dialect::Sqlite => self.fill("unixepoch(substr({}, 1, 19))", moment),
+            Dialect::Postgres => self.fill("floor(extract(epoch FROM {}))", moment).cast_as("bigint"),
+        }
+    }
+
+    /// With halves away from zero, which PostgreSQL does only for its exact numbers.
+    pub fn rounded(self, float: Expr) -> Expr {
+        Func::round(self.typed(float, "numeric")).into()
     }
 
     /// One part of a key that is kept as a JSON array, as a value that compares with its column.

@@ -3,6 +3,7 @@
 mod arguments;
 mod codec;
 mod dialect;
+mod expression;
 mod migration;
 mod query;
 mod table;
@@ -10,18 +11,20 @@ mod table;
 pub use arguments::{parse_filter, parse_selection};
 pub use codec::{Columns, bind, read_value};
 pub use dialect::{Dialect, Match, quoted};
+pub use expression::{aggregate::GroupRequest, measure::Function, term::Term};
 pub use migration::{
     Migration, STORAGE_FORMAT, plan::Plan, script::DATA_STEPS, shapes::Shapes, snapshot::Schema, step::MigrationStep,
 };
 pub use query::{
     binder::Change,
     cond::Cond,
+    filter::Filter,
     order::{Carried, Order, Position},
     path::Step,
     select::{Cost, Row, Select},
     selection::Selection,
     sql::Sql,
-    typed_filter::{FieldTest, FilterTree},
+    typed_filter::{ColumnTree, FieldTest, FilterTree, Link},
     view::{Authority, View},
 };
 pub(crate) use table::table;

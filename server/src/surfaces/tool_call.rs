@@ -46,9 +46,11 @@ fn page_for(
             let view = ["filter", "search", "sort", "deleted", "cursor", "limit"];
             with_query(format!("records/{}", entity()?.name), &view, arguments)
         }
-        Some(AggregateRecords) => {
-            with_query(format!("charts/{}", entity()?.name), &["group_by", "measures", "filter"], arguments)
-        }
+        Some(AggregateRecords) => with_query(
+            format!("charts/{}", entity()?.name),
+            &["group_by", "measures", "filter", "search", "having", "time_zone"],
+            arguments,
+        ),
         Some(GetRecord | CreateRecord | UpdateRecord | RestoreRecord) => record_page(entity()?, result)?,
         Some(GetAudit) => {
             with_query("activity".into(), &["entity", "id", "actor", "client", "since", "change_id"], arguments)

@@ -21,7 +21,9 @@ export function lineChart({ entity, groupBy: [along, ...others], measure, groups
   const lines = all.sort((a, b) => weight(b) - weight(a)).slice(0, MOST_LINES);
 
   const stops = [...new Set(known.map((group) => group[along]))];
-  const places = stops.map((stop, at) => (isTime(entity, along) ? Date.parse(stop) : at));
+  const places = stops.map((stop, at) =>
+    isTime(entity, along) && !/:(quarter|week|weekday|hour)$/.test(along) ? Date.parse(stop) : at,
+  );
   const span = places[places.length - 1] - places[0];
   const x = new Map(stops.map((stop, at) => [stop, span ? ((places[at] - places[0]) / span) * 100 : 50]));
   const ticks = scale(lines.flat().map((group) => Number(group[measure])));

@@ -3,7 +3,7 @@
 /** @import { Entity, Field, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 import { call } from "../data/api.js";
-import { isAmount, isBookkeeping, isScalar, reachableFields } from "../data/catalog.js";
+import { allFields, isAmount, isBookkeeping, isScalar, reachableFields } from "../data/catalog.js";
 import { watch } from "../data/events.js";
 import { withinTenant } from "../data/tenants.js";
 import { fieldSet } from "../fields/form.js";
@@ -22,6 +22,7 @@ import { lineChart } from "./lines.js";
 
 const COUNT = { count: "count()" };
 const FUNCTIONS = { sum: "Total", avg: "Average", min: "Lowest", max: "Highest" };
+const BUCKETS = ["year", "quarter", "month", "week", "day", "weekday"];
 const MOST_GROUPS = 1000;
 
 /** @param {Visit} visit */
@@ -37,7 +38,18 @@ export async function chartPage({ parts: [name], signal }) {
     const inOrder = groupBy.length && (kind === "line" || isTime(entity, groupBy[0]));
     const sort = inOrder ? groupBy : [`-${Object.keys(measures)[0]}`];
     const filter = withinTenant(entity, urlObject("filter"));
-    const query = { entity: name, filter, group_by: groupBy, measures, sort, limit: MOST_GROUPS };
+    const [search, time_zone, having] = [urlParameter("search"), urlParameter("time_zone"), urlObject("having")];
+    const query = {
+      entity: name,
+      filter,
+      search,
+      time_zone,
+      having,
+      group_by: groupBy,
+      measures,
+      sort,
+      limit: MOST_GROUPS,
+    };
     return results(entity, groupBy, Object.keys(measures), kind, await call("aggregate_records", query));
   });
   watch("change", (entry) => entry.entity === name, chart.refresh, signal);
@@ -45,7 +57,8 @@ export async function chartPage({ parts: [name], signal }) {
   /** @param {Values} changes */
   async function amend(changes) {
     const focused = document.activeElement?.closest("[data-control]")?.getAttribute("data-control");
-    amendUrl({ group_by: groupBy.join(","), measures, ...changes });
+    // A filter on groups is about those that it came with.
+    amendUrl({ group_by: groupBy.join(","), measures, ...(!changes.kind && { having: null }), ...changes });
     await showAgain();
     const heir = document.querySelector(`[data-control=${focused}]`);
     const input = heir?.querySelector("input:checked") ?? heir;
@@ -142,7 +155,9 @@ function groupings(entity, present) {
   const keysOf = ({ path, field }) => {
     const isOwnKey = entity.key.length === 1 && entity.key[0] === path;
     if (!isScalar(field) || isOwnKey || ["version", "deleted_at"].includes(path)) return [];
-    return isTime(entity, path) ? ["year", "month", "day"].map((bucket) => `${path}:${bucket}`) : [path];
+    return isTime(entity, path)
+      ? [...BUCKETS, ...(field.type === "timestamp" ? ["hour"] : [])].map((bucket) => `${path}:${bucket}`)
+      : [path];
   };
   const keys = new Set([...reachableFields(entity).flatMap(keysOf), ...present]);
   return [...keys].map((key) => [key, keyCaption(entity, key)]);
@@ -151,7 +166,7 @@ function groupings(entity, present) {
 /** @param {Entity} entity @param {Values} present @returns {[string, string][]} */
 function measureChoices(entity, present) {
   const choices = new Map([[JSON.stringify(COUNT), "Count"]]);
-  for (const { name } of entity.fields.filter((field) => isAmount(field) && !isBookkeeping(field))) {
+  for (const { name } of allFields(entity).filter((field) => isAmount(field) && !isBookkeeping(field))) {
     for (const [fn, text] of Object.entries(FUNCTIONS)) {
       const title = name === text.toLowerCase() ? `${fn}_of_${name}` : `${text.toLowerCase()}_${name}`;
       choices.set(JSON.stringify({ [title]: `${fn}(${name})` }), words(title));
@@ -170,8 +185,11 @@ function measureChoices(entity, present) {
 
 /** @param {Entity} entity @param {Values} present @param {(measures: Values) => unknown} apply */
 function askForFormula(entity, present, apply) {
-  const amounts = entity.fields.filter((field) => isAmount(field) && !isBookkeeping(field)).map(({ name }) => name);
-  const functions = "count(), count_distinct, sum, avg, min or max, over + - * of numbers and fields";
+  const amounts = allFields(entity)
+    .filter((field) => isAmount(field) && !isBookkeeping(field))
+    .map(({ name }) => name);
+  const functions =
+    "count(), count_distinct, sum, avg, min, max, median or share, with + - * / over numbers and fields";
   /** @type {Field[]} */
   const fields = [
     { name: "name", type: "text", required: true },

@@ -24,7 +24,14 @@ export const entityNamed = (name) => boot.entities.find((entity) => entity.name 
 export const operationNamed = (name) => boot.operations.find((operation) => operation.name === name);
 
 /** @param {Entity | undefined} entity @param {string} name */
-export const fieldNamed = (entity, name) => entity?.fields.find((field) => field.name === name);
+export const fieldNamed = (entity, name) => entity && allFields(entity).find((field) => field.name === name);
+
+/** The stored fields, then the computed ones. @param {Entity} entity */
+export const allFields = (entity) => [...entity.fields, ...(entity.computed_fields ?? [])];
+
+/** The names to put in `expand`. @param {Entity} entity @param {Field[]} fields */
+export const computedAmong = (entity, fields) =>
+  fields.filter((field) => entity.computed_fields?.includes(field)).map(({ name }) => name);
 
 /**
  * Whether the person may do this to some record of the entity.
@@ -97,7 +104,7 @@ export function fieldAt(entity, path) {
 
 /** The entity's own fields, then those that are one relation away. @param {Entity} entity */
 export function reachableFields(entity) {
-  const near = entity.fields.map((field) => ({ path: field.name, field }));
+  const near = allFields(entity).map((field) => ({ path: field.name, field }));
   const far = entity.relations
     .filter((relation) => !relation.many)
     .flatMap((relation) => {

@@ -35,6 +35,7 @@
  * @property {string[]} key
  * @property {boolean} soft_delete
  * @property {Field[]} fields
+ * @property {Field[]} [computed_fields] A record has these only where they are asked for.
  * @property {string[][]} unique
  * @property {Relation[]} relations
  * @property {Transition[]} transitions

@@ -1,7 +1,7 @@
 // Which fields a table shows. The person's choice is kept in their browser.
 
 /** @import { Entity, Field } from "../data/types.js" */
-import { hasOpaqueKey, isBookkeeping } from "../data/catalog.js";
+import { allFields, hasOpaqueKey, isBookkeeping } from "../data/catalog.js";
 import { labelField } from "../data/labels.js";
 import { impliedTenant } from "../data/tenants.js";
 import { menu } from "../ui/buttons.js";
@@ -18,7 +18,7 @@ const choices = (entity) => JSON.parse(localStorage.getItem(stored(entity)) ?? "
 function candidates(entity) {
   /** @param {Field} field */
   const rank = (field) => (entity.key.includes(field.name) ? 0 : field === labelField(entity) ? 1 : 2);
-  const fields = entity.fields.filter(({ type, name }) => type !== "secret" && name !== "deleted_at");
+  const fields = allFields(entity).filter(({ type, name }) => type !== "secret" && name !== "deleted_at");
   return fields.sort((a, b) => rank(a) - rank(b));
 }
 
@@ -26,6 +26,7 @@ function candidates(entity) {
 function isShown(entity, field) {
   const chosen = choices(entity)[field.name];
   if (chosen != null) return chosen;
+  if (entity.computed_fields?.includes(field)) return false;
   if (entity.key.includes(field.name)) return !hasOpaqueKey(entity) || !labelField(entity) || Boolean(field.references);
   if (field.name === "tenant_id") return !impliedTenant();
   return field.name === "created_at" ? hasOpaqueKey(entity) : !isBookkeeping(field);

@@ -3,7 +3,7 @@
 /** @import { Entity, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 import { call, download } from "../data/api.js";
-import { fieldNamed, idOf, may, operationNamed } from "../data/catalog.js";
+import { computedAmong, fieldNamed, idOf, may, operationNamed } from "../data/catalog.js";
 import { watch } from "../data/events.js";
 import { withinTenant } from "../data/tenants.js";
 import { amendUrl, navigate, urlObject, urlParameter } from "../shell/router.js";
@@ -53,6 +53,7 @@ export async function listPage({ parts: [name], signal }) {
     const page = await call("list_records", {
       ...matching(entity),
       sort: sortKeys(),
+      expand: computedAmong(entity, columnsOf(entity)),
       deleted,
       cursor,
       limit,

@@ -7,7 +7,16 @@ import { credentialsButton } from "../access/clients.js";
 import { passwordLinkButton } from "../access/password.js";
 import { recentChanges } from "../activity/feed.js";
 import { call } from "../data/api.js";
-import { boot, idOf, isBookkeeping, isBuiltIn, may, writableFields } from "../data/catalog.js";
+import {
+  allFields,
+  boot,
+  computedAmong,
+  idOf,
+  isBookkeeping,
+  isBuiltIn,
+  may,
+  writableFields,
+} from "../data/catalog.js";
 import { watch } from "../data/events.js";
 import { labelOf } from "../data/labels.js";
 import { valueView } from "../fields/value.js";
@@ -31,7 +40,7 @@ export async function recordPage({ parts: [name, asked], signal }) {
   let exists = true;
 
   const top = region(async () => (exists ? header(entity, record) : empty("bin", "This record is gone")));
-  const values = region(async () => exists && details(entity, record));
+  const values = region(async () => exists && details(entity, { ...(await computedValues(entity, id)), ...record }));
   async function refresh() {
     const filter = Object.fromEntries(entity.key.map((key) => [key, record[key]]));
     const deleted = entity.soft_delete ? "include" : undefined;
@@ -86,10 +95,17 @@ function header(entity, record) {
   ]);
 }
 
+/** The page does without those that cannot be had. @param {Entity} entity @param {string} id @returns {Promise<Values>} */
+async function computedValues(entity, id) {
+  const fields = computedAmong(entity, allFields(entity));
+  const deleted = entity.soft_delete ? "include" : undefined;
+  return fields.length ? call("get_record", { entity: entity.name, id, fields, deleted }).catch(() => ({})) : {};
+}
+
 /** @param {Entity} entity @param {Values} record */
 function details(entity, record) {
   const owner = record.deleted_at ? undefined : { entity: entity.name, id: idOf(entity, record) };
-  const shown = entity.fields.filter(
+  const shown = allFields(entity).filter(
     (field) => !isBookkeeping(field) && (field.name in record || field.type === "secret"),
   );
   /** @type {[string, Content][]} */

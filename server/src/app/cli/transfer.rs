@@ -56,7 +56,7 @@ struct ImportFlags {
     /// point or comma, for numbers such as 1,234
     #[arg(long)]
     decimal: Option<String>,
-    /// UTC or an offset such as +02:00, for times that name none
+    /// A zone such as Europe/Oslo or UTC, or an offset such as +02:00, for times that name none
     #[arg(long, alias = "time_zone", allow_hyphen_values = true)]
     time_zone: Option<String>,
     /// null or text, for words such as NULL and \N in an optional text column

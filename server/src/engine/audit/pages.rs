@@ -39,14 +39,13 @@ async fn newest_number(db: &Session) -> Result<i64> {
     Ok(db.first(lookup(AuditRow::seq, []).descending(AuditRow::seq).limit(1)).await?.unwrap_or_default())
 }
 
-pub async fn read_audit(work: &Work, query: AuditQuery<'_>) -> Result<Json> {
-    let after = query.cursor.map(|cursor| open_audit_cursor(work, cursor)).transpose()?;
+/// The condition on an entry that it is among those asked for.
+pub async fn matching(work: &Work, query: &AuditQuery<'_>) -> Result<Expr> {
     let actor = match query.actor {
         Some(actor) => Some(find_actor(work, actor).await?),
         None => None,
     };
     let conditions = [
-        after.map(|after| if query.newest_first { AuditRow::seq.lt(after) } else { AuditRow::seq.gt(after) }),
         query.entity.map(|entity| AuditRow::entity.eq(entity.audit_name)),
         query.entity.zip(query.key.as_ref()).map(|(entity, key)| AuditRow::record_key.eq(key_text(entity, key))),
         actor.map(|id| AuditRow::actor_id.eq(id)),
@@ -54,10 +53,16 @@ pub async fn read_audit(work: &Work, query: AuditQuery<'_>) -> Result<Json> {
         query.change_id.map(|id| AuditRow::change_id.eq(id)),
         query.since.map(|since| AuditRow::at.gte(since)),
     ];
+    Ok(Sql::all(conditions.into_iter().flatten().collect()))
+}
+
+pub async fn read_audit(work: &Work, query: AuditQuery<'_>) -> Result<Json> {
+    let after = query.cursor.map(|cursor| open_audit_cursor(work, cursor)).transpose()?;
+    let cond = matching(work, &query).await?;
     // Whoever reads on from a cursor must not pass an entry that commits later. One record's entries commit in order.
     let is_followed = !query.newest_first && query.key.is_none() && query.change_id.is_none();
     let settled = if is_followed { work.db().settled_audit_number().await? } else { None };
-    let mut entries = find_entries(work, &query, Sql::all(conditions.into_iter().flatten().collect()), after).await?;
+    let mut entries = find_entries(work, &query, cond, after).await?;
     let found = entries.len();
     entries.retain(|entry| settled.is_none_or(|settled| entry.seq <= settled));
     let is_held_up = entries.len() < found.min(query.limit);
@@ -84,8 +89,15 @@ pub async fn read_audit(work: &Work, query: AuditQuery<'_>) -> Result<Json> {
 }
 
 /// One more than a page of the entries that pass `cond` and that the caller may see, without their values.
-async fn find_entries(work: &Work, query: &AuditQuery<'_>, cond: Expr, after: Option<i64>) -> Result<Vec<AuditEntry>> {
+pub async fn find_entries(
+    work: &Work,
+    query: &AuditQuery<'_>,
+    cond: Expr,
+    after: Option<i64>,
+) -> Result<Vec<AuditEntry>> {
     let (view, most) = (work.callers_view(), query.limit + 1);
+    let beyond = after.map(|after| if query.newest_first { AuditRow::seq.lt(after) } else { AuditRow::seq.gt(after) });
+    let cond = Sql::all(beyond.into_iter().chain([cond]).collect());
     let find = |only: Option<&'static Entity>, narrower: Option<Expr>| {
         let cond = Sql::all([cond.clone()].into_iter().chain(narrower).chain([visible_in_audit(work, only)]).collect());
         bare_entries(work, cond, if query.newest_first { Order::Desc } else { Order::Asc }, most)

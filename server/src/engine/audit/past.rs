@@ -67,32 +67,6 @@ pub struct Past<'a> {
     timelines: HashMap<(&'static str, String), Timeline>,
 }
 
-/// Calls `each` with the fields that a condition on `entity` looks at. `outer` has the entities that led to it.
-fn fields_in(cond: &Cond, outer: &[&'static Entity], each: &mut dyn FnMut(&'static Entity, &'static Field)) {
-    let Some(entity) = outer.last() else { return };
-    match cond {
-        Cond::Always(_) => {}
-        Cond::All(parts) | Cond::Any(parts) => parts.iter().for_each(|part| fields_in(part, outer, each)),
-        Cond::Not(inner) => fields_in(inner, outer, each),
-        Cond::Compare(field, ..)
-        | Cond::In(field, _)
-        | Cond::Present(field)
-        | Cond::Text(field, ..)
-        | Cond::Lowered(field, _)
-        | Cond::Has(field, _) => each(entity, field),
-        Cond::Outer(field, _, back, other) => {
-            each(entity, field);
-            outer.iter().rev().nth(*back).into_iter().for_each(|far| each(far, other));
-        }
-        Cond::Related(hop, inner) => {
-            each(entity, hop.here);
-            each(hop.target, hop.there);
-            fields_in(inner, &[outer, &[hop.target]].concat(), each);
-        }
-        Cond::Exists(other, inner) => fields_in(inner, &[outer, &[*other]].concat(), each),
-    }
-}
-
 fn is_fixed(entity: &Entity, field: &Field) -> bool {
     entity.key.contains(&field.index)
         || entity.tenant == Some(field.index)
@@ -104,7 +78,7 @@ impl<'a> Past<'a> {
         let (view, mut watched) = (work.callers_view(), HashSet::new());
         for entity in view.entities() {
             for cond in entity.fields.iter().map(|field| view.mask(entity, field)).chain([view.readable(entity)]) {
-                fields_in(&cond, &[entity], &mut |entity, field| _ = watched.insert((entity.name, field.index)));
+                cond.each_field(&[entity], &mut |entity, field| _ = watched.insert((entity.name, field.index)));
             }
         }
         Self { work, watched, timelines: HashMap::new() }
@@ -151,7 +125,7 @@ impl<'a> Past<'a> {
     /// transaction was there for nobody to read, so it must have held at the transaction's edge too.
     async fn held(&mut self, cond: &Cond, entry: &AuditEntry, side: Side) -> Result<bool> {
         let mut can_change = false;
-        fields_in(cond, &[entry.entity], &mut |entity, field| {
+        cond.each_field(&[entry.entity], &mut |entity, field| {
             can_change |= entity.name != entry.entity.name || !is_fixed(entity, field)
         });
         for of_transaction in [false, true].into_iter().filter(|_| can_change) {

@@ -24,7 +24,7 @@ async fn whole_sort_values(work: &Work, entity: &'static Entity, order: &Order, 
 }
 
 pub async fn cursor_after(work: &Work, order: &Order, record: &Record, mut values: Vec<Value>) -> Result<String> {
-    work.note_untrusted(order.fields().map(|(holder, field)| (holder.unwrap_or(record.entity), field)));
+    work.note_untrusted(order.terms().flat_map(|term| term.quoted_fields(record.entity)));
     if order.has_long(&values) {
         values = Box::pin(whole_sort_values(work, record.entity, order, &record.key())).await?;
     }
@@ -44,7 +44,7 @@ pub async fn start_of_page(
         None => Vec::new(),
     };
     let mut after = Vec::new();
-    for (at, (carried, (holder, field))) in values.into_iter().zip(order.fields()).enumerate() {
+    for (at, (carried, term)) in values.into_iter().zip(order.terms()).enumerate() {
         let (fingerprint, (key, time)) = match (carried, &record) {
             (Carried::Whole(value), _) => {
                 after.push(value);
@@ -53,12 +53,12 @@ pub async fn start_of_page(
             (Carried::Fingerprint(fingerprint), record) => (fingerprint, record.clone().unwrap_or_default()),
         };
         let same = |text: &&str| text_fingerprint(work, text) == fingerprint;
-        let value = match present.get(at).and_then(Value::as_text).filter(same) {
-            Some(text) => Some(text.to_owned()),
-            None => {
-                former_value(work, (holder.unwrap_or(entity), field), holder.is_none().then_some(&key), time, same)
-                    .await?
+        let value = match (present.get(at).and_then(Value::as_text).filter(same), term.path()) {
+            (Some(text), _) => Some(text.to_owned()),
+            (None, Some(path)) => {
+                former_value(work, path.end(entity), path.steps.is_empty().then_some(&key), time, same).await?
             }
+            (None, None) => None,
         };
         let lost = || {
             Error::field(

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, HashMap};
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value as Json};
 
-use super::fetch::fetch_records;
+use super::fetch::fetch_rows;
 use crate::{
     engine::Work,
-    schema::{Error, Record, Result, limits},
-    sql::{Cond, Cost, Select, Selection, Step},
+    schema::{Error, Result, limits},
+    sql::{Cond, Cost, Order, Row, Selection, Step},
 };
 
 /// A record as it is shown. A related record is copied to each place where it shows, so the copies are counted
@@ -27,40 +27,39 @@ fn too_many() -> Error {
     Error::field("expand", message)
 }
 
-pub async fn expand_relations(
-    work: &Work,
-    selection: &Selection,
-    records: &[Record],
-) -> Result<Vec<Map<String, Json>>> {
-    Ok(show_with_related(work, selection, records).await?.into_iter().map(|shown| shown.members).collect())
+pub async fn expand_relations(work: &Work, selection: &Selection, rows: &[Row]) -> Result<Vec<Map<String, Json>>> {
+    Ok(show_with_related(work, selection, rows).await?.into_iter().map(|shown| shown.members).collect())
 }
 
 fn show_with_related<'a>(
     work: &'a Work,
     selection: &'a Selection,
-    records: &'a [Record],
+    rows: &'a [Row],
 ) -> BoxFuture<'a, Result<Vec<Shown>>> {
     Box::pin(async move {
-        let mut shown: Vec<Shown> = records
-            .iter()
-            .map(|record| Shown {
-                members: record.json_of(|field| selection.shows(field)),
-                records: 1,
-                weight: record.weight(),
-            })
-            .collect();
+        let mut shown = Vec::with_capacity(rows.len());
+        for Row { record, term_values, .. } in rows {
+            let (mut members, mut weight) = (record.json_of(|field| selection.shows(field)), record.weight());
+            for ((name, term), value) in selection.terms.iter().zip(term_values) {
+                weight += value.as_text().map_or(0, str::len);
+                members.insert(name.clone(), term.to_json(value)?);
+            }
+            shown.push(Shown { members, records: 1, weight });
+        }
+
         let (mut all_records, mut all_weight) = (0, 0);
         for (step, beyond) in &selection.related {
-            let hop = step.hop;
-            let related = fetch_related(work, step, beyond, records).await?;
-            for (record, Shown { members, records: inside, weight }) in records.iter().zip(&mut shown) {
+            let (hop, most) =
+                (step.hop, beyond.window.as_ref().map_or(limits::EXPANDED_PER_RECORD, |window| window.limit));
+            let related = fetch_related(work, step, (beyond, most), rows).await?;
+            for (Row { record, .. }, Shown { members, records: inside, weight }) in rows.iter().zip(&mut shown) {
                 // Where the reference is hidden, so is the relation.
                 let Some(value) = record.cell(hop.here) else { continue };
                 let found = related
                     .get(&hop.here.kind.to_text(value))
                     .filter(|_| !value.is_null())
                     .map_or(&[][..], Vec::as_slice);
-                let kept = &found[..found.len().min(limits::EXPANDED_PER_RECORD)];
+                let kept = &found[..found.len().min(most)];
                 for copy in kept {
                     (*inside, all_records) = (*inside + copy.records, all_records + copy.records);
                     (*weight, all_weight) = (*weight + copy.weight, all_weight + copy.weight);
@@ -74,7 +73,7 @@ fn show_with_related<'a>(
                 let mut kept = kept.iter().map(|copy| Json::Object(copy.members.clone()));
                 members
                     .insert(hop.name.into(), if hop.many { kept.collect() } else { kept.next().unwrap_or_default() });
-                if found.len() > limits::EXPANDED_PER_RECORD
+                if found.len() > most
                     && let Json::Array(names) = members.entry("_more").or_insert(Json::Array(Vec::new()))
                 {
                     names.push(hop.name.into());
@@ -89,30 +88,33 @@ fn show_with_related<'a>(
 async fn fetch_related(
     work: &Work,
     step: &Step,
-    beyond: &Selection,
-    records: &[Record],
+    (beyond, most): (&Selection, usize),
+    rows: &[Row],
 ) -> Result<HashMap<String, Vec<Shown>>> {
     let hop = step.hop;
     let values: BTreeMap<_, _> =
-        records.iter().map(|record| record.get(hop.here)).map(|value| (hop.here.kind.to_text(value), value)).collect();
+        rows.iter().map(|row| row.record.get(hop.here)).map(|value| (hop.here.kind.to_text(value), value)).collect();
     let view = work.view();
     let cond = Cond::all([
         Cond::one_of(hop.there, values.into_values().cloned()),
         Cond::live(hop.target),
         view.mask(hop.target, hop.there),
+        beyond.window.as_ref().map_or(Cond::TRUE, |window| window.cond.clone()),
     ]);
-    let mut select =
-        Select::visible(&view, hop.target, |field| beyond.needs(field) || field.index == hop.there.index, cond);
-    select.per_parent = hop.many.then_some((hop.there, limits::EXPANDED_PER_RECORD + 1));
-    if !hop.many && records.len() == 1 {
+    let mut select = beyond.select(&view, cond, Some(hop.there));
+    if hop.many {
+        select.per_parent = Some((hop.there, most + 1));
+        select.order =
+            Some(beyond.window.as_ref().map_or_else(|| Order::by_key(hop.target), |window| window.order.clone()));
+    } else if rows.len() == 1 && beyond.terms.is_empty() {
         select.cost = Cost::Slight;
     }
-    let found = fetch_records(work, &select.limit(limits::EXPANDED_RECORDS + 1)).await?;
+    let found = fetch_rows(work, &select.limit(limits::EXPANDED_RECORDS + 1)).await?;
     if found.len() > limits::EXPANDED_RECORDS {
         return Err(too_many());
     }
     let mut related: HashMap<String, Vec<Shown>> = HashMap::new();
-    for (record, shown) in found.iter().zip(show_with_related(work, beyond, &found).await?) {
+    for (Row { record, .. }, shown) in found.iter().zip(show_with_related(work, beyond, &found).await?) {
         related.entry(hop.there.kind.to_text(record.get(hop.there))).or_default().push(shown);
     }
     Ok(related)

@@ -6,7 +6,7 @@ use serde_json::{Map, Value as Json};
 
 use super::expand::expand_relations;
 use crate::{
-    engine::{Work, check_weight, note_sources, reload, untrusted::note_untrusted_in},
+    engine::{Work, check_weight, note_all_as_sources, note_sources, reload, untrusted::note_untrusted_in},
     schema::{Code, Codec, Entity, Error, Key, Record, Result, Value, excerpt, limits},
     sql::{Columns, Cond, Cost, Row, Select, Selection, Sql, View},
 };
@@ -51,6 +51,10 @@ pub async fn fetch_rows(work: &Work, select: &Select) -> Result<Vec<Row>> {
     let db = work.db();
     let rows = db.read_records(select.built(db.dialect()), select.cost, &|row| decode_row(work, select, row)).await?;
     note_sources(work, rows.iter().map(|row| &row.record));
+    for term in select.terms.iter().filter(|_| !rows.is_empty()) {
+        work.note_untrusted(term.quoted_fields(select.entity));
+        term.each_field(select.entity, &mut |entity, _| note_all_as_sources(work, entity));
+    }
     if select.is_visible {
         note_untrusted_in(work, select.entity, rows.iter().map(|row| &row.record));
     }
@@ -167,8 +171,12 @@ pub async fn lock_one(
 pub async fn read_one(work: &Work, selection: &Selection, key: &Key, deleted: Deleted) -> Result<Map<String, Json>> {
     let entity = selection.entity;
     let cond = Cond::key(entity, key).and(deleted.cond(entity));
-    let mut select = Select::visible(&work.view(), entity, |field| selection.needs(field), cond);
-    select.cost = Cost::Slight;
-    let records = fetch_records(work, &select).await?;
-    expand_relations(work, selection, &records).await?.pop().ok_or_else(|| not_found(entity, key))
+    let mut select = selection.select(&work.view(), cond, None);
+    if selection.terms.is_empty() {
+        select.cost = Cost::Slight;
+    }
+    expand_relations(work, selection, &fetch_rows(work, &select).await?)
+        .await?
+        .pop()
+        .ok_or_else(|| not_found(entity, key))
 }

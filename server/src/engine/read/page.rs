@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     engine::{Answer, FILL, UnitOptions, Work, budget},
-    schema::{Object, Record, Result},
-    sql::{Cond, Order, Select, Selection},
+    schema::{Object, Result},
+    sql::{Cond, Order, Row, Selection},
 };
 
 #[derive(Clone)]
@@ -38,6 +38,15 @@ pub enum Records {
     Text(Box<RawValue>),
 }
 
+impl Page {
+    pub fn is_empty(&self) -> bool {
+        match &self.records {
+            Records::Values(values) => values.is_empty(),
+            Records::Text(text) => text.get() == "[]",
+        }
+    }
+}
+
 impl From<Page> for Answer {
     fn from(Page { records, next_cursor, total, note }: Page) -> Self {
         let (values, records) = match records {
@@ -56,8 +65,7 @@ impl From<Page> for Answer {
 
 pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
     let Listing { selection, order, limit, .. } = listing;
-    let mut select =
-        Select::visible(&work.view(), selection.entity, |field| selection.needs(field), listing.cond.clone());
+    let mut select = selection.select(&work.view(), listing.cond.clone(), None);
     let total = if listing.count { Some(count_records(work, &select).await?) } else { None };
     select.order = Some(order.clone());
     if let Some(cursor) = listing.cursor {
@@ -73,19 +81,19 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
         }
     }
     let found = rows.len();
-    let (records, mut sort_values): (Vec<_>, Vec<_>) =
-        rows.into_iter().take(*limit).map(|row| (row.record, row.sort_values)).unzip();
+    rows.truncate(*limit);
+
     if work.db().transaction().is_err()
-        && records.len() < found + usize::from(work.is_tool_call())
-        && sort_values.iter().any(|values| order.has_long(values))
+        && rows.len() < found + usize::from(work.is_tool_call())
+        && rows.iter().any(|row| order.has_long(&row.sort_values))
     {
         // The cursor takes a second statement then, which must see the same values.
         return read_page_in_snapshot(work, listing).await;
     }
-    let (count, shown) = match write_page(work, selection, &records)? {
-        Some(text) => (records.len(), Records::Text(text)),
+    let (count, shown) = match write_page(work, selection, &rows)? {
+        Some(text) => (rows.len(), Records::Text(text)),
         None => {
-            let mut shown = expand_relations(work, selection, &records).await?;
+            let mut shown = expand_relations(work, selection, &rows).await?;
             if work.is_tool_call() {
                 budget::fit_page(&mut shown, |record| budget::fit_record(record, selection.entity, 0));
             }
@@ -93,12 +101,12 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
         }
     };
     let next_cursor = match count.checked_sub(1).filter(|_| count < found) {
-        Some(last) => Some(cursor_after(work, order, &records[last], sort_values.swap_remove(last)).await?),
+        Some(last) => Some(cursor_after(work, order, &rows[last].record, rows[last].sort_values.clone()).await?),
         None => None,
     };
     let note = work
         .is_tool_call()
-        .then(|| budget::page_note(&format!("{} records", selection.entity.name), count, records.len()))
+        .then(|| budget::page_note(&format!("{} records", selection.entity.name), count, rows.len()))
         .flatten();
     Ok(Page { records: shown, next_cursor, total, note })
 }
@@ -113,12 +121,15 @@ fn read_page_in_snapshot<'a>(work: &'a Work, listing: &'a Listing<'_>) -> BoxFut
     })
 }
 
-/// The records as JSON text, unless they have related ones, or a model needs a note about them.
-fn write_page(work: &Work, selection: &Selection, records: &[Record]) -> Result<Option<Box<RawValue>>> {
+/// The records as JSON text, unless they have related ones or computed values, or a model needs a note about them.
+fn write_page(work: &Work, selection: &Selection, rows: &[Row]) -> Result<Option<Box<RawValue>>> {
     let is_tool = work.is_tool_call();
-    if !selection.related.is_empty() || (is_tool && records.iter().map(Record::weight).sum::<usize>() > FILL) {
+    if !selection.related.is_empty()
+        || !selection.terms.is_empty()
+        || (is_tool && rows.iter().map(|row| row.record.weight()).sum::<usize>() > FILL)
+    {
         return Ok(None);
     }
-    let shown: Vec<_> = records.iter().map(|record| record.shown(|field| selection.shows(field))).collect();
+    let shown: Vec<_> = rows.iter().map(|row| row.record.shown(|field| selection.shows(field))).collect();
     Ok(Some(serde_json::value::to_raw_value(&shown)?).filter(|text| !is_tool || text.get().len() <= FILL))
 }

@@ -6,12 +6,12 @@ use serde_json::Value as Json;
 
 use crate::{
     schema::{FieldType, Op},
-    sql::{FieldTest, FilterTree, Match},
+    sql::{ColumnTree, FieldTest, FilterTree, Match},
 };
 
 /// A field of `E` that holds `T`, such as `Track::UNIT_PRICE`.
 ///
-/// Each field has one, under its name in capitals. It makes [filters](Filter) and [sort keys](Sort).
+/// Each field has one, a computed one too, under its name in capitals. It makes [filters](Filter) and [sort keys](Sort).
 ///
 /// ```
 /// # use onefold::prelude::*;
@@ -20,13 +20,13 @@ use crate::{
 /// # Ok(()) }
 /// ```
 pub struct Column<E, T> {
-    name: &'static str,
+    pub(crate) tree: ColumnTree,
     types: PhantomData<fn() -> (E, T)>,
 }
 
 /// A condition on records of `E`. Join conditions with [`Filter::and`], [`Filter::or`] and `!`.
 ///
-/// A [`Column`] makes one. [`Filter::from_json`] takes the query language, which can also follow relations.
+/// A [`Column`] or a [`Relation`](crate::Relation) makes one. [`Filter::from_json`] takes the query language.
 ///
 /// ```
 /// # use onefold::prelude::*;
@@ -49,7 +49,7 @@ pub struct Filter<E> {
 /// # Ok(()) }
 /// ```
 pub struct Sort<E> {
-    pub(crate) field: &'static str,
+    pub(crate) column: ColumnTree,
     pub(crate) descending: bool,
     entity: PhantomData<fn() -> E>,
 }
@@ -57,11 +57,15 @@ pub struct Sort<E> {
 impl<E, T> Column<E, T> {
     #[doc(hidden)]
     pub const fn named(name: &'static str) -> Self {
-        Self { name, types: PhantomData }
+        Self::of(ColumnTree::Named(name))
+    }
+
+    pub(super) const fn of(tree: ColumnTree) -> Self {
+        Self { tree, types: PhantomData }
     }
 
     fn test(self, test: FieldTest) -> Filter<E> {
-        Filter::of(FilterTree::Field(self.name, test))
+        Filter::of(FilterTree::Field(self.tree, test))
     }
 
     /// The field has no value.
@@ -71,12 +75,12 @@ impl<E, T> Column<E, T> {
 
     /// Sorts upwards, with nulls last.
     pub fn asc(self) -> Sort<E> {
-        Sort { field: self.name, descending: false, entity: PhantomData }
+        Sort { column: self.tree, descending: false, entity: PhantomData }
     }
 
     /// Sorts downwards, with nulls last.
     pub fn desc(self) -> Sort<E> {
-        Sort { field: self.name, descending: true, entity: PhantomData }
+        Sort { column: self.tree, descending: true, entity: PhantomData }
     }
 }
 
@@ -89,7 +93,25 @@ macro_rules! operators {
     )*};
 }
 
+macro_rules! comparisons {
+    ($($name:ident = $op:ident, $relation:literal;)*) => {$(
+        #[doc = concat!("The field ", $relation, " another field.")]
+        pub fn $name(self, other: Self) -> Filter<E> {
+            Filter::of(FilterTree::Fields(self.tree, Op::$op, other.tree))
+        }
+    )*};
+}
+
 impl<E, T: FieldType> Column<E, T> {
+    comparisons! {
+        eq_field = Eq, "equals, or is null like,";
+        ne_field = Ne, "differs from";
+        lt_field = Lt, "is below";
+        lte_field = Lte, "is at most";
+        gt_field = Gt, "is above";
+        gte_field = Gte, "is at least";
+    }
+
     operators! { T, Compare:
         /// The field equals the value.
         eq = Op::Eq,
@@ -128,7 +150,7 @@ impl<E> Filter<E> {
         Self::of(FilterTree::All(Vec::new()))
     }
 
-    /// A filter in the callers' query language, for conditions across relations. It is checked when it runs.
+    /// A filter in the callers' query language. It is checked when it runs.
     pub fn from_json(json: Json) -> Self {
         Self::of(FilterTree::Json(json))
     }
@@ -149,7 +171,7 @@ impl<E> Filter<E> {
         }))
     }
 
-    fn of(tree: FilterTree) -> Self {
+    pub(super) fn of(tree: FilterTree) -> Self {
         Self { tree, entity: PhantomData }
     }
 }

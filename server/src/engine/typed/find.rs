@@ -7,12 +7,12 @@ use futures_util::future::BoxFuture;
 use super::{
     cx::entity_of,
     entity::{Entity, from_record},
-    filter::{Filter, Sort},
+    filter::{Column, Filter, Sort},
 };
 use crate::{
-    engine::{Work, count_records, fetch_records},
-    schema::Result,
-    sql::{Cond, Select},
+    engine::{Work, count_records, fetch_records, fetch_rows},
+    schema::{Error, FieldType, Result, Value, too_large},
+    sql::{Cond, Order, Select},
 };
 
 /// A query that [`Cx::find`](crate::Cx::find) started.
@@ -29,7 +29,7 @@ use crate::{
 pub struct Find<'a, E> {
     work: &'a Work,
     filter: Filter<E>,
-    sort: Vec<(&'static str, bool)>,
+    sort: Vec<Sort<E>>,
     limit: Option<usize>,
 }
 
@@ -40,7 +40,7 @@ impl<'a, E: Entity> Find<'a, E> {
 
     /// Adds a sort key.
     pub fn sort(mut self, key: Sort<E>) -> Self {
-        self.sort.push((key.field, key.descending));
+        self.sort.push(key);
         self
     }
 
@@ -59,11 +59,26 @@ impl<'a, E: Entity> Find<'a, E> {
         count_records(self.work, &self.select()?).await
     }
 
+    /// The records, each with one more value: a computed field, or one of related records.
+    pub async fn with<T: FieldType>(self, column: Column<E, T>) -> Result<Vec<(E, Option<T>)>> {
+        let mut select = self.select()?;
+        select.terms.push(self.work.view().typed_column(select.entity, &column.tree)?);
+        let rows = fetch_rows(self.work, &select).await?.into_iter().map(|mut row| {
+            let value = Option::from_value(row.term_values.pop().unwrap_or(Value::Null)).ok_or_else(too_large)?;
+            Ok((from_record(row.record)?, value))
+        });
+        rows.collect()
+    }
+
     fn select(&self) -> Result<Select> {
         let (view, entity) = (self.work.view(), entity_of::<E>(self.work)?);
         let cond = view.typed_filter(entity, &self.filter.tree)?.and(Cond::live(entity));
         let mut select = Select::visible(&view, entity, |_| true, cond);
-        (select.order, select.limit) = (Some(view.order_by(entity, &self.sort)?), self.limit);
+        let keys = self.sort.iter().map(|key| match view.typed_column(entity, &key.column)? {
+            term if term.kind.is_scalar() => Ok((term, key.descending)),
+            _ => Err(Error::field("sort", "A list, JSON or a file has no order.")),
+        });
+        (select.order, select.limit) = (Some(Order::by(entity, keys.collect::<Result<_>>()?)), self.limit);
         Ok(select)
     }
 }

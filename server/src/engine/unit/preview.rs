@@ -5,7 +5,7 @@ use serde_json::{Value as Json, json};
 use super::{journal::JournalEntry, work::Work};
 use crate::{
     engine::visible_part,
-    schema::{Action, Confirmation, NAMED, PlannedWrite, Record, Result, excerpt},
+    schema::{Action, Confirmation, NAMED, Object, PlannedWrite, Record, Result, enumerate, excerpt},
     sql::View,
 };
 
@@ -34,6 +34,39 @@ pub async fn visible_changes(work: &Work) -> Result<Vec<Json>> {
     Ok(visible_entries(work).await?.iter().map(|(entry, seen)| shown_change(entry, seen)).collect())
 }
 
+/// Writes that a dry run simply lists.
+const LISTED: usize = 20;
+/// Updates whose values a request for confirmation gives.
+const SAMPLED: usize = 3;
+
+/// A dry run's answer. A large one has counts too, and if `is_sample`, only the first writes of each kind.
+pub async fn preview_of(work: &Work, is_sample: bool) -> Result<Object> {
+    let (entries, mut counts, mut changes) = (visible_entries(work).await?, Json::Null, Vec::new());
+    let is_large = entries.len() > LISTED;
+    for (entry, seen) in &entries {
+        let count = &mut counts[seen.entity.name][entry.verb().as_str()];
+        let earlier = count.as_u64().unwrap_or_default();
+        *count = (earlier + 1).into();
+        if !(is_large && is_sample) {
+            changes.push(shown_change(entry, seen));
+        } else if earlier < NAMED as u64 {
+            let mut change = shown_change(entry, seen);
+            change["label"] = seen.label().into();
+            changes.push(change);
+        }
+    }
+    if changes.len() < entries.len() {
+        work.add_note(format!("`changes` has only the first {NAMED} of each kind, and `counts` has them all."));
+    }
+    let members = [
+        Some(("dry_run".into(), true.into())),
+        is_large.then(|| ("counts".into(), counts)),
+        Some(("changes".into(), changes.into())),
+        note_member(work),
+    ];
+    Ok(members.into_iter().flatten().collect())
+}
+
 /// A write as a preview has it, given its record as the reader sees it.
 pub fn shown_change(entry: &JournalEntry, seen: &Record) -> Json {
     let [before, after] =
@@ -55,8 +88,24 @@ pub fn first_notes(work: &Work) -> Vec<String> {
     notes
 }
 
+/// What an update does, in a sentence.
+fn difference(entry: &JournalEntry, seen: &Record) -> Option<String> {
+    let [Some(before), Some(after)] = entry.sides() else { return None };
+    let fields = entry.fields().into_iter().filter(|field| !field.is_secret() && seen.cell(field).is_some());
+    let fields: Vec<_> = fields
+        .map(|field| {
+            let [from, to] = [&before, &after].map(|side| excerpt(&field.kind.to_json(side.get(field)).to_string()));
+            format!("{} goes from {from} to {to}", field.name)
+        })
+        .collect();
+    (!fields.is_empty()).then(|| format!("In {}, {}.", seen.title(), enumerate(fields)))
+}
+
 pub async fn confirmation_of(work: &Work) -> Result<Confirmation> {
-    let writes = visible_entries(work).await?.into_iter().map(|(entry, seen)| {
+    let entries = visible_entries(work).await?;
+    let updates = entries.iter().filter(|(entry, _)| entry.action == Action::Update);
+    let differences = updates.filter_map(|(entry, seen)| difference(entry, seen)).take(SAMPLED).collect();
+    let writes = entries.iter().map(|(entry, seen)| {
         let label = seen.label().map(|label| format!(" {label:?}"));
         PlannedWrite {
             action: entry.verb().to_string(),
@@ -65,5 +114,5 @@ pub async fn confirmation_of(work: &Work) -> Result<Confirmation> {
         }
     });
     let (notes, is_irreversible) = (first_notes(work), work.state().irreversible);
-    Ok(Confirmation { writes: writes.collect(), notes, is_irreversible, ..Confirmation::default() })
+    Ok(Confirmation { writes: writes.collect(), differences, notes, is_irreversible, ..Confirmation::default() })
 }

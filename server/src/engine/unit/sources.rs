@@ -143,3 +143,10 @@ pub fn note_sources<'a>(work: &Work, records: impl IntoIterator<Item = &'a Recor
         }
     }
 }
+
+/// For a value that any of the entity's records may have gone into.
+pub fn note_all_as_sources(work: &Work, entity: &Entity) {
+    if let Some(sources) = &mut work.state().sources {
+        sources.add(entity.audit_name, ANY.into());
+    }
+}

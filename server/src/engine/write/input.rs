@@ -22,6 +22,9 @@ pub async fn read_data(
     for (name, given) in data {
         let Some(field) = known.iter().copied().find(|field| field.answers_to(name)) else {
             faults.add_with(spelling::excerpt(name), || {
+                if view.computed_fields(entity).any(|field| field.name == name) {
+                    return format!("`{name}` is computed; leave it out.");
+                }
                 let accepted: Vec<_> =
                     known.iter().filter(|field| view.may_write(entity, field)).map(|field| field.name).collect();
                 spelling::unknown(&format!("{} field", entity.name), name, &accepted)

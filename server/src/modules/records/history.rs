@@ -4,7 +4,7 @@ use onefold_macros::{input, operation, output};
 use uuid::Uuid;
 
 use crate::{
-    engine::{AuditQuery, Cx, read_audit, undo_all},
+    engine::{AuditQuery, Cx, read_audit, read_changes, undo_all},
     schema::{Error, Id, Object, Result, Timestamp, limits, members_of},
 };
 
@@ -19,6 +19,8 @@ pub struct GetAudit {
     client: Option<String>,
     change_id: Option<Uuid>,
     since: Option<Timestamp>,
+    /// List changes with counts, not entries with values.
+    by_change: Option<bool>,
     newest_first: Option<bool>,
     #[field(range = 1..=limits::PAGE, default = limits::DEFAULT_PAGE)]
     limit: usize,
@@ -42,7 +44,8 @@ async fn get_audit(Cx { work }: &Cx, input: GetAudit) -> Result<Object> {
         limit: input.limit,
         cursor: input.cursor.as_deref(),
     };
-    read_audit(work, query).await.map(members_of)
+    if input.by_change == Some(true) { read_changes(work, query).await } else { read_audit(work, query).await }
+        .map(members_of)
 }
 
 #[input]

@@ -4,6 +4,7 @@
 
 mod aggregate;
 mod batch;
+mod empty;
 mod guides;
 mod history;
 mod reads;

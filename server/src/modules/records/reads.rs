@@ -1,11 +1,13 @@
 //! `list_records` and `get_record`.
 
 use onefold_macros::{input, operation};
+use serde_json::Value as Json;
 
+use super::empty::{joined, why_empty};
 use crate::{
     engine::{Answer, Cx, Deleted, Listing, budget, read_one, read_page},
     schema::{Error, Id, Names, Object, Result, limits},
-    sql::{Cond, parse_filter},
+    sql::Cond,
 };
 
 #[input]
@@ -14,42 +16,55 @@ pub struct ListRecords {
     /// Like {"genre.name": "Rock", "price": {"gte": 1}, "or": [...]}. Operators: eq ne lt lte gt gte in not_in
     /// is_null contains starts_with ends_with; on a to-many relation some, none, every.
     filter: Option<Object>,
-    /// Words to find in the entity's search fields.
     search: Option<String>,
-    /// Fields or paths; a leading - sorts downwards.
+    /// A leading - sorts downwards.
     sort: Option<Names>,
-    /// Only these fields or paths, and the key.
+    /// Only these, and the key.
     fields: Option<Names>,
-    /// Relations to include, like album.artist.
+    /// Relations to include.
     expand: Option<Names>,
+    /// Like {"invoices": {"filter": {}, "sort": ["-total"], "limit": 3}}.
+    related: Option<Object>,
     #[field(range = 1..=limits::PAGE, default = limits::DEFAULT_PAGE)]
     limit: usize,
-    /// The next_cursor of the page before.
     cursor: Option<String>,
     /// Also give the total.
     count: Option<bool>,
     deleted: Option<Deleted>,
 }
 
-/// Find records of one entity, a page at a time. Filters, sorting and fields can follow relations with dots.
+/// Find records, a page at a time. filter, sort and fields also take album.title, price * quantity or invoices.count().
 #[operation(access = public, read_only)]
 async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
     let view = work.view();
     let entity = view.readable_entity(&input.entity)?;
     let search = input.search.map(|text| view.search(entity, &text)).unwrap_or(Ok(Cond::TRUE));
-    let filter = parse_filter(&view, entity, input.filter);
+    let filter = view.filter(entity, input.filter.map(Json::Object).as_ref());
     let order = view.order(entity, &input.sort.unwrap_or_default());
-    let selection = view.selection(entity, &input.fields.unwrap_or_default(), &input.expand.unwrap_or_default());
+    let selection = view.selection(
+        entity,
+        &input.fields.unwrap_or_default(),
+        &input.expand.unwrap_or_default(),
+        input.related.as_ref(),
+    );
     Error::together([filter.as_ref().err(), search.as_ref().err(), order.as_ref().err(), selection.as_ref().err()])?;
+    let (filter, deleted) = (filter?, input.deleted.unwrap_or_default());
+    let wanted = filter.cond.clone().and(search?);
     let listing = Listing {
-        cond: filter?.and(search?).and(input.deleted.unwrap_or_default().cond(entity)),
+        cond: wanted.clone().and(deleted.cond(entity)),
         selection: selection?,
         order: order?,
         limit: input.limit,
         cursor: input.cursor.as_deref(),
         count: input.count.unwrap_or_default(),
     };
-    read_page(work, &listing).await.map(Answer::from)
+    let mut page = read_page(work, &listing).await?;
+    let why = match page.is_empty() && work.is_tool_call() && listing.cursor.is_none() {
+        true => why_empty(work, entity, &filter, (deleted == Deleted::Exclude).then_some(wanted)).await,
+        false => None,
+    };
+    page.note = joined([page.note, why, filter.note]);
+    Ok(page.into())
 }
 
 #[input]
@@ -58,8 +73,8 @@ pub struct GetRecord {
     /// The key; for a composite key, its parts joined by commas.
     id: Id,
     fields: Option<Names>,
-    /// Relations to include.
     expand: Option<Names>,
+    related: Option<Object>,
     deleted: Option<Deleted>,
     /// Where to read on in a text that was cut.
     text_offset: Option<usize>,
@@ -70,7 +85,12 @@ pub struct GetRecord {
 async fn get_record(Cx { work }: &Cx, input: GetRecord) -> Result<Object> {
     let view = work.view();
     let entity = view.readable_entity(&input.entity)?;
-    let mut selection = view.selection(entity, &input.fields.unwrap_or_default(), &input.expand.unwrap_or_default())?;
+    let mut selection = view.selection(
+        entity,
+        &input.fields.unwrap_or_default(),
+        &input.expand.unwrap_or_default(),
+        input.related.as_ref(),
+    )?;
     entity.version().into_iter().for_each(|version| selection.include(version));
     let record = read_one(work, &selection, &input.id.key(entity)?, input.deleted.unwrap_or_default()).await?;
     let offset = input.text_offset.unwrap_or_default();

@@ -15,7 +15,7 @@ use super::{
     options::{DateOrder, DecimalMark, Format, NullWords},
     source::{Cell, Source, plain},
 };
-use crate::schema::{Field, Kind, Result, check_values, excerpt, limits, too_many_values};
+use crate::schema::{Field, Kind, Result, Zone, check_values, excerpt, limits, too_many_values};
 
 /// For numbers and for dates: whether some cell has only its first reading, and whether some has only its second.
 #[derive(Default)]
@@ -26,7 +26,8 @@ struct Evidence {
 
 pub struct Reading<'a> {
     source: &'a Source,
-    zone: Option<FixedOffset>,
+    zone: Option<Zone>,
+
     evidence: OnceCell<Evidence>,
 }
 
@@ -219,12 +220,12 @@ impl<'a> Reading<'a> {
     }
 
     fn moment(&self, kind: &Kind, time: NaiveDateTime, zone: Option<FixedOffset>) -> Result<Json, Fault> {
-        match (kind, zone.or(self.zone)) {
+        match (kind, zone.map(Ok).or_else(|| self.zone.as_ref().map(|zone| zone.offset_at(time)))) {
             (Kind::Date, _) if time.time() == NaiveTime::MIN => Ok(time.date().to_string().into()),
             (Kind::Date, _) => Err(Fault::Own("Has a time of day, and the field holds only a date.".into())),
-            (_, Some(zone)) => Ok(format!("{}{zone}", time.format("%Y-%m-%dT%H:%M:%S%.f")).into()),
+            (_, Some(offset)) => Ok(format!("{}Z", (time - offset.map_err(Fault::Own)?).format("%Y-%m-%dT%H:%M:%S%.f")).into()),
             (_, None) => Err(Fault::Undecided(
-                "The time has no zone. Set the option time_zone to UTC, or to an offset such as +02:00.".into(),
+                "The time has no zone. Set the option time_zone to UTC, to a zone such as Europe/Oslo, or to an offset such as +02:00.".into(),
             )),
         }
     }

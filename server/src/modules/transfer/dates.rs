@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use chrono::{Datelike, FixedOffset, NaiveDate, NaiveTime};
 use regex::Regex;
 
-use crate::schema::Result;
+use crate::schema::{Result, fixed_offset};
 
 static TIME: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r"(?i)[\sT,]+([0-9]{1,2}:[0-9]{2})(:[0-9]{2}(?:\.[0-9]+)?)?\s*([ap]m)?\s*(z|utc|gmt|[+-][0-9:]+)?$").ok()
@@ -18,15 +18,6 @@ pub struct Spelled {
     pub days: [Option<NaiveDate>; 2],
     pub time: NaiveTime,
     pub zone: Option<FixedOffset>,
-}
-
-pub fn offset(text: &str) -> Option<FixedOffset> {
-    match text.trim().to_lowercase().as_str() {
-        "z" | "utc" | "gmt" => FixedOffset::east_opt(0),
-        hours if hours.len() == 3 => format!("{hours}:00").parse().ok(),
-        // In a URL a plus that is not encoded arrives as a space.
-        other => other.parse().or_else(|_| format!("+{other}").parse()).ok(),
-    }
 }
 
 fn days(text: &str) -> [Option<NaiveDate>; 2] {
@@ -60,6 +51,6 @@ pub fn read(text: &str) -> Result<Option<Spelled>, &'static str> {
         &[clock, seconds, half].concat(),
         if half.is_empty() { "%H:%M:%S%.f" } else { "%I:%M:%S%.f%p" },
     );
-    let zone = part(4).map(|zone| offset(zone.as_str()));
+    let zone = part(4).map(|zone| fixed_offset(zone.as_str()));
     Ok(time.ok().filter(|_| zone != Some(None)).map(|time| Spelled { days, time, zone: zone.flatten() }))
 }

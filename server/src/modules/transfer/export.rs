@@ -49,7 +49,7 @@ impl Export {
         let search = self.search.as_ref().map_or(Ok(Cond::TRUE), |text| view.search(entity, text))?;
         let cond = Cond::all([parse_filter(view, entity, self.filter.clone())?, search, Cond::live(entity)]);
         let mut names = self.fields.as_deref().unwrap_or_default().to_vec();
-        view.selection(entity, &names, &[])?;
+        view.selection(entity, &names, &[], None)?;
         if let Some((_, twice)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
             return Err(Error::field("fields", format!("Names `{twice}` twice.")));
         } else if names.is_empty() {
@@ -60,10 +60,10 @@ impl Export {
                     .filter(|name| name != "deleted_at"),
             );
         }
-        let paths = names.iter().map(|name| view.column(entity, name).map_err(|why| Error::field("fields", why)));
+        let terms = names.iter().map(|name| view.column(entity, name).map_err(|why| Error::field("fields", why)));
         let mut select = Select::visible(view, entity, |_| false, cond);
-        (select.paths, select.order) =
-            (paths.collect::<Result<_>>()?, Some(view.order(entity, self.sort.as_deref().unwrap_or_default())?));
+        (select.terms, select.order) =
+            (terms.collect::<Result<_>>()?, Some(view.order(entity, self.sort.as_deref().unwrap_or_default())?));
         Ok((names, select))
     }
 }
@@ -113,9 +113,9 @@ async fn export_rows(
     engine.check_access(requester.caller.as_deref()).await?;
     let (db, mut weight) = (engine.store.snapshot().await?, 0);
     let row = |row| {
-        let values = select.decode(&row)?.path_values;
+        let values = select.decode(&row)?.term_values;
         let cells: Vec<_> =
-            select.paths.iter().zip(&values).map(|(path, value)| path.field.kind.to_json(value)).collect();
+            select.terms.iter().zip(&values).map(|(term, value)| term.to_json(value)).collect::<Result<_>>()?;
         weight += cells.iter().map(json_weight).sum::<usize>() as u64;
         if weight > limits::EXPORT_BYTES && requester.surface != Surface::Cli {
             let most = limits::EXPORT_BYTES >> 30;
@@ -134,14 +134,14 @@ pub async fn export_file(engine: &Engine, requester: &Requester, export: Export)
     let ((names, select), format) =
         (export.check(&requester.view(engine.registry))?, export.format.unwrap_or(ExportFormat::Csv));
     let (permit, mut file) = (engine.module::<Transfers>()?.export_permit()?, SpooledTempFile::new(HELD_BYTES));
-    let kinds = || select.paths.iter().map(|path| &path.field.kind);
+    let kinds: Vec<_> = select.terms.iter().map(|term| term.kind.clone()).collect();
     let content_type = match format {
         ExportFormat::Csv => {
             let mut writer = csv_writer(&mut file);
             writer.write_record(&names).map_err(storage_failure)?;
             let line = |row: Vec<Json>| {
                 writer
-                    .write_record(kinds().zip(&row).map(|(kind, value)| cell(kind, value, Medium::Text)))
+                    .write_record(kinds.iter().zip(&row).map(|(kind, value)| cell(kind, value, Medium::Text)))
                     .map_err(storage_failure)
             };
             export_rows(engine, requester, &select, line).await?;
@@ -160,13 +160,13 @@ pub async fn export_file(engine: &Engine, requester: &Requester, export: Export)
         ExportFormat::Xlsx => return Err(Error::built_without("xlsx")),
         #[cfg(feature = "xlsx")]
         ExportFormat::Xlsx => {
-            let mut sheet = super::xlsx::Sheet::new(&names, kinds())?;
+            let mut sheet = super::xlsx::Sheet::new(&names, kinds.into_iter())?;
             export_rows(engine, requester, &select, |row| sheet.add(&row)).await?;
             file = tokio::task::spawn_blocking(move || sheet.save(&mut file).map(|()| file)).await??;
             super::options::XLSX_TYPE
         }
     };
-    requester.note_untrusted(engine, select.paths.iter().map(|path| path.end(select.entity)));
+    requester.note_untrusted(engine, select.terms.iter().flat_map(|term| term.quoted_fields(select.entity)));
     requester.hand_over_untrusted(engine).await?;
     let size = file.seek(std::io::SeekFrom::End(0))?;
     file.rewind()?;

@@ -51,7 +51,7 @@ pub struct Imported {
 fn parse(source: &Source, reading: &Reading<'_>, row: Row) -> Result<Parsed> {
     let (mut data, mut faults) = (Map::new(), FieldErrors::default());
     for (field, cell) in row.cells {
-        let is_generated = source.entity.generated_key().is_some_and(|key| key.index == field.index);
+        let is_generated = source.entity.generated_key().is_some_and(|key| key.name == field.name);
         match reading.value(field, cell) {
             Ok(value) => {
                 let is_null = (field.nullable && !field.is_secret()) || is_generated;
@@ -77,7 +77,8 @@ fn read_ahead(source: Arc<Source>) -> (mpsc::Receiver<Parsed>, tokio::task::Join
     (receiver, reader)
 }
 
-/// Takes the version and the timestamps out of a row. An admin's import keeps them, so that it restores an export.
+/// Takes what the server works out from a row. An admin's import keeps the version and the timestamps,
+/// so that it restores an export.
 fn take_history(
     work: &Work,
     source: &Source,
@@ -85,6 +86,9 @@ fn take_history(
     outcome: &mut Imported,
 ) -> Result<Vec<(&'static Field, Value)>> {
     let (mut history, mut faults) = (Vec::new(), FieldErrors::default());
+    let computed =
+        source.fields.iter().filter(|field| field.computed.is_some() && data.shift_remove(field.name).is_some());
+    outcome.ignored.extend(computed.map(|field| field.name));
     for field in source.entity.fields.iter().filter(|field| field.source == crate::schema::Source::Runtime) {
         let Some(given) = data.shift_remove(field.name).filter(|given| !given.is_null()) else { continue };
         if field.nullable {

@@ -23,7 +23,7 @@ fn row(source: &Source, number: u64, item: Json) -> Result<Row> {
         let unknown =
             || Error::field(spelling::excerpt(&name), spelling::unknown("field", &name, &source.field_names()));
         let field = source.field_for(&name).ok_or_else(unknown)?;
-        if cells.iter().any(|(earlier, _)| earlier.index == field.index) {
+        if cells.iter().any(|(earlier, _)| earlier.name == field.name) {
             return Err(Error::field(field.name, "Is given twice."));
         }
         cells.push((field, Cell::Json(value)));

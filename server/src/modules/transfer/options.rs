@@ -1,12 +1,10 @@
 //! What a caller can say about an import. Most files need none of it.
 
-use chrono::FixedOffset;
 use encoding_rs::Encoding;
 use onefold_macros::{enumeration, input};
 
-use super::dates;
 use crate::{
-    schema::{Action, Entity, Error, Names, Result},
+    schema::{Action, Entity, Error, Names, Result, Zone},
     sql::View,
 };
 
@@ -89,9 +87,8 @@ impl ImportOptions {
         Ok(named.transpose()?.filter(|encoding| *encoding != encoding_rs::UTF_8))
     }
 
-    pub(super) fn zone(&self) -> Result<Option<FixedOffset>> {
-        let wrong = || Error::field("time_zone", "Must be UTC, or an offset such as +02:00.");
-        self.time_zone.as_deref().map(|zone| dates::offset(zone).ok_or_else(wrong)).transpose()
+    pub(super) fn zone(&self) -> Result<Option<Zone>> {
+        self.time_zone.as_deref().map(Zone::parse).transpose().map_err(|why| Error::field("time_zone", why))
     }
 
     /// Refuses what can be refused before the file is read, and gives the entity.

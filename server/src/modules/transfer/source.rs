@@ -117,7 +117,7 @@ impl Source {
         Ok(Self {
             entity,
             name: name.into(),
-            fields: view.known_fields(entity),
+            fields: view.known_fields(entity).into_iter().chain(view.computed_fields(entity)).collect(),
             input,
             format,
             options,

@@ -29,7 +29,7 @@ pub fn find_header<T>(source: &Source, candidates: impl IntoIterator<Item = (T, 
         match field {
             None if cell.is_empty() => {}
             None => faults.add_with("header", || spelling::unknown("column", cell, &names)),
-            Some(field) if columns.iter().flatten().any(|earlier| earlier.index == field.index) => {
+            Some(field) if columns.iter().flatten().any(|earlier| earlier.name == field.name) => {
                 faults.add("header", format!("Two columns are named {}.", field.name));
             }
             Some(_) => {}

@@ -25,6 +25,8 @@ pub struct PlannedWrite {
 pub struct Confirmation {
     /// Those that the caller may see, in the order in which they are made.
     pub writes: Vec<PlannedWrite>,
+    /// Sentences about the values of some of them.
+    pub differences: Vec<String>,
     /// The other service that makes them.
     pub service: Option<String>,
     pub notes: Vec<String>,
@@ -59,6 +61,6 @@ impl Confirmation {
         let finality = if self.is_irreversible { " It cannot be undone." } else { "" };
         let effect = (!self.writes.is_empty() || self.notes.is_empty())
             .then(|| format!("{subject} would {}.{finality}", self.effect()));
-        effect.iter().chain(&self.notes).map(String::as_str).collect::<Vec<_>>().join(" ")
+        effect.iter().chain(&self.differences).chain(&self.notes).map(String::as_str).collect::<Vec<_>>().join(" ")
     }
 }

@@ -42,6 +42,8 @@ pub struct Entity {
     pub description: &'static str,
     /// The declared fields, then `tenant_id`, `version`, `created_at`, `updated_at` and `deleted_at`.
     pub fields: Vec<Field>,
+    /// The fields that are worked out where they are asked for. No record holds them.
+    pub computed: Vec<Field>,
     pub key: Vec<usize>,
     pub uniques: Vec<Vec<usize>>,
     pub indexes: Vec<Vec<usize>>,
@@ -73,6 +75,7 @@ impl Entity {
             mapping: Mapping::owned(name),
             description: "",
             fields: Vec::new(),
+            computed: Vec::new(),
             key: Vec::new(),
             uniques: Vec::new(),
             indexes: Vec::new(),
@@ -127,6 +130,10 @@ impl Entity {
 
     pub fn field(&self, name: &str) -> Option<&Field> {
         self.fields.iter().find(|field| field.name == name)
+    }
+
+    pub fn computed_field(&self, name: &str) -> Option<&Field> {
+        self.computed.iter().find(|field| field.name == name)
     }
 
     pub fn relation(&self, name: &str) -> Option<&Relation> {

@@ -79,6 +79,9 @@ pub struct Field {
     /// Gives, in wire form, the value for the rows that exist when the field becomes required.
     pub backfill: Option<fn() -> Json>,
 
+    /// For a field that is not stored: its expression, in the callers' language.
+    pub computed: Option<String>,
+
     // The rest is worked out from the above.
     /// The position among its entity's fields.
     pub index: usize,
@@ -118,6 +121,7 @@ impl Field {
             renamed_values: &[],
             alias: None,
             backfill: None,
+            computed: None,
             index: 0,
             audit_name: name,
             indexed: false,

@@ -179,7 +179,7 @@ impl Operation {
                 Self::CONFIRM,
                 json!({"type": "boolean", "description": "Must be true to go ahead."}),
             ),
-            (self.writes(), Self::DRY_RUN, json!({"type": "boolean", "description": "Only show what would change."})),
+            (self.writes(), Self::DRY_RUN, json!({"type": "boolean", "description": "Only preview it."})),
             (
                 self.commits(),
                 Self::IDEMPOTENCY_KEY,

@@ -86,6 +86,9 @@ impl Checker {
             (Test::Some([before @ .., last], inner), Some(entity)) => {
                 self.test(Some(self.hop(self.walk(entity, before)?, last)?.target), inner)
             }
+            (Test::Changed(name), Some(entity)) if entity.computed_field(name).is_some() => {
+                Err(format!("`{name}` is computed, so ask whether its parts have changed"))
+            }
             (Test::Missing(operand), Some(entity)) => self.field_of(entity, operand).map(drop),
             (Test::Compare(left, _, right), Some(entity)) => self.comparison(entity, left, right),
             _ => Ok(()),
@@ -112,10 +115,14 @@ impl Checker {
             Operand::Old(name) | Operand::New(name) => (entity, name),
             _ => return Ok(None),
         };
-        entity.field(name).map(Some).ok_or_else(|| {
-            let names: Vec<_> = entity.fields.iter().map(|field| field.name).collect();
-            spelling::unknown(&format!("field of `{}`:", entity.name), name, &names)
-        })
+        entity
+            .field(name)
+            .or(entity.computed_field(name).filter(|_| matches!(operand, Operand::Path(_))))
+            .map(Some)
+            .ok_or_else(|| {
+                let names: Vec<_> = entity.fields.iter().map(|field| field.name).collect();
+                spelling::unknown(&format!("field of `{}`:", entity.name), name, &names)
+            })
     }
 
     fn comparison(self, entity: &'static Entity, left: &Operand, right: &Operand) -> Result<(), String> {

@@ -10,6 +10,7 @@ pub(super) mod places;
 pub(super) mod relative;
 pub(super) mod shape;
 pub(super) mod wrappers;
+pub(super) mod zone;
 
 use std::cmp::Ordering;
 

@@ -2,8 +2,11 @@
 
 use uuid::Uuid;
 
-use super::cond::Cond;
-use crate::schema::{Action, Caller, Entity, Field, Hop, Op, Operand, Reach, Record, Registry, Test, Value};
+use super::{cond::Cond, path::Path, view::View};
+use crate::{
+    schema::{Action, Caller, Entity, Field, Hop, Op, Operand, Reach, Record, Registry, Test, Value},
+    sql::Term,
+};
 
 /// What `old`, `new` and `changed` stand for.
 #[derive(Clone, Copy)]
@@ -147,6 +150,13 @@ impl Binder<'_> {
                 _ => constant(false),
             },
             Test::Missing(operand) if self.is_open(operand) => Cond::TRUE,
+            Test::Missing(operand) if let Some(term) = self.computed(entity, operand) => {
+                if negated {
+                    term.is_missing().negate()
+                } else {
+                    term.is_missing()
+                }
+            }
             Test::Missing(operand) => match self.side(entity, operand) {
                 Side::Field(hops, field) if negated => along(&hops, Cond::Present(field)),
                 Side::Field(hops, field) => along(&hops, Cond::Present(field).negate()),
@@ -197,7 +207,35 @@ impl Binder<'_> {
         side.unwrap_or(Side::Other)
     }
 
+    /// A rule sees all that a computed field is made of, as it sees any field.
+    fn computed(&self, entity: &'static Entity, operand: &Operand) -> Option<Term> {
+        let Operand::Path(path @ [relations @ .., name]) = operand else { return None };
+        self.walk(entity, relations)?.last().map_or(entity, |hop| hop.target).computed_field(name)?;
+        View::system(self.registry).term(entity, &path.join("."), 0).ok()
+    }
+
+    fn compare_computed(&self, entity: &'static Entity, term: Term, op: Op, other: &Operand) -> Option<Cond> {
+        let constant = |value| Term::constant(term.kind.clone(), value);
+        let other = match (other, self.side(entity, other)) {
+            (Operand::Literal(value), _) => constant(term.kind.parse(value).ok()?),
+            (Operand::CallerId, _) => constant(Value::Uuid(self.caller?.id)),
+            (Operand::CallerEmail, _) => constant(Value::Text(self.caller?.email.clone())),
+            (_, Side::Value(field, value)) => Term::constant(field.kind.clone(), value),
+            (Operand::Path(path), _) => View::system(self.registry).term(entity, &path.join("."), 0).ok()?,
+            (_, Side::Field(_, field)) => Path::own(field).into(),
+            _ => return None,
+        };
+        let present = [&term, &other].map(|side| side.clone().is_missing().negate());
+        let present = Cond::all(present.into_iter().filter(|_| matches!(op, Op::Eq | Op::Ne)));
+        Some(present.and(Term::compare(term, op, other).ok()?))
+    }
+
     fn comparison(&self, entity: &'static Entity, left: &Operand, op: Op, right: &Operand) -> Cond {
+        if let Some(term) = self.computed(entity, left) {
+            return self.compare_computed(entity, term, op, right).unwrap_or(Cond::FALSE);
+        } else if self.computed(entity, right).is_some() {
+            return self.comparison(entity, right, op.mirrored(), left);
+        }
         let test = |field: &'static Field, other: Side| match (other, right) {
             (Side::Value(_, value), _) => Cond::compare(field, op, value),
             (_, Operand::Literal(value)) => Cond::compare(field, op, field.kind.parse(value).unwrap_or(Value::Null)),

@@ -2,7 +2,7 @@
 
 use crate::{
     schema::{Entity, Field, Hop, Kind, Op, Record, Value, case},
-    sql::Match,
+    sql::{Match, Term},
 };
 
 /// A condition on a record. Logic is two-valued: a test of a missing value is false, and `Not` makes that true.
@@ -25,6 +25,12 @@ pub enum Cond {
     Has(&'static Field, serde_json::Value),
     /// Compares with a field of the record this many hops back.
     Outer(&'static Field, Op, usize, &'static Field),
+    /// Both are of one kind. The operator is never `Ne`, and two missing values are equal.
+    Terms(Box<Term>, Op, Box<Term>),
+    TermIn(Box<Term>, Vec<Value>),
+    TermText(Box<Term>, Match, String),
+    /// It holds for a record with these values, whatever the record at hand.
+    Given(Vec<(&'static Field, Value)>, Box<Cond>),
     /// Some related record passes.
     Related(Hop, Box<Cond>),
     /// Some record of an entity passes, whatever the record at hand.
@@ -126,7 +132,19 @@ impl Cond {
     /// which is how a write is checked before it is made: a new row must not be what satisfies its own rule.
     pub fn given(&self, record: &Record) -> Cond {
         let holds = match self {
-            Cond::Always(_) | Cond::Exists(..) => return self.clone(),
+            Cond::Always(_) | Cond::Exists(..) | Cond::Given(..) => return self.clone(),
+            Cond::Terms(..) | Cond::TermIn(..) | Cond::TermText(..) => {
+                let mut used = Vec::from_iter(record.entity.tenant_field());
+                self.each_field(&[record.entity], &mut |entity, field| {
+                    used.extend((entity.name == record.entity.name).then_some(field))
+                });
+                used.sort_by_key(|field| field.index);
+                used.dedup_by_key(|field| field.index);
+                return Cond::Given(
+                    used.into_iter().map(|field| (field, record.get(field).clone())).collect(),
+                    self.clone().into(),
+                );
+            }
             Cond::All(parts) => return Cond::all(parts.iter().map(|part| part.given(record))),
             Cond::Any(parts) => return Cond::any(parts.iter().map(|part| part.given(record))),
             Cond::Not(inner) => return inner.given(record).negate(),
@@ -156,6 +174,45 @@ impl Cond {
             }),
         };
         Cond::Always(holds)
+    }
+
+    /// Calls `each` with the fields that it looks at. `outer` has the entities that led to it, and then its own.
+    pub fn each_field(&self, outer: &[&'static Entity], each: &mut dyn FnMut(&'static Entity, &'static Field)) {
+        let Some(entity) = outer.last() else { return };
+        match self {
+            Cond::Always(_) | Cond::Given(..) => {}
+            Cond::All(parts) | Cond::Any(parts) => parts.iter().for_each(|part| part.each_field(outer, each)),
+            Cond::Not(inner) => inner.each_field(outer, each),
+            Cond::Compare(field, ..)
+            | Cond::In(field, _)
+            | Cond::Present(field)
+            | Cond::Text(field, ..)
+            | Cond::Lowered(field, _)
+            | Cond::Has(field, _) => each(entity, field),
+            Cond::Outer(field, _, back, other) => {
+                each(entity, field);
+                outer.iter().rev().nth(*back).into_iter().for_each(|far| each(far, other));
+            }
+            Cond::Terms(left, _, right) => [left, right].into_iter().for_each(|side| side.each_field(entity, each)),
+            Cond::TermIn(term, _) | Cond::TermText(term, ..) => term.each_field(entity, each),
+            Cond::Related(hop, inner) => {
+                each(entity, hop.here);
+                each(hop.target, hop.there);
+                inner.each_field(&[outer, &[hop.target]].concat(), each);
+            }
+            Cond::Exists(other, inner) => inner.each_field(&[outer, &[*other]].concat(), each),
+        }
+    }
+
+    /// The [size](Term::size) of the expressions in it.
+    pub fn size(&self) -> usize {
+        match self {
+            Cond::All(parts) | Cond::Any(parts) => parts.iter().map(Cond::size).sum(),
+            Cond::Not(inner) | Cond::Related(_, inner) | Cond::Exists(_, inner) | Cond::Given(_, inner) => inner.size(),
+            Cond::Terms(left, _, right) => left.checked_size() + right.checked_size(),
+            Cond::TermIn(term, _) | Cond::TermText(term, ..) => term.checked_size(),
+            _ => 0,
+        }
     }
 
     /// Fills in the values of `record` where a comparison looks `depth` hops back.

@@ -1,6 +1,6 @@
 //! Parses a caller's filter and search into a condition.
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::{
     cond::Cond,
@@ -8,20 +8,60 @@ use super::{
     view::View,
 };
 use crate::{
-    schema::{Entity, Error, FieldErrors, Kind, Op, Result, Value, excerpt, limits, spelling, unwrap_string},
-    sql::Match,
+    schema::{
+        Entity, Error, Field, FieldErrors, Kind, Op, Result, Value, exact_number, excerpt, limits, spelling,
+        unwrap_string,
+    },
+    sql::{
+        Match, Term,
+        expression::parser::{check_size, is_expression},
+    },
 };
 
 const OPERATORS: [&str; 12] =
     ["eq", "ne", "lt", "lte", "gt", "gte", "in", "not_in", "is_null", "contains", "starts_with", "ends_with"];
 const QUANTIFIERS: [&str; 3] = ["some", "none", "every"];
 
+#[derive(Clone)]
+pub struct Filter {
+    pub cond: Cond,
+    /// What the caller has probably not meant.
+    pub note: Option<String>,
+    /// The texts that fields are to equal, each field with its entity.
+    pub texts: Vec<(&'static Entity, &'static Field, String)>,
+}
+
 impl View<'_> {
-    pub fn filter(&self, entity: &'static Entity, filter: Option<&Json>) -> Result<Cond> {
-        let Some(filter) = filter else { return Ok(Cond::TRUE) };
-        let mut parser = Parser { view: *self, faults: FieldErrors::default(), conditions: 0, values: 0 };
-        let cond = parser.object(Place { entity, path: "filter", depth: 1, hops: 0 }, filter)?;
-        parser.faults.finish().map(|()| cond)
+    pub fn filter(&self, entity: &'static Entity, filter: Option<&Json>) -> Result<Filter> {
+        self.filter_at(entity, filter, "filter", None)
+    }
+
+    /// A filter on groups, whose keys and measures are `columns`.
+    pub fn having(&self, entity: &'static Entity, columns: &[(&str, Term)], filter: Option<&Json>) -> Result<Cond> {
+        self.filter_at(entity, filter, "having", Some(columns)).map(|filter| filter.cond)
+    }
+
+    /// `path` is the argument that it was given as.
+    pub(super) fn filter_at(
+        &self,
+        entity: &'static Entity,
+        filter: Option<&Json>,
+        path: &str,
+        columns: Option<&[(&str, Term)]>,
+    ) -> Result<Filter> {
+        let Some(filter) = filter else { return Ok(Filter { cond: Cond::TRUE, note: None, texts: Vec::new() }) };
+        let mut parser = Parser {
+            view: *self,
+            columns,
+            faults: FieldErrors::default(),
+            conditions: 0,
+            values: 0,
+            note: None,
+            texts: Vec::new(),
+        };
+        let cond = parser.object(Place { entity, path, depth: 1, hops: 0 }, filter)?;
+        parser.faults.keep(path, check_size(cond.size()));
+        parser.faults.finish().map(|()| Filter { cond, note: parser.note, texts: parser.texts })
     }
 
     /// Every word must occur in some search field that the caller may read.
@@ -46,6 +86,27 @@ impl View<'_> {
     }
 }
 
+fn comparing(operator: &str) -> Option<Op> {
+    let at = OPERATORS.iter().position(|known| *known == operator)?;
+    [Op::Eq, Op::Ne, Op::Lt, Op::Lte, Op::Gt, Op::Gte].get(at).copied()
+}
+
+fn matching(operator: &str) -> Option<Match> {
+    match operator {
+        "contains" => Some(Match::Anywhere),
+        "starts_with" => Some(Match::Start),
+        "ends_with" => Some(Match::End),
+        _ => None,
+    }
+}
+
+fn literal(operator: &str, operand: &Json) -> Result<String, String> {
+    match Kind::Text.parse_present(operand)? {
+        Value::Text(text) if text.chars().count() <= limits::SEARCH_CHARS => Ok(text),
+        _ => Err(format!("`{operator}` takes at most {} characters.", limits::SEARCH_CHARS)),
+    }
+}
+
 #[derive(Clone, Copy)]
 struct Place<'p> {
     entity: &'static Entity,
@@ -57,9 +118,13 @@ struct Place<'p> {
 /// A fault is recorded and parsing goes on; a limit that is passed ends it at once.
 struct Parser<'a> {
     view: View<'a>,
+    /// Set where it is about groups.
+    columns: Option<&'a [(&'a str, Term)]>,
     faults: FieldErrors,
     conditions: usize,
     values: usize,
+    note: Option<String>,
+    texts: Vec<(&'static Entity, &'static Field, String)>,
 }
 
 impl Parser<'_> {
@@ -118,6 +183,12 @@ impl Parser<'_> {
 
     fn member(&mut self, place: Place<'_>, name: &str, given: &Json) -> Result<Cond> {
         self.count()?;
+        if self.columns.is_some() || is_expression(name) {
+            return match self.term(place, name) {
+                Ok(term) => self.field(place, &term, given),
+                Err(message) => Ok(self.fault(place.path, message)),
+            };
+        }
         let (steps, end) = match self.view.resolve(place.entity, name, place.hops) {
             Ok(resolved) => resolved,
             Err(message) => return Ok(self.fault(place.path, message)),
@@ -129,12 +200,20 @@ impl Parser<'_> {
             return Ok(self.fault(place.path, message));
         }
         match end {
-            End::Field(field, mask) => self.field(place.path, &Path { steps, field, mask }, given),
+            End::Field(field, mask) => self.field(place, &Path { steps, field, mask }.into(), given),
+            End::Computed(term) => self.field(place, &term.through(steps), given),
             End::Relation(step) => {
                 let beyond = Place { entity: step.hop.target, hops: place.hops + steps.len() + 1, ..place };
                 self.relation(beyond, &steps, &step, given)
             }
         }
+    }
+
+    fn term(&self, place: Place<'_>, text: &str) -> Result<Term, String> {
+        let Some(columns) = self.columns else { return self.view.term(place.entity, text, place.hops) };
+        let names = || columns.iter().map(|(name, _)| *name).collect::<Vec<_>>();
+        let found = columns.iter().find(|(name, _)| *name == text);
+        found.map(|(_, term)| term.clone()).ok_or_else(|| spelling::unknown("key or measure", text, &names()))
     }
 
     fn relation(&mut self, place: Place<'_>, before: &[Step], step: &Step, given: &Json) -> Result<Cond> {
@@ -160,11 +239,12 @@ impl Parser<'_> {
         Ok(Cond::all(parts))
     }
 
-    fn field(&mut self, at: &str, path: &Path, given: &Json) -> Result<Cond> {
-        let is_text = matches!(path.field.kind, Kind::Text);
+    fn field(&mut self, place: Place<'_>, term: &Term, given: &Json) -> Result<Cond> {
+        let (at, is_text) = (place.path, matches!(term.kind, Kind::Text));
         let decoded = if is_text { std::borrow::Cow::Borrowed(given) } else { unwrap_string(given) };
         let tests: Vec<(&str, &Json)> = match decoded.as_object() {
             Some(members) if members.is_empty() => return Ok(self.fault(at, "Must name an operator, such as eq.")),
+            Some(members) if members.contains_key("field") => vec![("eq", &*decoded)],
             Some(members) => members.iter().map(|(operator, operand)| (operator.as_str(), operand)).collect(),
             None => vec![("eq", given)],
         };
@@ -173,48 +253,69 @@ impl Parser<'_> {
             if count > 0 {
                 self.count()?;
             }
-            let cond = self.test(path, operator, operand);
+            if let Some(path) = term.path() {
+                self.note_text(place, path, operator, operand);
+            }
+            let cond = match operand.get("field") {
+                Some(other) => self.comparison(place, term, operator, other),
+                None => self.test(term, operator, operand),
+            };
             parts.extend(self.faults.keep(at, cond));
         }
         Ok(Cond::all(parts))
     }
 
-    fn test(&mut self, path: &Path, operator: &str, operand: &Json) -> Result<Cond, String> {
-        let (field, kind) = (path.field, &path.field.kind);
-        let present = || path.test(Cond::Present(field));
-        let compare = |op| Ok(path.test(Cond::compare(field, op, kind.parse_present(operand)?)));
-        let text = |place| match kind.parse_present(operand)? {
-            Value::Text(text) if text.chars().count() <= limits::SEARCH_CHARS => {
-                Ok(path.test(Cond::Text(field, place, text)))
-            }
-            _ => Err(format!("`{operator}` takes at most {} characters.", limits::SEARCH_CHARS)),
+    fn comparison(&self, place: Place<'_>, term: &Term, operator: &str, other: &Json) -> Result<Cond, String> {
+        let op = comparing(operator)
+            .filter(|_| term.kind.is_scalar())
+            .ok_or("Two fields take eq, ne, lt, lte, gt and gte, and must be neither lists nor JSON.")?;
+        let other = other.as_str().ok_or("Name the other field, as in {\"gt\": {\"field\": \"due_on\"}}.")?;
+        Term::compare(term.clone(), op, self.term(place, other)?)
+    }
+
+    fn note_text(&mut self, place: Place<'_>, path: &Path, operator: &str, operand: &Json) {
+        let Some(text) =
+            operand.as_str().filter(|_| matches!(path.field.kind, Kind::Text) && comparing(operator).is_some())
+        else {
+            return;
         };
+        if operator == "eq" {
+            let (entity, field) = path.end(place.entity);
+            self.texts.push((entity, field, text.to_owned()));
+        }
+        if !is_expression(text) && self.view.is_name(place.entity, text) {
+            let mended = json!({operator: {"field": text}});
+            self.note = Some(format!("{text:?} was taken as text. To compare with that field, write {mended}."));
+        }
+    }
+
+    fn test(&mut self, term: &Term, operator: &str, operand: &Json) -> Result<Cond, String> {
+        let (kind, missing) = (&term.kind, || term.clone().is_missing());
         match (operator, kind) {
-            ("is_null", _) if Kind::Bool.parse_present(operand)? == Value::Bool(true) => Ok(present().negate()),
-            ("is_null", _) => Ok(present()),
-            ("eq", _) if operand.is_null() => Ok(present().negate()),
-            ("ne", _) => self.test(path, "eq", operand).map(Cond::negate),
-            ("not_in", _) => self.test(path, "in", operand).map(Cond::negate),
-            ("contains", Kind::List(item)) => {
-                Ok(path.test(Cond::Has(field, item.to_json(&item.parse_present(operand)?))))
+            ("is_null", _) if Kind::Bool.parse_present(operand)? == Value::Bool(true) => Ok(missing()),
+            ("is_null", _) => Ok(missing().negate()),
+            ("eq", _) if operand.is_null() => Ok(missing()),
+            ("ne", _) => self.test(term, "eq", operand).map(Cond::negate),
+            ("not_in", _) => self.test(term, "in", operand).map(Cond::negate),
+            ("contains", Kind::List(item)) if let Some(path) = term.path() => {
+                Ok(path.test(Cond::Has(path.field, item.to_json(&item.parse_present(operand)?))))
             }
-            ("contains", Kind::Text) => text(Match::Anywhere),
-            ("starts_with", Kind::Text) => text(Match::Start),
-            ("ends_with", Kind::Text) => text(Match::End),
+            (_, Kind::Text) if let Some(place) = matching(operator) => {
+                Ok(term.clone().has_text(place, literal(operator, operand)?))
+            }
             _ if !OPERATORS.contains(&operator) => Err(spelling::unknown("operator", operator, &OPERATORS)),
             (_, Kind::List(_)) => Err("A list takes `contains`, with one item, and `is_null`.".into()),
             (_, Kind::Json(_)) => Err("A JSON field takes only `is_null`.".into()),
             (_, Kind::File) => Err("A file field takes only `is_null`.".into()),
-            ("eq", _) => compare(Op::Eq),
-            ("lt", _) => compare(Op::Lt),
-            ("lte", _) => compare(Op::Lte),
-            ("gt", _) => compare(Op::Gt),
-            ("gte", _) => compare(Op::Gte),
-            ("in", _) => {
-                let values = self.values(kind, operand)?;
-                let missing = if values.contains(&Value::Null) { present().negate() } else { Cond::FALSE };
-                Ok(Cond::any([path.test(Cond::one_of(field, values)), missing]))
+            _ if let Some(op) = comparing(operator) => {
+                // What is worked out has no declared places that a number must keep to.
+                let number =
+                    if term.path().is_none() && kind.scale().is_some() { exact_number(operand)? } else { None };
+                let value = number
+                    .map_or_else(|| Ok(Term::constant(kind.clone(), kind.parse_present(operand)?)), Term::number)?;
+                Term::compare(term.clone(), op, value)
             }
+            ("in", _) => Ok(term.clone().is_among(self.values(kind, operand)?)),
             _ => Err(format!("`{operator}` applies to text, and this field is {}.", kind.name())),
         }
     }

@@ -1,11 +1,9 @@
 //! A caller's query and rules become one statement.
 
 mod admins_agent;
-pub(super) mod aggregate;
 pub(super) mod binder;
 pub(super) mod cond;
-mod filter;
-mod measure;
+pub(super) mod filter;
 pub(super) mod order;
 pub(super) mod path;
 pub(super) mod select;

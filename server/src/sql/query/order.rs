@@ -1,7 +1,7 @@
 //! Sorting, and the cursors that page through it.
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use sea_orm::sea_query::{self, Expr, ExprTrait, NullOrdering, SelectStatement};
+use sea_orm::sea_query::{self, Expr, ExprTrait, NullOrdering, SelectStatement, WindowStatement};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     schema::{Codec, Entity, Error, Field, FieldErrors, Key, Kind, Op, Result, Timestamp, Value, limits},
-    sql::bind,
+    sql::{Term, bind},
 };
 
 /// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
@@ -21,7 +21,9 @@ pub const CURSOR_TEXT_BYTES: usize = 512;
 
 #[derive(Clone, Debug)]
 pub struct SortKey {
-    pub path: Path,
+    pub term: Term,
+    /// As the caller wrote it.
+    name: String,
     descending: bool,
 }
 
@@ -31,7 +33,12 @@ impl SortKey {
     }
 
     fn nullable(&self) -> bool {
-        self.path.field.nullable || !self.path.is_plain()
+        self.own_field().is_none_or(|field| field.nullable)
+    }
+
+    /// The record's own column, where it is simply that.
+    fn own_field(&self) -> Option<&'static Field> {
+        self.term.path().filter(|path| path.is_plain()).map(|path| path.field)
     }
 }
 
@@ -74,17 +81,12 @@ struct Cursor(String, Vec<Json>, Option<(String, u32)>);
 
 impl View<'_> {
     pub fn order(&self, entity: &'static Entity, sort: &[String]) -> Result<Order> {
-        self.order_by(entity, &sort.iter().map(|term| Order::direction(term)).collect::<Vec<_>>())
-    }
-
-    /// Takes each key's path, and whether it sorts downwards.
-    pub fn order_by(&self, entity: &'static Entity, sort: &[(&str, bool)]) -> Result<Order> {
         if sort.len() > limits::TERMS {
             return Err(Error::field("sort", format!("Must have at most {} keys.", limits::TERMS)));
         }
         let mut faults = FieldErrors::default();
-        let keys = sort.iter().filter_map(|&(name, descending)| {
-            faults.keep("sort", self.path(entity, name)).map(|path| SortKey { path, descending })
+        let keys = sort.iter().map(|text| Order::direction(text)).filter_map(|(name, descending)| {
+            faults.keep("sort", self.term(entity, name, 0)).map(|term| SortKey { term, name: name.into(), descending })
         });
         let order = Order::then_by_key(entity, keys.collect());
         faults.finish().map(|()| order)
@@ -93,7 +95,7 @@ impl View<'_> {
 
 impl Order {
     /// Splits `-name` into the name and whether it sorts downwards.
-    pub(super) fn direction(term: &str) -> (&str, bool) {
+    pub fn direction(term: &str) -> (&str, bool) {
         term.strip_prefix('-').map_or((term.trim_start_matches('+'), false), |name| (name, true))
     }
 
@@ -101,10 +103,18 @@ impl Order {
         Self::then_by_key(entity, Vec::new())
     }
 
+    /// Takes each key with whether it sorts downwards. It makes no cursor.
+    pub fn by(entity: &'static Entity, keys: Vec<(Term, bool)>) -> Self {
+        Self::then_by_key(
+            entity,
+            keys.into_iter().map(|(term, descending)| SortKey { term, name: String::new(), descending }).collect(),
+        )
+    }
+
     fn then_by_key(entity: &'static Entity, mut keys: Vec<SortKey>) -> Self {
         for field in entity.key_fields() {
-            if !keys.iter().any(|key| key.path.is_plain() && key.path.field.index == field.index) {
-                keys.push(SortKey { path: Path::own(field), descending: false });
+            if !keys.iter().any(|key| key.own_field().is_some_and(|own| own.index == field.index)) {
+                keys.push(SortKey { term: Path::own(field).into(), name: field.name.into(), descending: false });
             }
         }
         Self { entity, keys }
@@ -119,22 +129,20 @@ impl Order {
     /// Ties a cursor to the entity and the order that it was made for.
     fn fingerprint(&self) -> String {
         let mut hash = Sha256::new_with_prefix(self.entity.name);
-        for SortKey { path, descending } in &self.keys {
-            let names: Vec<_> = path.steps.iter().map(|step| step.hop.name).chain([path.field.name]).collect();
-            hash.update(format!("{}{}", if *descending { '-' } else { '+' }, names.join(".")));
+        for SortKey { name, descending, .. } in &self.keys {
+            hash.update(format!("{}{name}", if *descending { '-' } else { '+' }));
         }
         URL_SAFE_NO_PAD.encode(&hash.finalize()[..6])
     }
 
-    /// Each key's field, with its entity where that is a related one.
-    pub fn fields(&self) -> impl Iterator<Item = (Option<&'static Entity>, &'static Field)> {
-        self.keys.iter().map(|key| (key.path.steps.last().map(|step| step.hop.target), key.path.field))
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.keys.iter().map(|key| &key.term)
     }
 
     /// Whether a key's text may be too long for a cursor. The record's own key always goes in one.
     pub(super) fn may_be_long(&self, key: &SortKey) -> bool {
-        matches!(key.path.field.kind, Kind::Text)
-            && !(key.path.steps.is_empty() && self.entity.key.contains(&key.path.field.index))
+        matches!(key.term.kind, Kind::Text)
+            && !key.term.path().is_some_and(|path| path.steps.is_empty() && self.entity.key.contains(&path.field.index))
     }
 
     fn long<'a>(&self, key: &SortKey, value: &'a Value) -> Option<&'a str> {
@@ -154,7 +162,7 @@ impl Order {
     ) -> String {
         let carried = self.keys.iter().zip(values).map(|(key, value)| match self.long(key, value) {
             Some(text) => vec![fingerprint(text)].into(),
-            None => key.path.field.kind.to_json(value),
+            None => key.term.to_json(value).unwrap_or_default(),
         });
         let record = self
             .has_long(values)
@@ -173,7 +181,7 @@ impl Order {
                 Some(fingerprint) if record.is_some() && self.may_be_long(key) => {
                     Some(Carried::Fingerprint(fingerprint.into()))
                 }
-                _ => key.path.field.kind.parse(value).ok().map(Carried::Whole),
+                _ => key.term.parse(value).ok().map(Carried::Whole),
             });
             let values = values.collect::<Option<Vec<_>>>().filter(|_| fits)?;
             let record = match record {
@@ -198,12 +206,13 @@ impl Order {
             bands.push(Band { tied, next: Next::Beyond });
             bands.extend(key.nullable().then_some(Band { tied, next: Next::Missing }));
         }
-        let Some(leading) = self.keys.first() else { return vec![bands] };
-        let field = leading.path.field;
+        let Some((leading, field)) = self.keys.first().and_then(|key| Some((key, key.own_field()?))) else {
+            return vec![bands];
+        };
         let sets = self.entity.indexes.iter().chain(&self.entity.uniques).chain([&self.entity.key]);
         let is_indexed =
             field.reference.is_some() || sets.filter_map(|set| set.first()).any(|first| *first == field.index);
-        if !is_indexed || !leading.path.is_plain() || matches!(field.kind, Kind::Enum(_)) {
+        if !is_indexed || matches!(field.kind, Kind::Enum(_)) {
             return vec![bands];
         }
         if after.is_empty() && leading.nullable() {
@@ -212,12 +221,19 @@ impl Order {
         if bands.is_empty() { vec![bands] } else { bands.into_iter().map(|band| vec![band]).collect() }
     }
 
+    /// The same order within each part of a window.
+    pub(super) fn apply_within(&self, window: &mut WindowStatement, values: &[Expr]) {
+        for (key, value) in self.keys.iter().zip(values) {
+            window.order_by_expr_with_nulls(rank(&key.term.kind, value.clone()), key.direction(), NullOrdering::Last);
+        }
+    }
+
     /// Adds the order, and the condition for `bands`, to a statement. `values` are the keys' expressions.
     pub(super) fn apply(&self, select: &mut SelectStatement, values: &[Expr], bands: &[Band], after: &[Value]) {
         let ranks: Vec<_> =
-            self.keys.iter().zip(values).map(|(key, value)| rank(&key.path.field.kind, value.clone())).collect();
+            self.keys.iter().zip(values).map(|(key, value)| rank(&key.term.kind, value.clone())).collect();
         let compare = |at: usize, op: Op| {
-            let kind = &self.keys[at].path.field.kind;
+            let kind = &self.keys[at].term.kind;
             match &after[at] {
                 Value::Null => ranks[at].clone().is_null(),
                 value => ranks[at].clone().binary(operator(op), rank(kind, Expr::val(bind(Codec::of(kind), value)))),

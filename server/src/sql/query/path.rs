@@ -1,7 +1,10 @@
 //! Resolves a caller's dotted names, such as `album.artist.name`, to what they may see.
 
 use super::{cond::Cond, view::View};
-use crate::schema::{Action, Entity, Field, Hop, Result, cannot_cross, limits, spelling};
+use crate::{
+    schema::{Action, Entity, Field, Hop, Result, cannot_cross, limits, spelling},
+    sql::Term,
+};
 
 /// A hop, with what the caller must be allowed to see at each end to take it.
 #[derive(Clone, Debug)]
@@ -54,6 +57,7 @@ pub fn through(steps: &[Step], inner: Cond) -> Cond {
 /// What a dotted name ends in.
 pub enum End {
     Field(&'static Field, Cond),
+    Computed(Term),
     Relation(Box<Step>),
 }
 
@@ -70,7 +74,13 @@ impl View<'_> {
         named.filter_map(|relation| self.step(self.registry.follow(entity, relation))).collect()
     }
 
-    fn member(&self, entity: &'static Entity, name: &str) -> Result<End, String> {
+    fn member(&self, entity: &'static Entity, name: &str, depth: usize) -> Result<End, String> {
+        match entity.computed_field(name).map(|field| self.computed(entity, field, depth)) {
+            Some(Ok(term)) => return Ok(End::Computed(term)),
+            // For a caller, one that is made of what they may not see does not exist.
+            Some(Err(why)) if depth > 0 => return Err(why),
+            _ => {}
+        }
         let field = entity.fields.iter().find(|field| field.answers_to(name) && !field.is_secret());
         let field = field.map(|field| (field, self.mask(entity, field))).filter(|(_, mask)| !mask.is(false));
         let relation = || self.registry.hop(entity, name).and_then(|hop| self.step(hop));
@@ -81,23 +91,41 @@ impl View<'_> {
                 if self.caller.is_some_and(|caller| caller.services.iter().any(|service| service == name)) {
                     return cannot_cross("A join, in a filter, a sort, a group or an expansion,").to_string();
                 }
-                let fields = self.readable_fields(entity).into_iter().map(|field| field.name);
+                let computed = (depth == 0).then(|| self.computed_fields(entity));
+                let fields = self
+                    .readable_fields(entity)
+                    .into_iter()
+                    .chain(computed.into_iter().flatten())
+                    .map(|field| field.name);
                 let names: Vec<_> = fields.chain(self.steps(entity).iter().map(|step| step.hop.name)).collect();
                 spelling::unknown(&format!("{} field", entity.name), name, &names)
             })
     }
 
+    /// Whether a text spells a path to a field that the caller may read.
+    pub fn is_name(&self, entity: &'static Entity, text: &str) -> bool {
+        let first = text.split('.').next().unwrap_or_default();
+        // Most texts are told from one without the cost of an error's sentence.
+        (entity.field(first).or(entity.computed_field(first)).is_some() || entity.relation(first).is_some())
+            && matches!(self.resolve(entity, text, 0), Ok((_, End::Field(..) | End::Computed(_))))
+    }
+
     /// The relations before the last name, and what that name is. `taken` hops have been used on the way here.
-    pub(super) fn resolve(
+    pub fn resolve(&self, entity: &'static Entity, dotted: &str, taken: usize) -> Result<(Vec<Step>, End), String> {
+        self.resolve_within(entity, dotted, (taken, 0))
+    }
+
+    /// As [`View::resolve`], within `depth` computed fields.
+    pub fn resolve_within(
         &self,
         mut entity: &'static Entity,
         dotted: &str,
-        taken: usize,
+        (taken, depth): (usize, usize),
     ) -> Result<(Vec<Step>, End), String> {
         let (mut steps, mut names) = (Vec::new(), dotted.split('.').peekable());
         loop {
             let name = names.next().unwrap_or_default();
-            match self.member(entity, name)? {
+            match self.member(entity, name, depth)? {
                 End::Relation(_) if taken + steps.len() >= limits::RELATION_HOPS => {
                     return Err(format!(
                         "Follows more than {} relations; start from a nearer entity.",
@@ -105,7 +133,9 @@ impl View<'_> {
                     ));
                 }
                 end if names.peek().is_none() => return Ok((steps, end)),
-                End::Field(..) => return Err(format!("`{name}` is a field, so nothing can follow it.")),
+                End::Field(..) | End::Computed(_) => {
+                    return Err(format!("`{name}` is a field, so nothing can follow it."));
+                }
                 End::Relation(step) => {
                     entity = step.hop.target;
                     steps.push(*step);
@@ -114,32 +144,13 @@ impl View<'_> {
         }
     }
 
-    /// A table's column: one value for each record.
-    pub fn column(&self, entity: &'static Entity, dotted: &str) -> Result<Path, String> {
-        match self.resolve(entity, dotted, 0)? {
-            (steps, End::Field(field, mask)) if steps.iter().all(|step| !step.hop.many) => {
-                Ok(Path { steps, field, mask })
+    /// A table's column: one value for each record, which need not have an order.
+    pub fn column(&self, entity: &'static Entity, text: &str) -> Result<Term, String> {
+        match self.resolve(entity, text, 0) {
+            Ok((steps, End::Field(field, mask))) if steps.iter().all(|step| !step.hop.many) => {
+                Ok(Path { steps, field, mask }.into())
             }
-            _ => self.path(entity, dotted),
-        }
-    }
-
-    /// A single comparable value for each record, to sort, group or calculate by.
-    pub(super) fn path(&self, entity: &'static Entity, dotted: &str) -> Result<Path, String> {
-        let (steps, end) = self.resolve(entity, dotted, 0)?;
-        if let Some(step) = steps.iter().find(|step| step.hop.many) {
-            let Hop { name, target, .. } = step.hop;
-            return Err(format!(
-                "`{name}` leads to many records. Start from {} instead, and follow it back.",
-                target.name
-            ));
-        }
-        match end {
-            End::Field(field, mask) if field.kind.is_scalar() => Ok(Path { steps, field, mask }),
-            End::Field(field, _) => Err(format!("`{}` holds a {}, which has no order.", field.name, field.kind.name())),
-            End::Relation(step) => {
-                Err(format!("`{}` is a relation; name one of its fields after a dot.", step.hop.name))
-            }
+            _ => self.term(entity, text, 0),
         }
     }
 }

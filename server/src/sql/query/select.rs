@@ -7,13 +7,12 @@ use sea_orm::sea_query::{
 use super::{
     cond::Cond,
     order::{Band, CURSOR_TEXT_BYTES, Order},
-    path::Path,
     sql::{Joins, Sql, column},
     view::View,
 };
 use crate::{
     schema::{Codec, Entity, Field, Op, Record, Result, Value},
-    sql::{Columns, Dialect},
+    sql::{Columns, Dialect, Term},
 };
 
 #[derive(Clone)]
@@ -29,10 +28,10 @@ pub struct Select {
     /// Whether a long text among the rows' sort values comes with only its start.
     pub cuts_sort_values: bool,
     /// Further values to read, as for the columns of a table.
-    pub paths: Vec<Path>,
+    pub terms: Vec<Term>,
     pub limit: Option<usize>,
     pub lock: Option<LockType>,
-    /// Keeps only so many records, in key order, for each value of a field.
+    /// Keeps only so many records, in its order, for each value of a field.
     pub per_parent: Option<(&'static Field, usize)>,
     pub cost: Cost,
     /// Whether it reads only what some caller may see.
@@ -41,7 +40,7 @@ pub struct Select {
 
 pub struct Row {
     pub record: Record,
-    pub path_values: Vec<Value>,
+    pub term_values: Vec<Value>,
     pub sort_values: Vec<Value>,
 }
 
@@ -70,7 +69,7 @@ impl Select {
             bands,
             after,
             cuts_sort_values: true,
-            paths: Vec::new(),
+            terms: Vec::new(),
             limit: None,
             lock: None,
             per_parent: None,
@@ -154,10 +153,14 @@ impl Select {
             // A field that is hidden is absent, which is not the same as null.
             columns.extend((!mask.is(true)).then(|| Sql::flag(sql.cond(std::slice::from_ref(&from.alias), mask))));
         }
-        columns.extend(self.paths.iter().map(|path| sql.value(&mut from, path)));
+        columns.extend(self.terms.iter().map(|term| term.lower(&sql, &mut from)));
+        let mut window = WindowStatement::new();
         if let Some(order) = &self.order {
-            let values: Vec<_> = order.keys.iter().map(|key| sql.value(&mut from, &key.path)).collect();
-            order.apply(&mut from.select, &values, &self.bands, &self.after);
+            let values: Vec<_> = order.keys.iter().map(|key| key.term.lower(&sql, &mut from)).collect();
+            match self.per_parent {
+                Some(_) => order.apply_within(&mut window, &values),
+                None => order.apply(&mut from.select, &values, &self.bands, &self.after),
+            }
             columns.extend(order.keys.iter().zip(values).map(|(key, value)| {
                 match self.cuts_sort_values && order.may_be_long(key) {
                     true => Func::cust("substr")
@@ -180,11 +183,7 @@ impl Select {
             select.lock_with_tables(lock, [alias.clone()]);
         }
         if let Some((parent, most)) = self.per_parent {
-            let mut window = WindowStatement::new();
             window.add_partition_by(column(&alias, parent));
-            for field in self.entity.key_fields() {
-                window.order_by_expr(column(&alias, field), sea_query::Order::Asc);
-            }
             select.expr_window_as(Expr::cust("ROW_NUMBER()"), window, "place");
             let mut outer = Query::select();
             outer.column(Asterisk).from_subquery(select, "ranked").and_where(Expr::col("place").lte(most as i64));
@@ -203,11 +202,11 @@ impl Select {
                 record.set(field, value);
             }
         }
-        let path_values =
-            self.paths.iter().map(|path| row.value(next(), path.field.column.codec)).collect::<Result<_, _>>()?;
-        let keys = self.order.iter().flat_map(|order| &order.keys);
-        let sort_values = keys.map(|key| row.value(next(), key.path.field.column.codec)).collect::<Result<_, _>>()?;
-        Ok(Row { record, path_values, sort_values })
+        let mut read =
+            |term: &Term| row.value(next(), term.path().map_or(Codec::of(&term.kind), |path| path.field.column.codec));
+        let term_values = self.terms.iter().map(&mut read).collect::<Result<_, _>>()?;
+        let sort_values = self.order.iter().flat_map(Order::terms).map(read).collect::<Result<_, _>>()?;
+        Ok(Row { record, term_values, sort_values })
     }
 }
 

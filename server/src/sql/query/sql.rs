@@ -4,10 +4,13 @@ use std::cell::Cell;
 
 use sea_orm::sea_query::{BinOper, DynIden, Expr, ExprTrait, JoinType, Query, SelectStatement};
 
-use super::{cond::Cond, path::Path};
+use super::{
+    cond::Cond,
+    path::{Path, Step},
+};
 use crate::{
     schema::{Codec, Entity, Field, Hop, Kind, Op, Value, case},
-    sql::{Dialect, bind},
+    sql::{Dialect, Term, bind},
 };
 
 /// Builds one statement, giving each use of a table an alias of its own.
@@ -20,7 +23,14 @@ pub struct Sql {
 pub struct Joins {
     pub select: SelectStatement,
     pub alias: DynIden,
-    joined: Vec<(Vec<&'static str>, DynIden)>,
+    /// `None` where nothing can be joined, as within a condition.
+    joined: Option<Vec<(Vec<&'static str>, DynIden)>>,
+}
+
+impl Joins {
+    pub fn closed(alias: DynIden) -> Self {
+        Self { select: Query::select(), alias, joined: None }
+    }
 }
 
 pub fn column(alias: &DynIden, field: &Field) -> Expr {
@@ -67,7 +77,11 @@ impl Sql {
 
     pub fn from(&self, entity: &'static Entity) -> Joins {
         let alias = self.alias();
-        Joins { select: Query::select().from_as(entity.mapping.table, alias.clone()).take(), alias, joined: Vec::new() }
+        Joins {
+            select: Query::select().from_as(entity.mapping.table, alias.clone()).take(),
+            alias,
+            joined: Some(Vec::new()),
+        }
     }
 
     pub fn all(parts: Vec<Expr>) -> Expr {
@@ -91,6 +105,11 @@ impl Sql {
             None => Expr::null(),
         };
         let own = |field| back(0, field);
+        let lowered = |term: &Term| {
+            Expr::Tuple(vec![
+                term.lower(self, &mut Joins::closed(scopes.last().cloned().unwrap_or_else(|| self.alias()))),
+            ])
+        };
         match cond {
             Cond::Always(value) => Expr::Constant((*value).into()),
             Cond::All(parts) => Self::all(parts.iter().map(|part| self.cond(scopes, part)).collect()),
@@ -114,6 +133,26 @@ impl Sql {
             }
             Cond::Outer(field, op, hops, other) => {
                 rank(&field.kind, own(field)).binary(operator(*op), rank(&other.kind, back(*hops, other)))
+            }
+            Cond::TermIn(term, values) => {
+                lowered(term).is_in(values.iter().map(|value| bind(Codec::of(&term.kind), value)))
+            }
+            Cond::TermText(term, place, literal) => self.dialect.matches(lowered(term), *place, literal),
+            Cond::Terms(left, op, right) => {
+                let (a, b) = (lowered(left), lowered(right));
+                match op {
+                    Op::Eq => Expr::Tuple(vec![a.binary(BinOper::Custom("IS NOT DISTINCT FROM"), b)]),
+                    _ => rank(&left.kind, a).binary(operator(*op), rank(&right.kind, b)),
+                }
+            }
+            Cond::Given(values, inner) => {
+                let (alias, mut record) = (self.alias(), Query::select());
+                record.expr_as(Expr::cust("1"), "_one");
+                for (field, value) in values {
+                    record.expr_as(self.dialect.constant(field.column.codec, value), field.column.name);
+                }
+                let holds = self.cond(std::slice::from_ref(&alias), inner);
+                Expr::exists(Query::select().expr(Expr::cust("1")).from_subquery(record, alias).and_where(holds).take())
             }
             Cond::Related(hop, inner) => self.exists(hop.target, scopes, inner, |far| match scopes.last() {
                 Some(near) => link(*hop, near, far),
@@ -148,22 +187,52 @@ impl Sql {
     /// A path's value, joining each of its relations once.
     pub fn value(&self, from: &mut Joins, path: &Path) -> Expr {
         let (mut near, mut names) = (from.alias.clone(), Vec::new());
+        let Some(joined) = &mut from.joined else {
+            return self.beyond(&near, &path.steps, |far| self.masked(&far.alias, path.field, &path.mask));
+        };
         for step in &path.steps {
             names.push(step.hop.name);
-            near = match from.joined.iter().find(|(joined, _)| *joined == names) {
+            near = match joined.iter().find(|(joined, _)| *joined == names) {
                 Some((_, alias)) => alias.clone(),
                 None => {
                     let far = self.alias();
-                    let visible =
-                        self.cond(std::slice::from_ref(&far), &Cond::live(step.hop.target).and(step.far.clone()));
-                    let on = Self::all(vec![link(step.hop, &near, &far), self.cond(&[near], &step.near), visible]);
-                    from.select.join_as(JoinType::LeftJoin, step.hop.target.mapping.table, far.clone(), on);
-                    from.joined.push((names.clone(), far.clone()));
+                    from.select.join_as(
+                        JoinType::LeftJoin,
+                        step.hop.target.mapping.table,
+                        far.clone(),
+                        self.tie(step, &near, &far),
+                    );
+                    joined.push((names.clone(), far.clone()));
                     far
                 }
             };
         }
         self.masked(&near, path.field, &path.mask)
+    }
+
+    /// The two records are related, and the caller may see that.
+    fn tie(&self, step: &Step, near: &DynIden, far: &DynIden) -> Expr {
+        let visible = self.cond(std::slice::from_ref(far), &Cond::live(step.hop.target).and(step.far.clone()));
+        Self::all(vec![link(step.hop, near, far), self.cond(std::slice::from_ref(near), &step.near), visible])
+    }
+
+    /// A subquery for one value of the records that `steps` lead to.
+    pub fn beyond(&self, near: &DynIden, steps: &[Step], value: impl FnOnce(&mut Joins) -> Expr) -> Expr {
+        let [first, rest @ ..] = steps else { return value(&mut Joins::closed(near.clone())) };
+        let mut from = self.from(first.hop.target);
+        from.select.and_where(self.tie(first, near, &from.alias));
+        for step in rest {
+            let far = self.alias();
+            from.select.join_as(
+                JoinType::InnerJoin,
+                step.hop.target.mapping.table,
+                far.clone(),
+                self.tie(step, &from.alias, &far),
+            );
+            from.alias = far;
+        }
+        let value = value(&mut from);
+        from.select.expr(value).take().into()
     }
 }
 

@@ -39,6 +39,11 @@ impl<'a> View<'a> {
         Self { registry, caller, authority: &Authority::Caller, depth }
     }
 
+    /// It sees everything.
+    pub fn system(registry: &'static Registry) -> Self {
+        Self { registry, caller: None, authority: &Authority::System, depth: Exposure::Internal }
+    }
+
     pub fn is_admin(&self) -> bool {
         self.caller.is_some_and(Caller::is_admin)
     }

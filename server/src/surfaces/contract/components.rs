@@ -16,6 +16,11 @@ pub fn reference(name: &str) -> Json {
     json!({"$ref": format!("#/components/schemas/{name}")})
 }
 
+/// Of writes, by entity and then by action.
+fn counts() -> Json {
+    json!({"type": "object", "additionalProperties": {"type": "object", "additionalProperties": {"type": "integer"}}})
+}
+
 fn object(properties: Json, required: &[&str]) -> Json {
     json!({"type": "object", "properties": properties, "required": required})
 }
@@ -34,7 +39,7 @@ pub fn shared() -> Map<String, Json> {
         json!({"entity": text, "id": text, "action": text, "before": values, "after": values}),
         &["entity", "id", "action"],
     );
-    let dry_run = json!({"dry_run": {"type": "boolean", "const": true}, "changes": {"type": "array", "items": change}});
+    let dry_run = json!({"dry_run": {"type": "boolean", "const": true}, "counts": counts(), "changes": {"type": "array", "items": change}});
     let count = json!({"type": "integer"});
     let mut imported =
         json!({"created": count, "updated": count, "unchanged": count, "ignored": {"type": "array", "items": text}});
@@ -63,11 +68,20 @@ pub fn untyped_result(tool: Option<CoreTool>) -> Option<Json> {
                 entry,
                 &["change_id", "at", "entity", "id", "action", "actor", "client", "surface", "before", "after"],
             );
-            let page = json!({"entries": {"type": "array", "items": entry}, "next_cursor": maybe_text, "last_cursor": maybe_text});
+            let mut change = json!({"counts": counts()});
+            for name in
+                ["change_id", "at", "actor", "client", "surface", "operation", "is_agent", "proposal_id", "approved_by"]
+            {
+                change[name] = entry["properties"][name].clone();
+            }
+            let page = json!({
+            "entries": {"type": "array", "items": entry}, "changes": {"type": "array", "items": object(change, &["change_id", "at", "counts"])},
+            "next_cursor": maybe_text, "last_cursor": maybe_text,
+            });
             Some(object(page, &["entries", "next_cursor"]))
         }
         CoreTool::AggregateRecords => Some(object(
-            json!({"groups": {"type": "array", "items": {"type": "object"}}, "truncated": {"type": "boolean"}}),
+            json!({"groups": {"type": "array", "items": {"type": "object"}}, "truncated": {"type": "boolean"}, "next_cursor": {"type": "string"}}),
             &["groups"],
         )),
         _ => None,
@@ -84,6 +98,10 @@ pub fn with_change_id(mut schema: Json) -> Json {
 pub fn record(view: &View<'_>, entity: &'static Entity, with_relations: bool) -> Json {
     let mut schema = Json::from(entity.record_schema(view.readable_fields(entity).into_iter()));
     schema["required"] = entity.key_fields().map(|field| field.name).collect();
+    for field in view.computed_fields(entity).filter(|_| with_relations) {
+        schema["properties"][field.name] = field.schema(false).into();
+        schema["properties"][field.name]["x-computed"] = field.computed.clone().into();
+    }
     for hop in view.steps(entity).into_iter().map(|step| step.hop).filter(|_| with_relations) {
         let target = reference(hop.target.name);
         schema["properties"][hop.name] = if hop.many {

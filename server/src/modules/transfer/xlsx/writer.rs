@@ -57,18 +57,18 @@ fn refusal(error: XlsxError) -> Error {
 
 pub struct Sheet {
     book: Workbook,
-    columns: Vec<(&'static Kind, Format)>,
+    columns: Vec<(Kind, Format)>,
     last_row: u32,
 }
 
 impl Sheet {
-    pub fn new(names: &[String], kinds: impl Iterator<Item = &'static Kind>) -> Result<Self> {
+    pub fn new(names: &[String], kinds: impl Iterator<Item = Kind>) -> Result<Self> {
         let mut book = Workbook::new();
         let sheet = book.add_worksheet_with_constant_memory()?.set_freeze_panes(1, 0)?;
         for (at, name) in (0..).zip(names) {
             sheet.set_column_width(at, 18)?.write_string_with_format(0, at, name, &Format::new().set_bold())?;
         }
-        Ok(Self { book, columns: kinds.map(|kind| (kind, style(kind))).collect(), last_row: 0 })
+        Ok(Self { book, columns: kinds.map(|kind| (kind.clone(), style(&kind))).collect(), last_row: 0 })
     }
 
     pub fn add(&mut self, values: &[Json]) -> Result<()> {
