@@ -160,11 +160,13 @@ async fn it_lists_changes_with_their_counts() {
     let world = World::with_demo().await;
     let (admin, customer) = (&world.admin, world.user("customer", &[]).await);
     let since = onefold::chrono::Utc::now();
-    admin.fill("genre", (0..30).map(|at| json!({"name": format!("Genre {at}")}))).await;
+    admin.fill("genre", (0..29).map(|at| json!({"name": format!("Genre {at}")}))).await;
     let deleted = admin.delete("invoice", 1).await.unwrap();
     customer.create("ticket", json!({"subject": "Mine"})).await;
     // The entries of a run's steps lie among those of other changes.
-    world.sql("UPDATE onefold_audit SET seq = seq + 1000 WHERE entity = 'genre' AND after LIKE '%Genre 2%'").await;
+    admin.create("genre", json!({"name": "Later"})).await;
+    let first = "SELECT change_id FROM onefold_audit WHERE after LIKE '%Genre 0%'";
+    world.sql(&format!("UPDATE onefold_audit SET change_id = ({first}) WHERE after LIKE '%Later%'")).await;
 
     let counts = [
         json!({"genre": {"create": 30}}),

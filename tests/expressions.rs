@@ -107,7 +107,8 @@ fn random_term(rng: &mut StdRng, rows: &[Row], depth: u8) -> (String, u32, Vec<O
             let (sign, most) = (['+', '-', '*', '/'][rng.random_range(0..if a + b == 0 { 3 } else { 4 })], a.max(b));
             let scale = match sign {
                 '*' => a + b,
-                '/' => most + 4,
+                '/' if b == 0 => a + 4,
+                '/' => a.max(6),
                 _ => most,
             };
             let up = |units: i128, from: u32, to: u32| units * 10_i128.pow(to - from);
@@ -206,7 +207,8 @@ fn in_oslo(time: Timestamp) -> Timestamp {
 #[tokio::test]
 async fn times_fall_into_the_buckets_of_their_zone() {
     let (world, rows) = filled(&mut StdRng::seed_from_u64(2)).await;
-    let zones: [(Json, fn(Timestamp) -> Timestamp); 3] = [
+    type Clock = fn(Timestamp) -> Timestamp;
+    let zones: [(Json, Clock); 3] = [
         (Json::Null, |time| time),
         (json!("europe/oslo"), in_oslo),
         (json!("-09:30"), |time| time - TimeDelta::minutes(570)),
@@ -267,7 +269,10 @@ async fn a_wrong_call_is_shown_the_right_one() {
         ("parcels.count(where due_on > 'soon')", "such as 2021-01-31"),
         ("city + 1", "text takes +"),
         ("city = 'Oslo", "closing '"),
-        ("id / 1.5 / 1.5 / 1.5 / 1.5 / 1.5", "18 decimal places"),
+        ("1.5 / id / id / id / id / id", "18 decimal places"),
+        ("parcels.count() desc", "-price for downwards"),
+        ("parcels.count(where year(due_on) = 2024)", "created_at:year"),
+        ("now() - 30", "today() - 30"),
         ("id / id / id / id / id / id / id / id / id / id", "too intricate"),
         (&"(".repeat(200), "at most 32 operators"),
     ];
@@ -315,4 +320,37 @@ async fn an_import_reads_times_in_a_named_zone() {
     assert_eq!(import("2024-01-01 12:00").await["changes"][0]["after"]["sent_at"], "2024-01-01T11:00:00Z");
     assert!(import("2024-10-27 02:30").await.to_string().contains("it came twice"));
     assert!(import("2024-03-31 02:30").await.to_string().contains("never showed that time"));
+}
+
+#[tokio::test]
+async fn dates_shift_and_meet_times_and_a_cursor_keeps_its_clock() {
+    let (world, rows) = filled(&mut StdRng::seed_from_u64(7)).await;
+    let (admin, today) = (&world.admin, onefold::chrono::Utc::now().date_naive());
+    let ids =
+        |keep: &dyn Fn(&Row) -> bool| (1..).zip(&rows).filter(|(_, row)| keep(row)).map(|(id, _)| id).collect::<Json>();
+    let early = ids(&|row| row.sent_at.date_naive() < row.due_on - TimeDelta::days(1));
+    assert_eq!(admin.column("parcel", "id", json!({"sent_at": {"lt": {"field": "due_on - 1"}}})).await, early);
+    assert_eq!(admin.column("parcel", "id", json!({"due_on > now()": true})).await, ids(&|row| row.due_on > today));
+    let values = admin.get("entities/parcel/1?fields=if(id>0,due_on%2B31,null),due_on-9999999,(today()-'2020-01-01')%2B('2020-01-01'-today())").await.body;
+    let values: Vec<_> = values.as_object().unwrap().values().skip(2).cloned().collect();
+    assert_eq!(json!(values), json!([rows[0].due_on + TimeDelta::days(31), null, 0]));
+
+    let mut list = json!({"entity": "parcel", "sort": ["now() - sent_at"], "fields": ["now() - sent_at"], "limit": 1});
+    let first = admin.ok("list_records", list.clone()).await;
+    tokio::time::sleep(std::time::Duration::from_millis(1_100)).await;
+    list["cursor"] = first["next_cursor"].clone();
+    assert_ne!(admin.ok("list_records", list).await["records"][0]["id"], first["records"][0]["id"]);
+}
+
+#[tokio::test]
+async fn groups_are_filtered_by_the_quotient_that_shows() {
+    let (world, _) = filled(&mut StdRng::seed_from_u64(8)).await;
+    let measures =
+        json!({"mean": "avg(price)", "one": "avg(price * 1000) / avg(price * 1000)", "cities": "count(distinct city)"});
+    let mut call = json!({"entity": "parcel", "group_by": ["depot_id"], "measures": measures});
+    for group in items(&world.admin.ok("aggregate_records", call.clone()).await["groups"]) {
+        assert_has(&group, json!({"one": 1.0, "cities": 3}));
+        call["having"] = json!({"mean": group["mean"]});
+        assert_eq!(world.admin.ok("aggregate_records", call.clone()).await["groups"], json!([group]));
+    }
 }

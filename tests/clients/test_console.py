@@ -575,4 +575,14 @@ def test_a_computed_field_shows_on_its_record_and_as_a_column(console: Console) 
     console.page.get_by_label("Track count").check()
     expect(console.main.get_by_role("columnheader", name="Track count")).to_be_visible()
     [first] = console.server.get("/api/v1/entities/album?sort=-track_count&fields=track_count&limit=1")["records"]
-    expect(console.rows.first.get_by_role("cell").last).to_have_text(str(first["track_count"]))
+    expect(console.rows.first.get_by_role("cell").nth(-2)).to_have_text(str(first["track_count"]))
+
+
+def test_activity_shows_a_large_change_once_with_its_counts(site: Site, console: Console) -> None:
+    site.server.call("create_record", entity="media_type", data={"name": "Wax cylinder"})
+    steps = [{"action": "create", "entity": "playlist", "data": {"name": "Many"}}] * 150
+    site.server.call("apply_changes", steps=steps)
+    console.visit("/activity")
+    changes = console.main.get_by_role("article")
+    expect(changes.nth(0)).to_contain_text("In all: create 150 playlists.")
+    expect(changes.nth(1)).to_contain_text("Wax cylinder")

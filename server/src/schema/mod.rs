@@ -46,7 +46,7 @@ pub use value::{
     places::{holds_secret, marked, marked_schemas, mask_secrets, remove_marked},
     query_text,
     relative::Relative,
-    shape::{Shape, conformed, schema_of},
+    shape::{Shape, conformed, schema_of, split_names},
     unwrap_string,
     wrappers::{Json, Secret},
     zone::{Zone, fixed_offset},

@@ -128,6 +128,20 @@ impl Dialect {
         }
     }
 
+    pub fn date_at(self, seconds: Expr) -> Expr {
+        self.fill(
+            if self == Dialect::Sqlite { "date({}, 'unixepoch')" } else { "CAST(to_timestamp({}) AS date)" },
+            seconds,
+        )
+    }
+
+    pub fn time_at(self, seconds: Expr) -> Expr {
+        self.fill(
+            if self == Dialect::Sqlite { "strftime('%FT%T+00:00', {}, 'unixepoch')" } else { "to_timestamp({})" },
+            seconds,
+        )
+    }
+
     /// With halves away from zero, which PostgreSQL does only for its exact numbers.
     pub fn rounded(self, float: Expr) -> Expr {
         Func::round(self.typed(float, "numeric")).into()

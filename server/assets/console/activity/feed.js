@@ -8,7 +8,7 @@ import { plainLabel } from "../data/labels.js";
 import { activityUrl, proposalUrl } from "../shell/urls.js";
 import { button, linkButton, menu } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
-import { time, words } from "../ui/format.js";
+import { counted, time, words } from "../ui/format.js";
 import { badge, empty, faint } from "../ui/page.js";
 import { region } from "../ui/region.js";
 import { mightUndo, undoOne, undoSince } from "./undo.js";
@@ -31,21 +31,34 @@ export function recentChanges(query, signal) {
 }
 
 /**
- * @param {{ entries: AuditEntry[], next_cursor: string | null }} page
+ * @param {{ entries: AuditEntry[], next_cursor: string | null, changes?: Values[] }} page
  * @param {{ most?: number, first?: number, unnamed?: boolean }} look How many changes, and how their writes show.
  */
-export function feed({ entries, next_cursor }, { most = Infinity, first = 3, unnamed = false } = {}) {
+export function feed({ entries, next_cursor, changes: tallied }, { most = Infinity, first = 3, unnamed = false } = {}) {
   const changes = [...Map.groupBy(entries, (entry) => entry.change_id).values()];
   const look = { first, unnamed };
-  // The page may end in the middle of a change.
-  const items = changes
-    .slice(0, most)
-    .map((each) => change(each, look, Boolean(next_cursor) && each === changes.at(-1)));
+  /** @param {AuditEntry[]} each */
+  function rest(each) {
+    const counts = tallied?.find(({ change_id }) => change_id === each[0].change_id)?.counts;
+    if (counts) return inAll(counts, each.length);
+    // A page of entries may end in the middle of a change.
+    return next_cursor && each === changes.at(-1) && each.length > first ? "It may have earlier writes too." : "";
+  }
+  const items = changes.slice(0, most).map((each) => change(each, look, rest(each)));
   return h("div", { class: "feed" }, items);
 }
 
-/** @param {AuditEntry[]} entries Newest first. @param {{ first: number }} look @param {boolean} cut */
-function change(entries, look, cut) {
+/** Says nothing where all are `shown`. @param {Record<string, Record<string, number>>} counts @param {number} shown */
+function inAll(counts, shown) {
+  const kinds = Object.entries(counts).flatMap(([entity, actions]) =>
+    Object.entries(actions).map(([action, count]) => ({ entity, action, count })),
+  );
+  const parts = kinds.map(({ entity, action, count }) => `${action} ${counted(count, entity)}`);
+  return kinds.reduce((sum, { count }) => sum + count, 0) > shown ? `In all: ${parts.join(", ")}.` : "";
+}
+
+/** @param {AuditEntry[]} entries Newest first. @param {{ first: number }} look @param {string} rest */
+function change(entries, look, rest) {
   const inOrder = entries.toReversed();
   const [{ change_id, at, actor, client, surface, operation, is_agent, proposal_id, approved_by = [] }] = inOrder;
   /** @param {string} user */
@@ -83,6 +96,5 @@ function change(entries, look, cut) {
     is_agent && !["mcp", "assistant"].includes(surface) && [" ", badge("Agent")],
   );
   const header = h("header", {}, who, when, h("div", { class: "actions" }, actions));
-  const rest = cut && entries.length > look.first && h("p", { class: "faint" }, "It may have earlier writes too.");
-  return h("article", { class: "change" }, header, writesView(inOrder, look), rest);
+  return h("article", { class: "change" }, header, writesView(inOrder, look), rest && h("p", { class: "faint" }, rest));
 }

@@ -1,5 +1,6 @@
 // Activity: the audit, narrowed by person, client, entity and time.
 
+/** @import { AuditEntry, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 import { call } from "../data/api.js";
 import { boot, may, operationNamed } from "../data/catalog.js";
@@ -17,7 +18,7 @@ import { feed } from "./feed.js";
 import { askWhatToUndo } from "./undo.js";
 
 const NARROWING = ["actor", "client", "entity", "id", "since", "change_id"];
-const WRITES_ON_A_PAGE = 100;
+const [CHANGES_ON_A_PAGE, WRITES_ON_A_PAGE, WRITES_OF_A_CHANGE] = [25, 100, 20];
 
 const query = () => Object.fromEntries(NARROWING.map((name) => [name, urlParameter(name)]));
 
@@ -26,7 +27,7 @@ export async function activityPage({ signal }) {
   const seen = { actor: suggestions(), client: suggestions() };
   const changes = region(async () => {
     const asked = { ...query(), cursor: urlParameter("cursor"), newest_first: true, limit: WRITES_ON_A_PAGE };
-    const page = await call("get_audit", asked);
+    const page = await (query().change_id ? call("get_audit", asked) : pageOfChanges(asked));
     for (const name of /** @type {const} */ (["actor", "client"])) {
       seen[name].add(page.entries.map((/** @type {Record<string, string>} */ entry) => entry[name]));
     }
@@ -84,6 +85,19 @@ export async function activityPage({ signal }) {
     chips,
     h("section", { class: "card" }, changes.node),
   ];
+}
+
+/** Whole changes, however large, each with its counts and its last entries. @param {Values} asked */
+async function pageOfChanges(asked) {
+  const page = await call("get_audit", { ...asked, by_change: true, limit: CHANGES_ON_A_PAGE });
+  /** @type {AuditEntry[]} */
+  const near = (await call("get_audit", asked)).entries;
+  /** @param {Values} change */
+  async function entriesOf({ change_id }) {
+    const known = near.filter((entry) => entry.change_id === change_id);
+    return known.length ? known : (await call("get_audit", { ...asked, change_id, limit: WRITES_OF_A_CHANGE })).entries;
+  }
+  return { ...page, entries: (await Promise.all(page.changes.map(entriesOf))).flat() };
 }
 
 /** Offers the names that the audit has shown so far. */

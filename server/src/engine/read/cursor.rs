@@ -23,12 +23,18 @@ async fn whole_sort_values(work: &Work, entity: &'static Entity, order: &Order, 
     Ok(fetch_rows(work, &select).await?.pop().map(|Row { sort_values, .. }| sort_values).unwrap_or_default())
 }
 
-pub async fn cursor_after(work: &Work, order: &Order, record: &Record, mut values: Vec<Value>) -> Result<String> {
+pub async fn cursor_after(
+    work: &Work,
+    order: &Order,
+    record: &Record,
+    mut values: Vec<Value>,
+    now: Option<Timestamp>,
+) -> Result<String> {
     work.note_untrusted(order.terms().flat_map(|term| term.quoted_fields(record.entity)));
     if order.has_long(&values) {
         values = Box::pin(whole_sort_values(work, record.entity, order, &record.key())).await?;
     }
-    Ok(order.cursor(&values, || (record.key(), work.now()), |text| text_fingerprint(work, text)))
+    Ok(order.cursor((&values, now), || (record.key(), work.now()), |text| text_fingerprint(work, text)))
 }
 
 /// The sort values that the last record had. A long one is read from it again, or from the audit if it has changed.
@@ -38,7 +44,7 @@ pub async fn start_of_page(
     order: &Order,
     position: Position,
 ) -> Result<Vec<Value>> {
-    let Position { values, record } = position;
+    let Position { values, record, .. } = position;
     let present = match &record {
         Some((key, _)) => whole_sort_values(work, entity, order, key).await?,
         None => Vec::new(),

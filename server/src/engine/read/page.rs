@@ -68,8 +68,11 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
     let mut select = selection.select(&work.view(), listing.cond.clone(), None);
     let total = if listing.count { Some(count_records(work, &select).await?) } else { None };
     select.order = Some(order.clone());
+    select.now = order.reads_clock().then(|| work.now());
     if let Some(cursor) = listing.cursor {
-        select.after = Box::pin(start_of_page(work, selection.entity, order, order.position(cursor)?)).await?;
+        let position = order.position(cursor)?;
+        select.now = position.now;
+        select.after = Box::pin(start_of_page(work, selection.entity, order, position)).await?;
     }
 
     // One more than the page says whether there is another.
@@ -101,7 +104,9 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
         }
     };
     let next_cursor = match count.checked_sub(1).filter(|_| count < found) {
-        Some(last) => Some(cursor_after(work, order, &rows[last].record, rows[last].sort_values.clone()).await?),
+        Some(last) => {
+            Some(cursor_after(work, order, &rows[last].record, rows[last].sort_values.clone(), select.now).await?)
+        }
         None => None,
     };
     let note = work

@@ -223,7 +223,7 @@ fn decoded(given: Json) -> Json {
 fn list_items(given: Json, commas: bool) -> Result<Vec<Json>, String> {
     match decoded(given) {
         Json::Array(items) => Ok(items),
-        Json::String(text) if commas => Ok(text.split(',').map(|item| item.trim().into()).collect()),
+        Json::String(text) if commas => Ok(split_names(&text).map(Json::from).collect()),
         _ => Err("Must be a list.".into()),
     }
 }
@@ -251,4 +251,20 @@ fn conform_object(
         }
     }
     conformed.into()
+}
+
+/// Splits at the commas that are outside parentheses and quotes.
+pub fn split_names(text: &str) -> impl Iterator<Item = &str> {
+    let (mut depth, mut quote) = (0_usize, None);
+    let parts = text.split(move |c| {
+        match (c, quote) {
+            (_, Some(open)) => quote = (c != open).then_some(open),
+            ('\'' | '"', _) => quote = Some(c),
+            ('(', _) => depth += 1,
+            (')', _) => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        c == ',' && depth == 0 && quote.is_none()
+    });
+    parts.map(str::trim)
 }

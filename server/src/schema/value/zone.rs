@@ -23,6 +23,8 @@ pub fn fixed_offset(text: &str) -> Option<FixedOffset> {
 }
 
 impl Zone {
+    /// Those of the years 1 to 9999, since 1970.
+    pub const SECONDS: std::ops::RangeInclusive<i64> = -62_135_596_800..=253_402_300_799;
     /// From 2100 on, in seconds since 1970, every zone follows a rule. The calendar repeats itself in 400 years.
     pub const REPEATS_FROM: i64 = 4_102_444_800;
     pub const CYCLE: i64 = 146_097 * 86_400;

@@ -7,8 +7,8 @@ use serde_json::Value as Json;
 use super::{
     bucket::Bucket,
     measure::Measure,
-    parser::check_size,
-    term::{Node, Sign, Term},
+    parts::check_size,
+    term::{Node, QUOTIENT_PLACES, Sign, Term},
 };
 use crate::{
     schema::{Entity, Error, Field, FieldErrors, Kind, Result, Zone, limits, spelling},
@@ -62,7 +62,11 @@ impl Output {
             let average = [(**sum).clone(), (**count).clone()];
             let units = Term { kind: Kind::I64, ..average[0].clone() };
             let power = Term::whole_number(10_i64.pow(sum.kind.scale().unwrap_or_default().into()));
-            let term = Term::arithmetic(Term::arithmetic(units, Sign::Div, average[1].clone())?, Sign::Div, power)?;
+            // What is filtered and sorted is the rounded value that shows, wherever the database can work that out.
+            let most = i64::MAX / 2 / 10_i64.pow(QUOTIENT_PLACES.into());
+            let fits = units.is_within(-most, most)?;
+            let near = Term::arithmetic(Term::arithmetic(units, Sign::Div, average[1].clone())?, Sign::Div, power)?;
+            let term = Term::choice(fits, term, near)?;
             return Ok(Self { name: name.into(), term, average: Some(average) });
         }
         Ok(Self { name: name.into(), term, average: None })

@@ -84,17 +84,28 @@ pub fn local_time(dialect: Dialect, zone: &Zone, seconds: &str) -> Expr {
     let folded =
         format!("CASE WHEN {seconds} < {end} THEN {seconds} ELSE {end} - {cycle} + ({seconds} - {end}) % {cycle} END");
     let list = |numbers: &[i64]| numbers.iter().map(i64::to_string).collect::<Vec<_>>().join(",");
-    Expr::cust(match dialect {
-        Dialect::Postgres => format!(
-            "to_timestamp({seconds} + ('{{{}}}'::int[])[width_bucket({folded}, '{{{}}}'::bigint[]) + 1])",
-            list(&offsets),
-            list(&changes)
+    let (offset, time) = match dialect {
+        Dialect::Postgres => (
+            format!(
+                "('{{{}}}'::int[])[width_bucket({folded}, '{{{}}}'::bigint[]) + 1]",
+                list(&offsets),
+                list(&changes)
+            ),
+            "to_timestamp({})",
         ),
-        Dialect::Sqlite => format!(
-            "datetime({seconds} + (SELECT {} FROM (SELECT {folded} AS s LIMIT 1 OFFSET 0)), 'unixepoch')",
-            search(&changes, &offsets)
+        Dialect::Sqlite => (
+            format!("(SELECT {} FROM (SELECT {folded} AS s LIMIT 1 OFFSET 0))", search(&changes, &offsets)),
+            "datetime({}, 'unixepoch')",
         ),
-    })
+    };
+    // The first and the last day of the calendar stay as they are.
+    let (first, last) = (Zone::SECONDS.start() + 86_400, Zone::SECONDS.end() - 86_400);
+    Expr::cust(
+        time.replace(
+            "{}",
+            &format!("{seconds} + CASE WHEN {seconds} BETWEEN {first} AND {last} THEN {offset} ELSE 0 END"),
+        ),
+    )
 }
 
 /// A binary search for the offset at `s`.

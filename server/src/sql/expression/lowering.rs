@@ -4,7 +4,7 @@ use sea_orm::sea_query::{BinOper, Expr, ExprTrait, Func};
 
 use super::term::{Node, Sign, Term};
 use crate::{
-    schema::{Codec, Kind},
+    schema::{Codec, Kind, Value},
     sql::query::sql::{Joins, Sql},
 };
 
@@ -25,6 +25,7 @@ impl Term {
         match &self.node {
             Node::Field(path) => sql.value(from, path),
             Node::Constant(value) => sql.dialect.constant(Codec::of(&self.kind), value),
+            Node::Now => sql.dialect.constant(Codec::Timestamp, &Value::Timestamp(sql.now())),
             Node::Column(name) => Expr::col(name.clone()),
             Node::Arithmetic(left, sign, right) => {
                 let [left, right] = [left, right].map(|side| grouped(side.unchecked(sql, from)));
@@ -46,6 +47,9 @@ impl Term {
                 let power = |places: u8| Expr::cust(10_i64.pow(places.into()).to_string());
                 let whole = if matches!(self.kind, Kind::I32) { "integer" } else { "bigint" };
                 match (&inner.kind, inner.kind.scale(), self.kind.scale()) {
+                    (Kind::Timestamp, _, None) => sql.dialect.date_at(sql.dialect.seconds(value)),
+                    (Kind::Date, _, None) => sql.dialect.time_at(sql.dialect.seconds(value)),
+                    (..) if matches!(self.kind, Kind::Date) => sql.dialect.date_at(value.mul(Expr::cust("86400"))),
                     (Kind::Date, ..) => grouped(sql.dialect.seconds(value)).div(Expr::cust("86400")),
                     (Kind::Timestamp, ..) => sql.dialect.seconds(value),
                     (_, Some(own), None) => value.cast_as("double precision").div(power(own)),

@@ -2,8 +2,10 @@
 
 pub(super) mod aggregate;
 mod bucket;
+mod calls;
 mod groups;
 mod lowering;
 pub(super) mod measure;
 pub(super) mod parser;
+pub(super) mod parts;
 pub(super) mod term;

@@ -1,23 +1,19 @@
 //! Parses an expression, such as `invoices.sum(total where total > 10)`, under a caller's rules.
 
-use chrono::{SubsecRound, Utc};
-
 use super::{
-    measure::{Function, Measure},
-    term::{Node, Sign, Term},
+    measure::Measure,
+    parts::check_size,
+    term::{Sign, Term},
 };
 use crate::{
     schema::{Entity, Field, Kind, Op, Result, Scaled, Value, limits, spelling},
     sql::query::{
         cond::Cond,
-        path::{End, Path, Step, through},
+        path::{End, Path},
         view::View,
     },
 };
 
-const MEASURES: [&str; 9] = ["count", "count_distinct", "sum", "avg", "min", "max", "median", "percentile", "share"];
-const RELATION_MEASURES: [&str; 7] = ["count", "count_distinct", "sum", "avg", "min", "max", "exists"];
-const FUNCTIONS: [&str; 3] = ["if", "now", "today"];
 /// Longer signs first.
 const COMPARISONS: [(&str, Op); 8] = [
     ("==", Op::Eq),
@@ -89,17 +85,17 @@ impl View<'_> {
     }
 }
 
-struct Parser<'a> {
-    view: View<'a>,
-    entity: &'static Entity,
-    rest: &'a str,
-    hops: usize,
-    depth: usize,
+pub(super) struct Parser<'a> {
+    pub view: View<'a>,
+    pub entity: &'static Entity,
+    pub rest: &'a str,
+    pub hops: usize,
+    pub depth: usize,
     /// The operators and pairs of parentheses that may still come. They bound how deep the parser recurses.
     signs: usize,
     /// Set where it is about a group, and not about one record.
-    measures: Option<&'a mut Vec<Measure>>,
-    is_in_share: bool,
+    pub measures: Option<&'a mut Vec<Measure>>,
+    pub is_in_share: bool,
 }
 
 impl<'a> Parser<'a> {
@@ -127,7 +123,7 @@ impl<'a> Parser<'a> {
         check_size(term.size()).map(|()| term)
     }
 
-    fn eat(&mut self, sign: &str) -> bool {
+    pub fn eat(&mut self, sign: &str) -> bool {
         let rest = self.rest.trim_start();
         let after =
             rest.get(..sign.len()).filter(|start| start.eq_ignore_ascii_case(sign)).map(|_| &rest[sign.len()..]);
@@ -144,7 +140,7 @@ impl<'a> Parser<'a> {
         Ok(is_there)
     }
 
-    fn expect(&mut self, sign: &str) -> Result<(), String> {
+    pub fn expect(&mut self, sign: &str) -> Result<(), String> {
         if self.eat(sign) { Ok(()) } else { Err(self.unexpected()) }
     }
 
@@ -152,13 +148,17 @@ impl<'a> Parser<'a> {
         let rest = self.rest.trim();
         let place = if rest.is_empty() { "the end".into() } else { format!("`{}`", spelling::excerpt(rest)) };
         let example = match self.measures {
+            _ if ["asc", "desc"].contains(&rest.to_lowercase().as_str()) => {
+                "price to sort upwards, or -price for downwards"
+            }
+            _ if rest.to_lowercase().starts_with("in") => "genre_id = 1 or genre_id = 2",
             Some(_) => "sum(price * quantity where country = 'Norway') / count()",
             None => "price * quantity, or invoices.count(where country = 'Norway')",
         };
         format!("Cannot be read at {place}. Write it like {example}.")
     }
 
-    fn either(&mut self) -> Result<Term, String> {
+    pub fn either(&mut self) -> Result<Term, String> {
         let mut left = self.both()?;
         while self.sign("or")? {
             left = Cond::any([left.into_cond()?, self.both()?.into_cond()?]).into();
@@ -212,7 +212,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn factor(&mut self) -> Result<Term, String> {
+    pub fn factor(&mut self) -> Result<Term, String> {
         if self.sign("-")? {
             let number = self.factor()?;
             return match number.value() {
@@ -288,107 +288,4 @@ impl<'a> Parser<'a> {
             }
         }
     }
-
-    /// What follows the opening parenthesis.
-    fn call(&mut self, word: &str) -> Result<Term, String> {
-        let (relation, name) = word.rsplit_once('.').unwrap_or(("", word));
-        let (name, now) = (name.to_lowercase(), Utc::now());
-        match (name.as_str(), Function::named(&name), self.measures.is_some()) {
-            (_, _, true) if !relation.is_empty() => {
-                Err(format!("`{word}(…)` has a value for each record. Use a call such as sum({word}(…))."))
-            }
-            (_, function, _) if !relation.is_empty() => self.over(relation, &name, function),
-            ("now", ..) => Ok(Term::constant(Kind::Timestamp, Value::Timestamp(now.trunc_subsecs(6)))),
-            ("today", ..) => Ok(Term::constant(Kind::Date, Value::Date(now.date_naive()))),
-            ("if", ..) => {
-                let cond = self.either()?.into_cond()?;
-                self.expect(",")?;
-                let then = self.either()?;
-                if self.eat(",") { Term::choice(cond, then, self.either()?) } else { Ok(then.only_where(cond)) }
-            }
-            ("share", _, true) => {
-                // Neither database takes a window within a window.
-                let is_nested = std::mem::replace(&mut self.is_in_share, true);
-                let part = self.either()?;
-                self.is_in_share = is_nested;
-                if !part.kind.is_number() || is_nested {
-                    return Err("`share` takes a sum or a count, as in share(sum(total)).".into());
-                }
-                let whole = Term { kind: part.kind.clone(), node: Node::Whole(part.clone().into()) };
-                Term::arithmetic(part.converted(Kind::F64), Sign::Div, whole.converted(Kind::F64))
-            }
-            (_, Some(function), true) => {
-                let measures = self.measures.take();
-                let argument = self.argument(&name, function);
-                self.measures = measures;
-                let (function, term) = argument?;
-                let Some(measures) = &mut self.measures else { return Ok(term) };
-                function.of(term, &mut |function, term, kind| {
-                    measures.push(Measure { function, term, kind: kind.clone() });
-                    Term::column(format!("a{}", measures.len() - 1), kind)
-                })
-            }
-            (_, Some(_), false) => {
-                let many = self.view.steps(self.entity).into_iter().find(|step| step.hop.many);
-                let relation = many.map_or("invoices", |step| step.hop.name);
-                Err(format!(
-                    "Here `{name}` needs a relation to many before it, as in {relation}.count() or {relation}.sum(x)."
-                ))
-            }
-            (_, None, true) => Err(spelling::unknown("function", &name, &MEASURES)),
-            (_, None, false) => Err(spelling::unknown("function", &name, &FUNCTIONS)),
-        }
-    }
-
-    fn over(&mut self, relation: &str, name: &str, function: Option<Function>) -> Result<Term, String> {
-        let steps: Vec<Step> = match self.view.resolve_within(self.entity, relation, (self.hops, self.depth))? {
-            (steps, End::Relation(last)) => steps.into_iter().chain([*last]).collect(),
-            _ => return Err(format!("`{relation}` is a field, and only a relation can be measured.")),
-        };
-        let near = (self.entity, self.hops);
-        (self.entity, self.hops) = (steps.last().map_or(near.0, |step| step.hop.target), near.1 + steps.len());
-        let term = match function {
-            Some(function) => self.argument(name, function).and_then(|(function, term)| function.over(&steps, term)),
-            None if name == "exists" => self.condition().map(|cond| through(&steps, cond).into()),
-            None => Err(spelling::unknown("function", name, &RELATION_MEASURES)),
-        };
-        (self.entity, self.hops) = near;
-        term
-    }
-
-    /// What is measured of each record, which is null where the measure's condition does not hold.
-    fn argument(&mut self, name: &str, mut function: Function) -> Result<(Function, Term), String> {
-        let rest = self.rest;
-        let counts_all = function == Function::Count && (self.eat(")") || self.eat("where") || self.eat("*"));
-        self.rest = rest;
-        let term = match counts_all {
-            true => (self.eat("*"), Term::whole_number(1)).1,
-            false => self.either()?,
-        };
-        if function == Function::Count && matches!(term.node, Node::Holds(_)) {
-            return Err("To count the records that meet a condition, write count(where total > 10).".into());
-        }
-        let mut cond = self.condition()?;
-        if name == "percentile" {
-            let fraction = if self.eat(",") { Some(self.factor()?) } else { None };
-            let fraction = fraction
-                .and_then(|term| Some(Scaled { units: term.value()?.as_int()?.into(), scale: term.kind.scale()? }));
-            let is_fraction =
-                |each: &Scaled| each.scale <= 4 && (0..=10_i128.pow(each.scale.into())).contains(&each.units);
-            let wrong =
-                "`percentile` takes a fraction from 0 to 1, of up to four places, as in percentile(total, 0.9).";
-            function = Function::Percentile(fraction.filter(is_fraction).ok_or(wrong)?);
-            cond = cond.and(self.condition()?);
-        }
-        Ok((function, term.only_where(cond)))
-    }
-
-    fn condition(&mut self) -> Result<Cond, String> {
-        if self.eat("where") { self.either()?.into_cond() } else { Ok(Cond::TRUE) }
-    }
-}
-
-pub fn check_size(size: usize) -> Result<(), String> {
-    let message = "Is too intricate. Use fewer divisions and relations, or several calls.";
-    if size > limits::EXPRESSION_PARTS { Err(message.into()) } else { Ok(()) }
 }

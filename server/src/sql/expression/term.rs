@@ -1,12 +1,10 @@
 //! The tree of an expression, and the types of its parts.
 
-use std::collections::BTreeSet;
-
 use serde_json::Value as Json;
 
 use super::measure::Function;
 use crate::{
-    schema::{Codec, Entity, Field, Kind, Op, Result, SAFE_INTEGER, Scaled, Value, too_large},
+    schema::{Codec, Kind, Op, Result, SAFE_INTEGER, Scaled, Value, Zone, too_large},
     sql::{
         Match,
         query::{
@@ -16,8 +14,10 @@ use crate::{
     },
 };
 
-/// The places that an exact quotient has beyond those of its terms.
+/// The places that an exact quotient by a whole number has beyond those of its dividend.
 pub const QUOTIENT_PLACES: u8 = 4;
+/// The least places of a quotient by a decimal.
+const RATIO_PLACES: u8 = 6;
 const MOST_PLACES: u8 = 18;
 
 /// As with a [`Cond`], whatever the caller may not see has been ruled out by the time one is built.
@@ -32,9 +32,12 @@ pub struct Term {
 pub(super) enum Node {
     Field(Path),
     Constant(Value),
+    /// The statement's time.
+    Now,
     /// The sides are in the units that the sign needs.
     Arithmetic(Box<Term>, Sign, Box<Term>),
-    /// The same number in this term's units, or a date in days, or a time in seconds.
+    /// The same number in this term's units. A date counts as its days since 1970, or as its midnight in UTC, and a time
+    /// as its seconds or its date.
     Converted(Box<Term>),
     Joined(Box<Term>, Box<Term>),
     Holds(Box<Cond>),
@@ -132,6 +135,7 @@ impl Term {
         match self.value() {
             _ if self.kind.is_number() && kind.is_number() => Ok(self.converted(kind.clone())),
             _ if self.kind.is_like(kind) => Ok(self),
+            _ if matches!((&self.kind, kind), (Kind::Date, Kind::Timestamp)) => Ok(self.converted(Kind::Timestamp)),
             Some(value) => Ok(Self::constant(kind.clone(), kind.parse(&self.kind.to_json(value))?)),
             None => Err(format!("One side is {}, and the other {}.", kind.name(), self.kind.name())),
         }
@@ -145,6 +149,7 @@ impl Term {
             (Some(a), Some(b)) if !(left.kind.is_integer() && right.kind.is_integer()) => Kind::Decimal(a.max(b)),
             (Some(_), Some(_)) => Kind::I64,
             _ if left.kind.is_number() && right.kind.is_number() => Kind::F64,
+            _ if matches!((&left.kind, &right.kind), (Kind::Date, Kind::Timestamp)) => Kind::Timestamp,
             _ if left.value().is_some() && right.value().is_none() => right.kind.clone(),
             _ => left.kind.clone(),
         };
@@ -157,7 +162,8 @@ impl Term {
         let is_moment = |term: &Self| matches!(term.kind, Kind::Date | Kind::Timestamp);
         let are_whole = left.kind.is_integer() && right.kind.is_integer();
         Ok(match (left.kind.scale(), sign, right.kind.scale()) {
-            (_, Sign::Add, _) if matches!((&left.kind, &right.kind), (Kind::Text, Kind::Text)) => {
+            (_, Sign::Add | Sign::Sub, _) if is_moment(&left) && right.kind.is_number() => left.shifted(sign, right)?,
+            (_, Sign::Add, _) if [&left, &right].iter().all(|side| matches!(side.kind, Kind::Text | Kind::Enum(_))) => {
                 Self { node: Node::Joined(left.into(), right.into()), kind: Kind::Text }
             }
             (_, Sign::Sub, _) if is_moment(&left) || is_moment(&right) => {
@@ -173,12 +179,28 @@ impl Term {
                 made(left, right, kind)
             }
             (Some(a), Sign::Mul, Some(b)) => made(left.widened(), right.widened(), exact_kind(a + b)?),
-            (Some(a), Sign::Div, Some(b)) if !are_whole => {
-                let scale = a.max(b) + QUOTIENT_PLACES;
+            // A finer divisor would leave too few digits before the point.
+            (Some(a), Sign::Div, Some(b @ ..=QUOTIENT_PLACES)) if !are_whole => {
+                let scale = if b == 0 { a + QUOTIENT_PLACES } else { a.max(RATIO_PLACES) };
                 made(left.converted(exact_kind(scale + b)?), right.widened(), Kind::Decimal(scale))
             }
             _ => made(left.converted(Kind::F64), right.converted(Kind::F64), Kind::F64),
         })
+    }
+
+    /// A date some days on or back. It is null outside the years 1 to 9999.
+    fn shifted(self, sign: Sign, days: Self) -> Result<Self, String> {
+        if !matches!(self.kind, Kind::Date) || !days.kind.is_integer() {
+            return Err("Only a date takes a number, of whole days, as in today() - 30. For seconds, write now() - created_at < 3600.".into());
+        }
+        let day = Self::arithmetic(self.converted(Kind::I64), sign, days)?;
+        let exists = day.is_within(Zone::SECONDS.start() / 86_400, Zone::SECONDS.end() / 86_400)?;
+        Ok(day.converted(Kind::Date).only_where(exists))
+    }
+
+    pub(super) fn is_within(&self, least: i64, most: i64) -> Result<Cond, String> {
+        let bound = |op, number| Self::compare(self.clone(), op, Self::whole_number(number));
+        Ok(bound(Op::Gte, least)?.and(bound(Op::Lte, most)?))
     }
 
     /// Two missing values are equal. Otherwise a comparison with one is false, so that `Ne` is true.
@@ -191,7 +213,7 @@ impl Term {
         // In this form an index can serve it.
         if let (Some(path), Some(value)) = (left.path(), right.value()) {
             match left.kind.parse(&right.kind.to_json(value)) {
-                Ok(Value::Null) if op == Op::Eq => return Ok(left.is_missing()),
+                Ok(Value::Null) if op == Op::Eq => return Ok(left.missing()),
                 Ok(value) => return Ok(path.test(Cond::compare(path.field, op, value))),
                 Err(_) => {}
             }
@@ -200,14 +222,14 @@ impl Term {
         Ok(Cond::Terms(left.into(), op, right.into()))
     }
 
-    pub fn has_text(self, place: Match, literal: String) -> Cond {
+    pub fn matching(self, place: Match, literal: String) -> Cond {
         match self.path() {
             Some(path) => path.test(Cond::Text(path.field, place, literal)),
             None => Cond::TermText(self.into(), place, literal),
         }
     }
 
-    pub fn is_missing(self) -> Cond {
+    pub fn missing(self) -> Cond {
         if let Some(path) = self.path() {
             return path.test(Cond::Present(path.field)).negate();
         }
@@ -216,8 +238,8 @@ impl Term {
         Cond::Terms(self.into(), Op::Eq, missing.into())
     }
 
-    pub fn is_among(self, mut values: Vec<Value>) -> Cond {
-        let missing = if values.contains(&Value::Null) { self.clone().is_missing() } else { Cond::FALSE };
+    pub fn among(self, mut values: Vec<Value>) -> Cond {
+        let missing = if values.contains(&Value::Null) { self.clone().missing() } else { Cond::FALSE };
         values.retain(|value| !value.is_null());
         let listed = match self.path() {
             _ if values.is_empty() => Cond::FALSE,
@@ -246,89 +268,6 @@ impl Term {
     pub fn only_where(self, cond: Cond) -> Self {
         let (kind, missing) = (self.kind.clone(), Self::constant(self.kind.clone(), Value::Null));
         if cond.is(true) { self } else { Self { node: Node::If(cond.into(), self.into(), missing.into()), kind } }
-    }
-
-    /// About how many parts its SQL has, where some terms are written more than once.
-    pub fn size(&self) -> usize {
-        let checked = Self::checked_size;
-        1 + match &self.node {
-            Node::Field(path) => path.steps.len(),
-            Node::Constant(_) | Node::Column(_) => 0,
-            Node::Arithmetic(left, Sign::Div, right) => 2 * (left.size() + right.size()),
-            Node::Arithmetic(left, _, right) | Node::Joined(left, right) => left.size() + right.size(),
-
-            Node::Converted(inner) => inner.size(),
-            Node::Holds(cond) => cond.size(),
-            Node::If(cond, then, otherwise) => cond.size() + checked(then) + checked(otherwise),
-            Node::Beyond(steps, _, inner) => 4 * steps.len() + checked(inner),
-            Node::Whole(inner) => checked(inner),
-        }
-    }
-
-    /// With the check for an overflow.
-    pub fn checked_size(&self) -> usize {
-        self.size() * if self.may_overflow() { 3 } else { 1 }
-    }
-
-    pub(super) fn may_overflow(&self) -> bool {
-        self.kind.scale().is_some()
-            && match &self.node {
-                Node::Converted(inner) => {
-                    inner.may_overflow() || inner.kind.scale().is_some_and(|own| Some(own) != self.kind.scale())
-                }
-                node => matches!(node, Node::Arithmetic(..)),
-            }
-    }
-
-    /// Calls `each` with the fields that it looks at, given the entity that it is about.
-    pub fn each_field(&self, entity: &'static Entity, each: &mut dyn FnMut(&'static Entity, &'static Field)) {
-        let mut along = |steps: &[Step]| {
-            for Step { hop, .. } in steps {
-                each(hop.source, hop.here);
-                each(hop.target, hop.there);
-            }
-            steps.last().map_or(entity, |step| step.hop.target)
-        };
-        match &self.node {
-            Node::Field(path) => {
-                let far = along(&path.steps);
-                each(far, path.field);
-            }
-            Node::Beyond(steps, _, inner) => inner.each_field(along(steps), each),
-            Node::Constant(_) | Node::Column(_) => {}
-            Node::Converted(inner) | Node::Whole(inner) => inner.each_field(entity, each),
-            Node::Arithmetic(left, _, right) | Node::Joined(left, right) => {
-                [left, right].into_iter().for_each(|side| side.each_field(entity, each));
-            }
-            Node::Holds(cond) => cond.each_field(&[entity], each),
-            Node::If(cond, then, otherwise) => {
-                cond.each_field(&[entity], each);
-                [then, otherwise].into_iter().for_each(|side| side.each_field(entity, each));
-            }
-        }
-    }
-
-    /// Adds the relations that a statement joins for it, each by the names that lead there.
-    pub(super) fn add_routes(&self, routes: &mut BTreeSet<Vec<&'static str>>) {
-        match &self.node {
-            Node::Field(Path { steps, .. }) => {
-                routes.extend((1..=steps.len()).map(|n| steps[..n].iter().map(|step| step.hop.name).collect()))
-            }
-            Node::Converted(inner) => inner.add_routes(routes),
-            Node::Arithmetic(left, _, right) | Node::Joined(left, right) | Node::If(_, left, right) => {
-                [left, right].into_iter().for_each(|side| side.add_routes(routes));
-            }
-            _ => {}
-        }
-    }
-
-    /// The fields whose own values it may give.
-    pub fn quoted_fields(&self, entity: &'static Entity) -> Vec<(&'static Entity, &'static Field)> {
-        let mut fields = Vec::from_iter(self.path().map(|path| path.end(entity)));
-        if fields.is_empty() && matches!(self.kind, Kind::Text) {
-            self.each_field(entity, &mut |entity, field| fields.push((entity, field)));
-        }
-        fields
     }
 
     /// Its value as callers see it. A whole number that JSON would not keep exactly comes as a string.

@@ -152,9 +152,9 @@ impl Binder<'_> {
             Test::Missing(operand) if self.is_open(operand) => Cond::TRUE,
             Test::Missing(operand) if let Some(term) = self.computed(entity, operand) => {
                 if negated {
-                    term.is_missing().negate()
+                    term.missing().negate()
                 } else {
-                    term.is_missing()
+                    term.missing()
                 }
             }
             Test::Missing(operand) => match self.side(entity, operand) {
@@ -225,7 +225,7 @@ impl Binder<'_> {
             (_, Side::Field(_, field)) => Path::own(field).into(),
             _ => return None,
         };
-        let present = [&term, &other].map(|side| side.clone().is_missing().negate());
+        let present = [&term, &other].map(|side| side.clone().missing().negate());
         let present = Cond::all(present.into_iter().filter(|_| matches!(op, Op::Eq | Op::Ne)));
         Some(present.and(Term::compare(term, op, other).ok()?))
     }

@@ -14,7 +14,7 @@ use crate::{
     },
     sql::{
         Match, Term,
-        expression::parser::{check_size, is_expression},
+        expression::{parser::is_expression, parts::check_size},
     },
 };
 
@@ -290,7 +290,7 @@ impl Parser<'_> {
     }
 
     fn test(&mut self, term: &Term, operator: &str, operand: &Json) -> Result<Cond, String> {
-        let (kind, missing) = (&term.kind, || term.clone().is_missing());
+        let (kind, missing) = (&term.kind, || term.clone().missing());
         match (operator, kind) {
             ("is_null", _) if Kind::Bool.parse_present(operand)? == Value::Bool(true) => Ok(missing()),
             ("is_null", _) => Ok(missing().negate()),
@@ -301,7 +301,7 @@ impl Parser<'_> {
                 Ok(path.test(Cond::Has(path.field, item.to_json(&item.parse_present(operand)?))))
             }
             (_, Kind::Text) if let Some(place) = matching(operator) => {
-                Ok(term.clone().has_text(place, literal(operator, operand)?))
+                Ok(term.clone().matching(place, literal(operator, operand)?))
             }
             _ if !OPERATORS.contains(&operator) => Err(spelling::unknown("operator", operator, &OPERATORS)),
             (_, Kind::List(_)) => Err("A list takes `contains`, with one item, and `is_null`.".into()),
@@ -315,7 +315,7 @@ impl Parser<'_> {
                     .map_or_else(|| Ok(Term::constant(kind.clone(), kind.parse_present(operand)?)), Term::number)?;
                 Term::compare(term.clone(), op, value)
             }
-            ("in", _) => Ok(term.clone().is_among(self.values(kind, operand)?)),
+            ("in", _) => Ok(term.clone().among(self.values(kind, operand)?)),
             _ => Err(format!("`{operator}` applies to text, and this field is {}.", kind.name())),
         }
     }

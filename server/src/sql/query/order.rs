@@ -12,8 +12,8 @@ use super::{
     view::View,
 };
 use crate::{
-    schema::{Codec, Entity, Error, Field, FieldErrors, Key, Kind, Op, Result, Timestamp, Value, limits},
-    sql::{Term, bind},
+    schema::{Codec, Entity, Error, Field, FieldErrors, Key, Kind, Op, Result, Timestamp, Value, Zone, limits},
+    sql::{Dialect, Term, bind},
 };
 
 /// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
@@ -54,6 +54,8 @@ pub struct Position {
     pub values: Vec<Carried>,
     /// Where a value was too long to carry: that record's key, and when it was read.
     pub record: Option<(Key, Timestamp)>,
+    /// Where the order depends on it: the time of the first page.
+    pub now: Option<Timestamp>,
 }
 
 pub enum Carried {
@@ -153,10 +155,18 @@ impl Order {
         self.keys.iter().zip(values).any(|(key, value)| self.long(key, value).is_some())
     }
 
-    /// The cursor for the page after a record with these sort values.
+    pub fn reads_clock(&self) -> bool {
+        let sql = Sql::new(Dialect::Sqlite);
+        self.terms()
+            .filter(|term| term.path().is_none())
+            .for_each(|term| _ = term.lower(&sql, &mut sql.from(self.entity)));
+        sql.clock.get().is_some()
+    }
+
+    /// The cursor for the page after a record with these sort values, as they were at `now`.
     pub fn cursor(
         &self,
-        values: &[Value],
+        (values, now): (&[Value], Option<Timestamp>),
         record: impl FnOnce() -> (Key, Timestamp),
         fingerprint: impl Fn(&str) -> String,
     ) -> String {
@@ -168,14 +178,28 @@ impl Order {
             .has_long(values)
             .then(record)
             .map(|(key, time)| (self.entity.format_id(&key), time.timestamp() as u32));
-        URL_SAFE_NO_PAD
-            .encode(serde_json::to_vec(&Cursor(self.fingerprint(), carried.collect(), record)).unwrap_or_default())
+        URL_SAFE_NO_PAD.encode(
+            serde_json::to_vec(&Cursor(
+                self.fingerprint(),
+                carried.chain(now.map(|now| now.timestamp_micros().into())).collect(),
+                record,
+            ))
+            .unwrap_or_default(),
+        )
     }
 
     pub fn position(&self, cursor: &str) -> Result<Position> {
         let read = || {
-            let Cursor(fingerprint, values, record) =
+            let Cursor(fingerprint, mut values, record) =
                 serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+            let now = if self.reads_clock() {
+                Some(
+                    Timestamp::from_timestamp_micros(values.pop()?.as_i64()?)
+                        .filter(|now| Zone::SECONDS.contains(&now.timestamp()))?,
+                )
+            } else {
+                None
+            };
             let fits = fingerprint == self.fingerprint() && self.keys.len() == values.len();
             let values = self.keys.iter().zip(&values).map(|(key, value)| match value[0].as_str() {
                 Some(fingerprint) if record.is_some() && self.may_be_long(key) => {
@@ -188,7 +212,7 @@ impl Order {
                 Some((id, time)) => Some((self.entity.parse_id(&id).ok()?, Timestamp::from_timestamp(time.into(), 0)?)),
                 None => None,
             };
-            Some(Position { values, record })
+            Some(Position { values, record, now })
         };
         read().ok_or_else(|| {
             Error::field("cursor", "Is not a next_cursor of this entity and sort. Pass one unchanged, or leave it out.")

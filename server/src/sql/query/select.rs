@@ -11,7 +11,7 @@ use super::{
     view::View,
 };
 use crate::{
-    schema::{Codec, Entity, Field, Op, Record, Result, Value},
+    schema::{Codec, Entity, Field, Op, Record, Result, Timestamp, Value},
     sql::{Columns, Dialect, Term},
 };
 
@@ -25,6 +25,8 @@ pub struct Select {
     pub bands: Vec<Band>,
     /// The sort values that the bands are relative to.
     pub after: Vec<Value>,
+    /// What `now()` stands for, where that is not the present.
+    pub now: Option<Timestamp>,
     /// Whether a long text among the rows' sort values comes with only its start.
     pub cuts_sort_values: bool,
     /// Further values to read, as for the columns of a table.
@@ -68,6 +70,7 @@ impl Select {
             order: None,
             bands,
             after,
+            now: None,
             cuts_sort_values: true,
             terms: Vec::new(),
             limit: None,
@@ -146,6 +149,7 @@ impl Select {
 
     fn statement(&self, dialect: Dialect) -> SelectStatement {
         let sql = Sql::new(dialect);
+        self.now.inspect(|now| _ = sql.clock.set(*now));
         let mut from = self.start(&sql);
         let mut columns = Vec::new();
         for (field, mask) in &self.columns {

@@ -10,7 +10,7 @@ use super::{
     view::View,
 };
 use crate::{
-    schema::{Entity, Error, Field, FieldErrors, Kind, Object, Result, excerpt, limits, unwrap_string},
+    schema::{Entity, Error, Field, FieldErrors, Kind, Object, Result, excerpt, limits, split_names, unwrap_string},
     sql::{Term, expression::parser::is_expression},
 };
 
@@ -175,7 +175,7 @@ impl View<'_> {
             .filter(|limit| (1..=most).contains(limit))
             .ok_or_else(|| Error::field(format!("{place}.limit"), format!("Must be from 1 to {most}.")))?;
         let sort: Vec<String> = match given("sort").map(unwrap_string).as_deref() {
-            Some(Json::String(joined)) => joined.split(',').map(|name| name.trim().to_owned()).collect(),
+            Some(Json::String(joined)) => split_names(joined).map(str::to_owned).collect(),
             Some(list) => serde_json::from_value(list.clone()).map_err(|_| Error::field(place, example))?,
             None => Vec::new(),
         };

@@ -1,7 +1,8 @@
 //! Lowers conditions and paths to SQL expressions. Names come from the registry, and values are always bound.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 
+use chrono::SubsecRound;
 use sea_orm::sea_query::{BinOper, DynIden, Expr, ExprTrait, JoinType, Query, SelectStatement};
 
 use super::{
@@ -9,7 +10,7 @@ use super::{
     path::{Path, Step},
 };
 use crate::{
-    schema::{Codec, Entity, Field, Hop, Kind, Op, Value, case},
+    schema::{Codec, Entity, Field, Hop, Kind, Op, Timestamp, Value, case},
     sql::{Dialect, Term, bind},
 };
 
@@ -17,6 +18,8 @@ use crate::{
 pub struct Sql {
     pub dialect: Dialect,
     aliases: Cell<u32>,
+    /// Set once the statement has asked for it, unless it is given.
+    pub clock: OnceCell<Timestamp>,
 }
 
 /// A statement's main table, and the tables joined to it so far.
@@ -68,7 +71,11 @@ fn balanced(mut parts: Vec<Expr>, join: BinOper) -> Expr {
 
 impl Sql {
     pub fn new(dialect: Dialect) -> Self {
-        Self { dialect, aliases: Cell::new(0) }
+        Self { dialect, aliases: Cell::new(0), clock: OnceCell::new() }
+    }
+
+    pub fn now(&self) -> Timestamp {
+        *self.clock.get_or_init(|| chrono::Utc::now().trunc_subsecs(6))
     }
 
     fn alias(&self) -> DynIden {

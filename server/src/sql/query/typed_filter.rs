@@ -125,16 +125,16 @@ impl FieldTest {
         // A value that no field could hold, such as a text with a NUL, is refused as a caller's is.
         let checked = |value: &Value| kind.parse(&kind.to_json(value));
         Ok(match self {
-            Self::IsNull | Self::Compare(Op::Eq, Value::Null) => term.is_missing(),
+            Self::IsNull | Self::Compare(Op::Eq, Value::Null) => term.missing(),
             Self::Compare(Op::Ne, value) => Self::Compare(Op::Eq, value.clone()).on(term)?.negate(),
             _ if !kind.is_scalar() => return Err("A list, JSON or a file takes only `is_null`.".into()),
             Self::Compare(op, value) => Term::compare(term, *op, Term::constant(kind.clone(), checked(value)?))?,
             Self::In(values) if values.len() > limits::PAGE => {
                 return Err(format!("A list may have {} values.", limits::PAGE));
             }
-            Self::In(values) => term.is_among(values.iter().map(checked).collect::<Result<_, _>>()?),
+            Self::In(values) => term.among(values.iter().map(checked).collect::<Result<_, _>>()?),
             Self::Text(place, value) => match checked(value)? {
-                Value::Text(text) if text.chars().count() <= limits::SEARCH_CHARS => term.has_text(*place, text),
+                Value::Text(text) if text.chars().count() <= limits::SEARCH_CHARS => term.matching(*place, text),
                 _ => return Err(format!("A text to look for has at most {} characters.", limits::SEARCH_CHARS)),
             },
         })
