@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -567,8 +568,9 @@ def test_every_page_fits_its_screen(site: Site, mcp: Session, device: str, schem
 
 
 def test_a_computed_field_shows_on_its_record_and_as_a_column(console: Console) -> None:
+    invoices = console.server.get("/api/v1/entities/invoice?filter[customer_id]=1")["records"]
     console.visit("/records/customer/1")
-    expect(console.value("Spent")).to_have_text("4.95")
+    expect(console.value("Spent")).to_have_text(str(sum(Decimal(invoice["total"]) for invoice in invoices)))
 
     console.visit("/records/album?sort=-track_count")
     console.press("Columns")
