@@ -18,7 +18,7 @@ pub use migration::{
 pub use query::{
     binder::Change,
     cond::Cond,
-    filter::Filter,
+    filter::{EqualText, Filter},
     order::{Carried, Order, Position},
     path::Step,
     select::{Cost, Row, Select},

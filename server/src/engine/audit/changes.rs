@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
 use sea_orm::sea_query::{Asterisk, Expr, ExprTrait, Query};
 use serde_json::{Value as Json, json};
 use uuid::Uuid;
@@ -34,14 +35,14 @@ struct Tally {
 pub async fn read_changes(work: &Work, query: AuditQuery<'_>) -> Result<Json> {
     let mut after = query.cursor.map(|cursor| open_audit_cursor(work, cursor)).transpose()?;
     let cond = matching(work, &query).await?;
-    let (mut changes, mut met): (Vec<(AuditEntry, Json)>, Vec<Uuid>) = Default::default();
+    let (mut changes, mut met): (Vec<(AuditEntry, Json)>, IndexSet<Uuid>) = Default::default();
     while changes.len() <= query.limit {
         let unmet = Sql::all(vec![cond.clone(), AuditRow::change_id.is_in(met.clone()).not()]);
         let mut entries = find_entries(work, &query, unmet, after).await?;
-        let (is_last, known) = (entries.len() <= query.limit, met.len());
+        let is_last = entries.len() <= query.limit;
         after = entries.last().map(|entry| entry.seq);
-        entries.retain(|entry| !met[known..].contains(&entry.change_id) && (met.push(entry.change_id), true).1);
-        let mut tallies = tally(work, &query, cond.clone(), &met[known..]).await?;
+        entries.retain(|entry| met.insert(entry.change_id));
+        let mut tallies = tally(work, &query, cond.clone(), &entries).await?;
         for entry in entries {
             let Tally { counts, numbers } = tallies.remove(&entry.change_id).unwrap_or_default();
             // Otherwise an earlier page has had it.
@@ -70,20 +71,20 @@ pub async fn read_changes(work: &Work, query: AuditQuery<'_>) -> Result<Json> {
     Ok(page)
 }
 
-async fn tally(work: &Work, query: &AuditQuery<'_>, cond: Expr, ids: &[Uuid]) -> Result<HashMap<Uuid, Tally>> {
+async fn tally(work: &Work, query: &AuditQuery<'_>, cond: Expr, firsts: &[AuditEntry]) -> Result<HashMap<Uuid, Tally>> {
     let (keys, seq) = ([AuditRow::change_id.name, AuditRow::entity.name, AuditRow::action.name], AuditRow::seq.expr());
     let mut select = Query::select();
     select.columns(keys).from(AuditRow::TABLE.name).group_by_columns(keys);
     select.exprs([Expr::col(Asterisk).count(), ExprTrait::min(seq.clone()), ExprTrait::max(seq)]);
     select.and_where(Sql::all(vec![
-        AuditRow::change_id.is_in(ids.to_vec()),
+        AuditRow::change_id.is_in(firsts.iter().map(|entry| entry.change_id)),
         cond,
         visible_in_audit(work, query.entity),
     ]));
     let mut tallies: HashMap<_, Tally> = HashMap::new();
     for row in work.db().query(work.db().build(&select)).await? {
         let audit_name = AuditRow::entity.of(&row)?;
-        let Some(entity) = work.view().registry.entities.iter().find(|entity| entity.audit_name == audit_name) else {
+        let Some(entity) = work.view().registry.audited_entity(&audit_name) else {
             continue;
         };
         let [count, least, greatest] = [3, 4, 5].map(|at| row.try_get_by_index::<i64>(at));

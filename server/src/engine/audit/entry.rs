@@ -51,7 +51,7 @@ impl AuditEntry {
     /// `None` for an entry about an entity that has since been removed, or whose key has changed its type.
     fn decode(registry: &'static Registry, row: &QueryResult) -> Result<Option<Self>> {
         let audit_name = AuditRow::entity.of(row)?;
-        let Some(entity) = registry.entities.iter().find(|entity| entity.audit_name == audit_name) else {
+        let Some(entity) = registry.audited_entity(&audit_name) else {
             return Ok(None);
         };
         let parts: Vec<Json> = serde_json::from_str(&AuditRow::record_key.of(row)?)?;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::{fetch_records, visible_part},
-    schema::{Action, Error, Object, Operation, Record, Registry, Result, Timestamp},
+    schema::{Action, Error, Field, Object, Operation, Record, Registry, Result, Timestamp},
     sql::{Cond, Select, Table, lookup, table},
     store::{Session, Store},
 };
@@ -53,15 +53,18 @@ pub async fn idempotent(
     Box::pin(keep_answer(work, &answer)).await.map(|()| answer)
 }
 
-fn names_withheld(registry: &Registry, given: &Json) -> bool {
-    let is_withheld = |name: &str| {
-        registry.entities.iter().flat_map(|entity| &entity.fields).any(|field| field.withheld && field.answers_to(name))
-    };
+fn names_withheld(registry: &Registry, arguments: &Json) -> bool {
+    let withheld = registry.entities.iter().flat_map(|entity| &entity.fields).filter(|field| field.withheld);
+    has_member(arguments, &withheld.flat_map(Field::names).collect::<Vec<_>>())
+}
+
+/// At any depth.
+fn has_member(given: &Json, names: &[&str]) -> bool {
     match given {
         Json::Object(members) => {
-            members.iter().any(|(name, value)| is_withheld(name) || names_withheld(registry, value))
+            members.iter().any(|(name, value)| names.contains(&name.as_str()) || has_member(value, names))
         }
-        Json::Array(items) => items.iter().any(|item| names_withheld(registry, item)),
+        Json::Array(items) => items.iter().any(|item| has_member(item, names)),
         _ => false,
     }
 }
@@ -171,7 +174,7 @@ pub async fn authorize_replay(work: &Work, witnesses: &str) -> Result<()> {
             .is_some_and(|caller| caller.role_in(tenant).is_some() || (caller.is_admin() && caller.reaches(tenant)))
     };
     for witness in serde_json::from_str::<Vec<ShownRecord>>(witnesses)? {
-        let entity = view.registry.entities.iter().find(|entity| entity.audit_name == witness.entity);
+        let entity = view.registry.audited_entity(&witness.entity);
         let Some((entity, Ok(key))) = entity.map(|entity| (entity, entity.parse_id(&witness.id))) else { continue };
         let shown = entity.fields.iter().filter(|field| witness.fields.iter().any(|name| name == field.audit_name));
         let may_read = view.may(entity, Action::Read) && !shown.clone().any(|field| view.mask(entity, field).is(false));

@@ -33,7 +33,7 @@ pub async fn in_call(work: &Work, operation: &'static Operation, arguments: &Jso
         reasons.push(Reason::OnOperation(operation.name.into(), at));
     }
     // Where the application names who decides, the agent's user need not as well.
-    if reasons.is_empty() && work.view().is_agent() && (operation.outside_effects || operation.undo.is_never()) {
+    if reasons.is_empty() && work.view().is_agent() && operation.is_irreversible() {
         reasons.push(Reason::Irreversible(operation.name.into()));
     }
     Ok(reasons)

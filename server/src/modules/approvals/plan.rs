@@ -131,7 +131,7 @@ impl Plan {
     /// The writes that are kept, each with its reasons.
     pub fn writes(&self, registry: &'static Registry) -> Vec<(JournalEntry, Vec<Reason>)> {
         let writes = self.writes.iter().filter_map(|write| {
-            let entity = registry.entities.iter().find(|entity| entity.audit_name == write.entity)?;
+            let entity = registry.audited_entity(&write.entity)?;
             let [before, after] = [&write.before, &write.after].map(|side| Some(restored(entity, side.as_ref()?)));
             let action = match write.verb {
                 Verb::Create => Action::Create,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    schema::{ApprovalRule, Entity, Registry},
+    schema::{ApprovalRule, Entity, Operation, Registry},
     sql::View,
 };
 
@@ -31,7 +31,7 @@ impl Reason {
     pub fn declaration(&self, registry: &'static Registry) -> Option<(&'static ApprovalRule, Option<&'static Entity>)> {
         match self {
             Self::OnEntity(name, at) => {
-                let entity = registry.entities.iter().find(|entity| entity.audit_name == name)?;
+                let entity = registry.audited_entity(name)?;
                 Some((entity.approvals.get(*at)?, Some(entity)))
             }
             Self::OnOperation(name, at) => Some((registry.operation(name)?.approvals.get(*at)?, None)),
@@ -44,7 +44,7 @@ impl Reason {
         match self {
             Self::Purge | Self::Secret | Self::OwnSql => true,
             Self::Irreversible(name) | Self::OnOperation(name, _) => {
-                registry.operation(name).is_some_and(|operation| operation.outside_effects || operation.undo.is_never())
+                registry.operation(name).is_some_and(Operation::is_irreversible)
             }
             _ => false,
         }

@@ -62,8 +62,7 @@ impl Module for Storage {
         held.0.distinct();
         for (entity, field) in engine.store.reader().all(held).await? {
             let (entity, field) = entity.zip(field).unwrap_or_default();
-            let mut fields =
-                engine.registry.entities.iter().filter(|each| each.audit_name == entity).flat_map(|each| &each.fields);
+            let mut fields = engine.registry.audited_entity(&entity).into_iter().flat_map(|each| &each.fields);
             if !fields.any(|each| each.audit_name == field && matches!(each.kind, Kind::File)) {
                 let its_files = [FileRow::entity.eq(entity), FileRow::field.eq(field), FileRow::expires_at.is_null()];
                 engine.store.apply(FileRow::TABLE.update([expires_unless_used()], its_files)).await?;

@@ -100,7 +100,7 @@ async fn aggregate_records(Cx { work }: &Cx, input: AggregateRecords) -> Result<
             )
         }),
     };
-    let why = if is_empty && work.is_tool_call() { why_empty(work, entity, &filter, None).await } else { None };
+    let why = if is_empty && work.is_tool_call() { why_empty(work, entity, &filter.texts, None).await } else { None };
     result.extend(joined([note, why, filter.note]).map(|note| ("_note".into(), note.into())));
     Ok(result)
 }

@@ -5,7 +5,7 @@ use onefold_macros::boxed;
 use crate::{
     engine::{Work, fetch_records},
     schema::{Entity, Result, Value, case, excerpt},
-    sql::{Cond, Filter, Select},
+    sql::{Cond, EqualText, Select},
 };
 
 /// The texts of one filter that are looked up again.
@@ -17,7 +17,12 @@ pub fn joined<const N: usize>(notes: [Option<String>; N]) -> Option<String> {
 
 /// `in_bin` is what to look for there, if the call has not. A failure here does not fail the call.
 #[boxed]
-pub async fn why_empty(work: &Work, entity: &'static Entity, filter: &Filter, in_bin: Option<Cond>) -> Option<String> {
+pub async fn why_empty(
+    work: &Work,
+    entity: &'static Entity,
+    texts: &[EqualText],
+    in_bin: Option<Cond>,
+) -> Option<String> {
     let binned = async {
         let select = Select::visible(
             &work.view(),
@@ -31,11 +36,11 @@ pub async fn why_empty(work: &Work, entity: &'static Entity, filter: &Filter, in
             .pop()
             .map(|_| "Some in the bin do: set deleted to include.".to_owned())
     };
-    joined([other_case(work, filter).await.ok().flatten(), binned.await])
+    joined([other_case(work, texts).await.ok().flatten(), binned.await])
 }
 
-async fn other_case(work: &Work, filter: &Filter) -> Result<Option<String>> {
-    for (entity, field, text) in filter.texts.iter().take(TRIED) {
+async fn other_case(work: &Work, texts: &[EqualText]) -> Result<Option<String>> {
+    for (entity, field, text) in texts.iter().take(TRIED) {
         let view = work.view();
         let having = |cond: Cond| {
             let cond = Cond::all([Cond::live(entity), view.mask(entity, field), cond]);

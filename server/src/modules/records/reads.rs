@@ -7,7 +7,7 @@ use super::empty::{joined, why_empty};
 use crate::{
     engine::{Answer, Cx, Deleted, Listing, budget, read_one, read_page},
     schema::{Error, Id, Names, Object, Result, limits},
-    sql::Cond,
+    sql::{Cond, Filter},
 };
 
 #[input]
@@ -48,10 +48,11 @@ async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
         input.related.as_ref(),
     );
     Error::together([filter.as_ref().err(), search.as_ref().err(), order.as_ref().err(), selection.as_ref().err()])?;
-    let (filter, deleted) = (filter?, input.deleted.unwrap_or_default());
-    let wanted = filter.cond.clone().and(search?);
+    let (Filter { cond, note, texts }, deleted) = (filter?, input.deleted.unwrap_or_default());
+    let (wanted, explains) = (cond.and(search?), work.is_tool_call() && input.cursor.is_none());
+    let in_bin = (explains && entity.soft_delete && deleted == Deleted::Exclude).then(|| wanted.clone());
     let listing = Listing {
-        cond: wanted.clone().and(deleted.cond(entity)),
+        cond: wanted.and(deleted.cond(entity)),
         selection: selection?,
         order: order?,
         limit: input.limit,
@@ -59,11 +60,8 @@ async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
         count: input.count.unwrap_or_default(),
     };
     let mut page = read_page(work, &listing).await?;
-    let why = match page.is_empty() && work.is_tool_call() && listing.cursor.is_none() {
-        true => why_empty(work, entity, &filter, (deleted == Deleted::Exclude).then_some(wanted)).await,
-        false => None,
-    };
-    page.note = joined([page.note, why, filter.note]);
+    let why = if explains && page.is_empty() { why_empty(work, entity, &texts, in_bin).await } else { None };
+    page.note = joined([page.note, why, note]);
     Ok(page.into())
 }
 

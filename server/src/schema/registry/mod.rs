@@ -66,6 +66,11 @@ impl Registry {
         self.entities.iter().find(|entity| entity.name == name)
     }
 
+    /// By the name that outlives renames, under which the runtime's own tables have it.
+    pub fn audited_entity(&self, audit_name: &str) -> Option<&Entity> {
+        self.entities.iter().find(|entity| entity.audit_name == audit_name)
+    }
+
     pub fn operation(&self, name: &str) -> Option<&Operation> {
         self.operations.iter().find(|operation| operation.name == name)
     }

@@ -144,6 +144,10 @@ impl Operation {
         self.effect != Effect::ReadOnly
     }
 
+    pub fn is_irreversible(&self) -> bool {
+        self.outside_effects || self.undo.is_never()
+    }
+
     pub fn is_background(&self) -> bool {
         self.retries.is_some()
     }

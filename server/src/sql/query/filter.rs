@@ -22,13 +22,15 @@ const OPERATORS: [&str; 12] =
     ["eq", "ne", "lt", "lte", "gt", "gte", "in", "not_in", "is_null", "contains", "starts_with", "ends_with"];
 const QUANTIFIERS: [&str; 3] = ["some", "none", "every"];
 
+/// A text that a field of an entity is to equal.
+pub type EqualText = (&'static Entity, &'static Field, String);
+
 #[derive(Clone)]
 pub struct Filter {
     pub cond: Cond,
     /// What the caller has probably not meant.
     pub note: Option<String>,
-    /// The texts that fields are to equal, each field with its entity.
-    pub texts: Vec<(&'static Entity, &'static Field, String)>,
+    pub texts: Vec<EqualText>,
 }
 
 impl View<'_> {
@@ -124,7 +126,7 @@ struct Parser<'a> {
     conditions: usize,
     values: usize,
     note: Option<String>,
-    texts: Vec<(&'static Entity, &'static Field, String)>,
+    texts: Vec<EqualText>,
 }
 
 impl Parser<'_> {
