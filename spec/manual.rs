@@ -9,5 +9,6 @@
 #[doc = include_str!("../docs/operations.md")]
 #[doc = include_str!("../docs/rules.md")]
 #[doc = include_str!("../docs/runs.md")]
+#[doc = include_str!("../docs/search.md")]
 #[doc = include_str!("../docs/tutorial.md")]
 struct Pages;

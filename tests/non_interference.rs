@@ -12,6 +12,8 @@ fn random_read(rng: &mut StdRng) -> (&'static str, Json) {
     let has_word = json!({"contains": word});
     let reads = [
         ("list_records", json!({"entity": "ticket", "search": word, "count": true})),
+        ("list_records", json!({"entity": "ticket", "search": format!("{word} mine the"), "match": "any", "limit": 1})),
+        ("search_records", json!({"search": format!("{word} mine the"), "match": "any"})),
         (
             "list_records",
             json!({"entity": "ticket", "sort": ["-internal_note", "assignee.email"], "expand": ["comments.author", "requester", "tenant"], "limit": rng.random_range(1..9)}),

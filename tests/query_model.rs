@@ -8,11 +8,13 @@ use rand::{RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use crate::support::*;
 
 const SIZES: [&str; 3] = ["small", "medium", "large"];
+/// In their order.
+const TEXTS: [&str; 10] = ["", "_", "a", "A", "ä", "ab", "b%", "é", "É", "z"];
 const FIELDS: [&str; 9] = ["text", "flag", "count", "big", "price", "starts", "at", "size", "note"];
 
 fn value_for(field: &str, rng: &mut StdRng) -> Json {
     match field {
-        "text" | "note" => json!(["", "a", "A", "ab", "b%", "É", "é", "z", "_", "ä"].choose(rng)),
+        "text" | "note" => json!(TEXTS.choose(rng)),
         "flag" => json!(rng.random_bool(0.5)),
         "count" | "big" => json!(rng.random_range(-2..4)),
         "price" => json!(["-1.50", "0.10", "0.99", "2.00", "10.00"].choose(rng)),
@@ -79,6 +81,7 @@ fn compare(path: &str, a: &Json, b: &Json) -> Ordering {
         "price" => cents(a).cmp(&cents(b)),
         "at" => a.as_str().unwrap().parse::<onefold::Timestamp>().unwrap().cmp(&b.as_str().unwrap().parse().unwrap()),
         "size" => SIZES.iter().position(|size| a == size).cmp(&SIZES.iter().position(|size| b == size)),
+        "text" | "note" => TEXTS.iter().position(|text| a == text).cmp(&TEXTS.iter().position(|text| b == text)),
         _ => a.as_str().cmp(&b.as_str()),
     }
 }
@@ -149,7 +152,7 @@ impl Model {
             let sum = format!("{}{}.{:02}", if sum < 0 { "-" } else { "" }, sum.abs() / 100, sum.abs() % 100);
             let notes: std::collections::BTreeSet<_> = group.clone().filter_map(|record| record["note"].as_str()).collect();
             let most = group.clone().filter_map(|record| self.value(record, "parent.big").as_i64()).max();
-            json!({path: key, "n": group.count(), "sum": sum, "notes": notes.len(), "first": notes.first(), "most": most})
+            json!({path: key, "n": group.count(), "sum": sum, "notes": notes.len(), "first": TEXTS.iter().find(|text| notes.contains(*text)), "most": most})
         });
         groups.collect()
     }

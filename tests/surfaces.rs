@@ -125,7 +125,9 @@ async fn rest_mcp_and_the_call_route_give_the_same_results_errors_and_audit() {
         transcripts.push(transcript);
     }
     for (at, call) in script().iter().enumerate() {
-        assert_eq!([&transcripts[1][at], &transcripts[2][at]], [&transcripts[0][at]; 2], "{}", call.2);
+        // Over MCP only `detail` has an error's messages.
+        let said_once = without(&transcripts[0][at], &["message"]);
+        assert_eq!([&transcripts[1][at], &transcripts[2][at]], [&said_once, &transcripts[0][at]], "{}", call.2);
     }
 }
 

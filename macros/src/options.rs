@@ -61,6 +61,10 @@ impl Options {
         self.0.iter().find(|meta| meta.path().is_ident(name))
     }
 
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &Meta> {
+        self.0.iter().filter(move |meta| meta.path().is_ident(name))
+    }
+
     /// Those that are not `name`.
     pub fn other_than(&self, name: &str) -> impl Iterator<Item = &Meta> {
         self.0.iter().filter(move |meta| !meta.path().is_ident(name))
@@ -93,7 +97,7 @@ impl Options {
 
     /// The names inside each `name(a, b)`.
     pub fn lists(&self, name: &str, mistakes: &mut Mistakes) -> Vec<Vec<Ident>> {
-        let lists = self.0.iter().filter(|meta| meta.path().is_ident(name)).filter_map(|meta| meta.require_list().ok());
+        let lists = self.all(name).filter_map(|meta| meta.require_list().ok());
         let parsed = lists.map(|list| list.parse_args_with(Punctuated::<Ident, Token![,]>::parse_separated_nonempty));
         parsed.filter_map(|names| mistakes.keep(names)).map(|names| names.into_iter().collect()).collect()
     }
@@ -101,8 +105,7 @@ impl Options {
     /// The options inside each `name(…)`.
     pub fn nested(&self, name: &str, examples: Examples, mistakes: &mut Mistakes) -> Vec<Self> {
         let inside = |meta: &Meta| meta.require_list().map(|list| list.tokens.clone()).unwrap_or_default();
-        let named = self.0.iter().filter(|meta| meta.path().is_ident(name));
-        named.map(|meta| Self::parse(inside(meta), examples, mistakes)).collect()
+        self.all(name).map(|meta| Self::parse(inside(meta), examples, mistakes)).collect()
     }
 
     /// Reports `second` where `first` is given too.

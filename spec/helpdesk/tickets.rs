@@ -34,9 +34,9 @@ pub struct Ticket {
     #[field(key)]
     pub id: Uuid,
     /// One line that names the problem.
-    #[field(len = 1..=200, label, search, untrusted)]
+    #[field(len = 1..=200, label, search, language = english, untrusted)]
     pub subject: String,
-    #[field(search, untrusted)]
+    #[field(search, language = english, untrusted)]
     pub body: Option<String>,
     #[field(default = Status::Open, index)]
     #[transition(wait, from = Open, to = Pending, access = role(agent), undo = role(agent))]
@@ -53,7 +53,7 @@ pub struct Ticket {
     #[field(references = User, on_delete = set_null, write = role(agent))]
     pub assignee_id: Option<Uuid>,
     /// For agents only.
-    #[field(read = role(agent), write = role(agent), search)]
+    #[field(read = role(agent), write = role(agent), search, language = english)]
     pub internal_note: Option<String>,
 }
 
@@ -70,7 +70,7 @@ pub struct Comment {
     pub id: Uuid,
     #[field(references = Ticket, inverse = comments, on_delete = cascade)]
     pub ticket_id: Uuid,
-    #[field(len = 1.., search, untrusted)]
+    #[field(len = 1.., search, language = english, untrusted)]
     pub body: String,
     /// Hides it from the customer.
     #[field(default = false, write = role(agent))]

@@ -13,7 +13,7 @@ pub struct Artist {
 }
 
 /// A release by one artist.
-#[entity(soft_delete)]
+#[entity(soft_delete, search(artist))]
 #[access(read = signed_in)]
 pub struct Album {
     #[field(key)]
@@ -47,7 +47,7 @@ pub struct MediaType {
 }
 
 /// A song or a video that can be bought by itself.
-#[entity(soft_delete)]
+#[entity(soft_delete, search(album, album.artist))]
 #[access(read = signed_in)]
 pub struct Track {
     #[field(key)]

@@ -133,6 +133,19 @@ def test_contains_is_literal_and_ignores_case(admin: Session, text: str, tracks:
     assert count(admin, "track", filter={"name": {"contains": text}}) == tracks
 
 
+@pytest.mark.parametrize(
+    ("search", "entity", "label"),
+    [
+        ("zeppelin stairway", "track", "Stairway To Heaven"),
+        ("Goncalves", "customer", "Gonçalves"),
+        ("motorhead", "artist", "Motörhead"),
+    ],
+)
+def test_the_best_match_comes_first(admin: Session, search: str, entity: str, label: str) -> None:
+    best = admin.call("search_records", search=search)["records"][0]
+    assert (best["entity"], best["label"]) == (entity, label)
+
+
 def test_a_sales_agent_sees_only_her_own_customers(onefold: Onefold, server: Server) -> None:
     onefold.run("user", "add", "jane@chinookcorp.com", "--role", "sales")
     token = onefold.run("token", "create", "jane@chinookcorp.com").strip()

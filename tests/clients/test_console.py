@@ -525,6 +525,12 @@ def test_a_record_is_made_and_found_by_keyboard_alone(console: Console) -> None:
     keys.press("Enter")
     expect(console.title).to_have_text("Hands Free")
 
+    keys.press("Control+k")
+    keys.type("zero margin")
+    expect(console.page.get_by_role("option")).to_have_text(["Blue MarginTrack · Quartet Zéro"])
+    keys.press("Enter")
+    expect(console.title).to_have_text("Blue Margin")
+
 
 @pytest.mark.parametrize(("device", "scheme"), [("desktop", "light"), ("phone", "dark")])
 def test_every_page_fits_its_screen(site: Site, mcp: Session, device: str, scheme: str) -> None:

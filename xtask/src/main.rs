@@ -16,6 +16,7 @@ Commands:
   gen     Write the contract and the next migration from the declarations (see `cargo xtask gen --help`)
   bench   Measure throughput beside other products (see `cargo xtask bench --help`)
   paging  Measure the first and the last page of 1,000,000 records
+  search  Time searches in 1,000,000 records; or, given the Cranfield collection's folder, grade their ranking
   scale   Measure the rebuild with 50 entities, and the tool listing with 200";
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
@@ -52,6 +53,9 @@ fn main() -> ExitCode {
             run(cargo("run --quiet --profile dist --package onefold-bench --bin bench --").args(&arguments[1..]))
         }),
         Some("paging") => run(&mut cargo("run --quiet --profile dist --package onefold-bench --bin bench-paging")),
+        Some("search") => {
+            run(cargo("run --quiet --release --package onefold-bench --bin bench-search --").args(&arguments[1..]))
+        }
         Some("scale") => scale::measure(),
         _ => Err(USAGE.into()),
     };

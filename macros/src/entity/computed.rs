@@ -64,10 +64,10 @@ pub fn expand(entity: &Entity, field: &Field, mistakes: &mut Mistakes) -> Option
     }))
 }
 
-struct Part {
+pub struct Part {
     /// A format string, with a place for each constant.
-    text: String,
-    check: TokenStream,
+    pub text: String,
+    pub check: TokenStream,
 }
 
 struct Lowering<'a> {
@@ -76,7 +76,7 @@ struct Lowering<'a> {
 }
 
 /// What a path names, starting from the `record` at hand.
-fn walk(names: &[&Ident]) -> Part {
+pub fn walk(names: &[&Ident]) -> Part {
     let texts: Vec<_> = names.iter().map(|name| name.unraw().to_string()).collect();
     let record = Ident::new("record", Span::call_site());
     let check = names.iter().zip(&texts).fold(quote!(#record), |holder, (name, text)| {

@@ -6,7 +6,7 @@ use syn::{BinOp, Expr, Ident, Type, ext::IdentExt, spanned::Spanned};
 
 use super::{
     ast::{Entity, Field, Transition},
-    computed,
+    computed, search,
 };
 use crate::{
     approval::{self, Place},
@@ -44,6 +44,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let renamed_from = optional(name_option(options, "renamed_from", mistakes));
     let [soft_delete, tenanted, builtin] = ["soft_delete", "tenant", "__builtin"].map(|flag| options.has(flag));
     let (table, approvals) = (entity.table(), approvals(entity, &names, mistakes));
+    let searched = search::related_labels(entity, mistakes);
     let computed: Vec<_> =
         entity.computed.iter().filter_map(|field| computed::expand(entity, field, mistakes)).collect();
     let computed = (!computed.is_empty()).then(|| quote!(computed: ::std::vec![#(#computed),*],));
@@ -64,6 +65,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
             renamed_from: #renamed_from,
             #approvals
             #computed
+            #searched
             ..rt::Entity::new(#name, #rules)
         }
         .completed()
@@ -131,6 +133,9 @@ fn field(field: &Field, fields: &[&str], mistakes: &mut Mistakes) -> TokenStream
         .filter(|flag| options.has(flag))
     {
         set(flag, quote!(true));
+    }
+    if let Some(language) = search::language(options, mistakes) {
+        set("language", language);
     }
     if let Some(limits) = limits::expand(options, mistakes) {
         set("limits", limits);

@@ -4,6 +4,7 @@ mod ast;
 mod computed;
 mod descriptor;
 mod orm;
+mod search;
 mod structs;
 mod valid;
 

@@ -103,6 +103,7 @@ fn field(entity: &Entity, field: &Field, mistakes: &mut Mistakes) {
         demand(option, !is_plain, "applies to text");
     }
     demand("as_string", is(&["i64"]), "applies to `i64`");
+    demand("language", options.has("search") || options.has("label"), "says how `search` stems words; add `search`");
     for option in ["relation", "inverse", "on_delete"] {
         demand(option, options.has("references"), "belongs to a reference; add `references = Entity`");
     }

@@ -100,6 +100,7 @@ impl Instance {
         #[cfg(feature = "sqlite")]
         crate::modules::backup::unpack(&store, &modules.storage).await?;
         migrator.apply(&keyring).await?;
+        migrator.build_indexes(registry).await?;
         migrator.protect(&keyring).await?;
         let engine = Engine::new(registry, store, keyring, app.states.clone(), modules.into_modules()).await?;
         ensure_operator(&engine, admin_email).await.map(|()| Self { engine })

@@ -24,7 +24,7 @@ pub use crate::{
     schema::{
         Action, ApprovalRule, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key, Kind,
         Limits, Mapping, OnDelete, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules, Source, Test,
-        Transition, Trigger, Value, decode,
+        Transition, Trigger, Value, decode, words::Language,
     },
 };
 

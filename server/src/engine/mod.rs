@@ -35,6 +35,7 @@ pub use read::{
         mask_fields, not_found, read_one, reload_whole, show_written, visible_part,
     },
     page::{Listing, read_page},
+    ranking::weigh_words,
 };
 pub use requester::{Requester, Surface};
 pub use runtime::{Engine, States, overloaded};

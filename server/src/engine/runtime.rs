@@ -147,6 +147,7 @@ impl Engine {
                 expire_answers(&self.store).await,
                 finish_purges(&self).await,
                 copies::remove_expired(&self.store),
+                self.store.keep_indexes(self.registry).await,
             ];
             for module in self.modules() {
                 outcomes.push(module.upkeep(&self).await);

@@ -36,7 +36,7 @@ pub struct Entities {
     notes: Object,
 }
 
-/// List the kinds of record that you can use, and what you may do with each.
+/// List the kinds of record, and what you may do with each.
 #[operation(access = public, read_only, route = "GET /api/v1/entities")]
 async fn list_entities(Cx { work }: &Cx) -> Result<Entities> {
     let view = work.view();
@@ -131,6 +131,9 @@ pub struct EntityMeta {
     /// Fields that a record shows only where `fields` or `expand` names them. `computed` has each one's expression.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     computed_fields: Vec<FieldMeta>,
+    /// The labels of related records that `search` looks in too.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    searches_also: Vec<String>,
     /// Sets of fields that no two records share.
     unique: Vec<Vec<String>>,
     relations: Vec<RelationMeta>,
@@ -145,7 +148,7 @@ pub struct GetEntityMeta {
     entity: String,
 }
 
-/// Describe one entity: its fields, relations and transitions, and what you may do.
+/// Describe an entity's fields, relations and transitions.
 #[operation(access = public, read_only)]
 async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<EntityMeta> {
     let view = work.view();
@@ -177,6 +180,12 @@ async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<Entit
         summary: summary(&view, entity),
         key: entity.key_fields().map(|field| field.name.into()).collect(),
         soft_delete: entity.soft_delete,
+        searches_also: view
+            .search_sources(entity)
+            .iter()
+            .filter(|path| !path.steps.is_empty())
+            .map(|path| path.name())
+            .collect(),
         fields: known.iter().map(|field| field_meta(&view, entity, field)).collect(),
         computed_fields: view.computed_fields(entity).map(|field| field_meta(&view, entity, field)).collect(),
         unique: entity.uniques.iter().filter_map(names).collect(),

@@ -19,7 +19,9 @@ pub const FILTER_CONDITIONS: usize = 200;
 pub const RELATION_HOPS: usize = 4;
 /// Characters in a search, or in the operand of a text operator.
 pub const SEARCH_CHARS: usize = 1_000;
-pub const SEARCH_WORDS: usize = 16;
+pub const SEARCH_WORDS: usize = 60;
+/// The records that `search_records` gives.
+pub const SEARCH_HITS: usize = 50;
 /// Sort keys, grouping keys, measures or expansions in one call.
 pub const TERMS: usize = 12;
 /// Characters in an expression, and operators and pairs of parentheses in it.

@@ -3,6 +3,7 @@
 mod arguments;
 mod caller;
 pub mod case;
+pub mod collation;
 mod error;
 pub mod limits;
 mod registry;
@@ -10,6 +11,7 @@ pub mod secrets;
 pub mod spelling;
 pub mod value;
 mod weight;
+pub mod words;
 
 pub use arguments::{Id, Names, Object, with_cleared};
 pub use caller::{AuthMethod, Budget, Caller, Scope, Verified};
@@ -32,6 +34,7 @@ pub use registry::{
     record::{Key, Record},
     role::{ADMIN, Reach, Role, Roles},
     rule::{Action, Op, Operand, Rule, Rules, Test},
+    search::{WordIndex, derived_name},
 };
 pub use secrets::{digest, hex};
 pub use spelling::excerpt;

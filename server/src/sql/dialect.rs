@@ -113,10 +113,14 @@ impl Dialect {
 
     /// A bound value that compares as a column would.
     pub fn constant(self, codec: Codec, value: &Value) -> Expr {
-        let bound = Expr::val(bind(codec, value));
+        self.as_stored(codec, Expr::val(bind(codec, value)))
+    }
+
+    /// PostgreSQL compares no two texts of different collations.
+    pub fn as_stored(self, codec: Codec, value: Expr) -> Expr {
         match (self, codec) {
-            (Dialect::Postgres, Codec::Text) => self.fill("({} COLLATE \"C\")", bound),
-            _ => bound,
+            (Dialect::Postgres, Codec::Text) => self.fill("({} COLLATE \"C\")", value),
+            _ => value,
         }
     }
 

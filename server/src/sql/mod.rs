@@ -2,14 +2,17 @@
 
 mod arguments;
 mod codec;
+mod derived;
 mod dialect;
 mod expression;
 mod migration;
 mod query;
+mod search;
 mod table;
 
 pub use arguments::{parse_filter, parse_selection};
 pub use codec::{Columns, bind, read_value};
+pub use derived::DerivedIndex;
 pub use dialect::{Dialect, Match, quoted};
 pub use expression::{aggregate::GroupRequest, measure::Function, term::Term};
 pub use migration::{
@@ -26,6 +29,11 @@ pub use query::{
     sql::Sql,
     typed_filter::{ColumnTree, FieldTest, FilterTree, Link},
     view::{Authority, View},
+};
+pub use search::{
+    ranking::WordCounts,
+    request::{Search, SearchMatch},
+    tables::WordTable,
 };
 pub(crate) use table::table;
 pub use table::{Assignment, Col, Lookup, Mutation, Projection, Table, lookup};

@@ -15,6 +15,7 @@ mod session;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tables;
+mod words;
 
 use std::{
     path::Path,

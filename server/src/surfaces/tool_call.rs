@@ -43,12 +43,12 @@ fn page_for(
     let entity = || registry.entity(arguments.get("entity")?.as_str()?);
     let page = match operation.tool {
         Some(ListRecords | GetEntityMeta) => {
-            let view = ["filter", "search", "sort", "deleted", "cursor", "limit"];
+            let view = ["filter", "search", "match", "sort", "deleted", "cursor", "limit"];
             with_query(format!("records/{}", entity()?.name), &view, arguments)
         }
         Some(AggregateRecords) => with_query(
             format!("charts/{}", entity()?.name),
-            &["group_by", "measures", "filter", "search", "having", "time_zone"],
+            &["group_by", "measures", "filter", "search", "match", "having", "time_zone"],
             arguments,
         ),
         Some(GetRecord | CreateRecord | UpdateRecord | RestoreRecord) => record_page(entity()?, result)?,

@@ -22,6 +22,8 @@ pub struct Event {
     pub id: i64,
     #[field(index)]
     pub rank: Option<i64>,
+    #[field(index)]
+    pub name: String,
 }
 
 async fn seed(cx: &Cx) -> Result<Uuid> {
@@ -33,8 +35,8 @@ async fn seed(cx: &Cx) -> Result<Uuid> {
     for first in (0..rows).step_by(50_000) {
         let insert = format!(
             "WITH RECURSIVE n (i) AS (SELECT CAST({first} AS bigint) UNION ALL SELECT i + 1 FROM n WHERE i < {first} + 49999) \
-             INSERT INTO event (rank, tenant_id, version, created_at, updated_at) \
-             SELECT CASE WHEN i % 7 > 0 THEN i * 7919 % 100003 END, t.id, 1, t.created_at, t.created_at \
+             INSERT INTO event (rank, name, tenant_id, version, created_at, updated_at) \
+             SELECT CASE WHEN i % 7 > 0 THEN i * 7919 % 100003 END, CAST(i * 7919 % 100003 AS text), t.id, 1, t.created_at, t.created_at \
              FROM n CROSS JOIN onefold_tenant t WHERE t.name = CAST(i % 50 AS text) ORDER BY i"
         );
         cx.work.db().script(&insert).await?;
@@ -53,12 +55,20 @@ async fn a_tenants_pages_seek_in_an_index_that_starts_with_the_tenant() {
     let view = View::of(app.engine.registry, caller.as_ref(), Exposure::Everywhere);
     let (entity, db) = (view.entity("event").unwrap(), app.engine.store.reader());
 
-    let pages: [(&str, &[i64]); 5] =
-        [("id", &[]), ("-id", &[]), ("id", &[20_000]), ("rank", &[]), ("rank", &[50_000, 20_000])];
+    let (middle, key) = (Value::Text("5".into()), Value::Int(20_000));
+    let pages = [
+        ("id", vec![]),
+        ("-id", vec![]),
+        ("id", vec![key.clone()]),
+        ("rank", vec![]),
+        ("rank", vec![Value::Int(50_000), key.clone()]),
+        ("name", vec![]),
+        ("name", vec![middle, key]),
+    ];
     for (sort, after) in pages {
         let mut select = Select::visible(&view, entity, |_| true, Cond::live(entity)).limit(26);
         let order = view.order(entity, &[sort.to_owned()]).unwrap();
-        (select.order, select.after) = (Some(order.clone()), after.iter().copied().map(Value::Int).collect());
+        (select.order, select.after) = (Some(order.clone()), after.clone());
         for bands in order.stretches(&select.after) {
             select.bands = bands;
             let statement = select.built(db.dialect());
@@ -69,7 +79,7 @@ async fn a_tenants_pages_seek_in_an_index_that_starts_with_the_tenant() {
                 rows.iter().map(|row| row.try_get_by_index::<String>(column).unwrap()).collect::<Vec<_>>().join("\n");
             println!("{sort} after {after:?}: {plan}");
             assert!(
-                plan.contains("event__tenant_id_")
+                plan.contains(if sort == "name" { "onefold_sorted_event_" } else { "event__tenant_id_" })
                     && !["Sort", "TEMP B-TREE", "Seq Scan"].iter().any(|slow| plan.contains(slow)),
                 "{plan}"
             );

@@ -105,7 +105,7 @@ async function perform({ name, arguments: given }, tools, audience, signal) {
   } catch (error) {
     const problem = {
       error: sentence(error),
-      ...(error instanceof Problem && { code: error.code, errors: error.errors, proposal_id: error.proposal_id }),
+      ...(error instanceof Problem && { code: error.code, proposal_id: error.proposal_id }),
     };
     view.end(problem.proposal_id ? "proposed" : "failed", problem);
     return problem;

@@ -43,6 +43,7 @@ export async function chartPage({ parts: [name], signal }) {
       entity: name,
       filter,
       search,
+      match: urlParameter("match"),
       time_zone,
       having,
       group_by: groupBy,

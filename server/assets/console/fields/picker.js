@@ -98,7 +98,12 @@ async function find(entity, typed, tenant) {
   const sort = label && label.type !== "file" ? [label.name] : undefined;
   /** @param {Values} filter @param {string} [search] */
   const list = (filter, search) =>
-    call("list_records", { entity: entity.name, filter: { ...within, ...filter }, search, sort, limit: SUGGESTED });
+    call("list_records", {
+      entity: entity.name,
+      filter: { ...within, ...filter },
+      ...(search ? { search } : { sort }),
+      limit: SUGGESTED,
+    });
   const asked = [];
   if (!typed) asked.push(list({}));
   if (typed && couldBeKey(entity, typed)) asked.push(list({ [entity.key[0]]: typed }));

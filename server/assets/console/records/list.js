@@ -35,6 +35,7 @@ const matching = (entity) => ({
   entity: entity.name,
   filter: withinTenant(entity, urlObject("filter")),
   search: urlParameter("search"),
+  match: urlParameter("match"),
 });
 
 /** @param {Visit} visit */

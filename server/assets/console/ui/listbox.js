@@ -25,15 +25,19 @@ export function listbox(input) {
     });
   }
 
-  /** @param {Suggestion[]} found @param {string} otherwise What to say where there are none. */
-  function show(found, otherwise) {
+  /**
+   * @param {Suggestion[]} found
+   * @param {string} otherwise What to say where there are none.
+   * @param {boolean} [isMore] Whether they begin with those that show, so that the active one stays.
+   */
+  function show(found, otherwise, isMore) {
     suggestions = found;
     const options = found.map(({ text, hint, choose }) =>
       h("div", { role: "option", id: newId(), onclick: choose }, h("span", {}, text), hint && faint(hint)),
     );
     fill(node, options.length ? options : h("p", { class: "faint" }, otherwise));
     [node.hidden, input.ariaExpanded] = [false, "true"];
-    activate(0);
+    activate(isMore ? active : 0);
   }
 
   function hide() {

@@ -76,6 +76,9 @@ pub struct Export {
     /// A filter, as JSON
     #[arg(long)]
     filter: Option<String>,
+    /// Words to search for
+    #[arg(long)]
+    search: Option<String>,
     /// Fields or paths, joined by commas
     #[arg(long)]
     fields: Option<String>,

@@ -4,3 +4,5 @@ mod cursor;
 mod expand;
 pub(super) mod fetch;
 pub(super) mod page;
+
+pub(super) mod ranking;

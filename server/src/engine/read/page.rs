@@ -7,6 +7,7 @@ use super::{
     cursor::{cursor_after, start_of_page},
     expand::expand_relations,
     fetch::{count_records, fetch_rows},
+    ranking::weigh_words,
 };
 use crate::{
     engine::{Answer, FILL, UnitOptions, Work, budget},
@@ -72,7 +73,10 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
     if let Some(cursor) = listing.cursor {
         let position = order.position(cursor)?;
         select.now = position.now;
+        select.order.iter_mut().for_each(|order| order.weigh(&position.weights));
         select.after = Box::pin(start_of_page(work, selection.entity, order, position)).await?;
+    } else if order.to_weigh().is_some() {
+        weigh_words(work.db(), std::slice::from_mut(&mut select)).await?;
     }
 
     // One more than the page says whether there is another.
@@ -105,6 +109,7 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
     };
     let next_cursor = match count.checked_sub(1).filter(|_| count < found) {
         Some(last) => {
+            let order = select.order.as_ref().unwrap_or(order);
             Some(cursor_after(work, order, &rows[last].record, rows[last].sort_values.clone(), select.now).await?)
         }
         None => None,

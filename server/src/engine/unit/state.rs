@@ -14,7 +14,7 @@ use uuid::Uuid;
 use super::{journal::JournalEntry, sources::Sources, transaction::UnitOptions};
 use crate::{
     engine::{Approved, Engine, Requester},
-    schema::{Caller, Error, Record, Result, Timestamp},
+    schema::{Caller, Entity, Error, Record, Result, Timestamp},
     store::Session,
 };
 
@@ -97,6 +97,8 @@ pub struct UnitState {
     pub uses_key: bool,
     /// Whether the application's code has taken the transaction, and so may have written around the journal.
     pub has_own_sql: bool,
+    /// The entities in which it has written text that is searched.
+    pub reworded: Vec<&'static Entity>,
     /// The records that the call has read or written, where something that it leaves may hold their values.
     pub sources: Option<Sources>,
 

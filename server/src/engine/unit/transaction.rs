@@ -3,7 +3,7 @@
 //! Its writes, audit entries and idempotency record commit together or not at all. Its effects run only after a commit, and
 //! the files of a unit that fails are removed.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use onefold_macros::boxed;
@@ -17,6 +17,7 @@ use super::{
 use crate::{
     engine::{Engine, Next, Requester, continue_generated_keys, pass_gate},
     schema::{Code, Error, Result},
+    sql::WordTable,
     store::Session,
 };
 
@@ -154,6 +155,15 @@ pub async fn attempt<T, F: Future<Output = Result<T>>>(
 /// The last steps inside a transaction, for the units that share it.
 #[boxed]
 pub async fn prepare_commit(db: &Session, units: &[Work]) -> Result<()> {
+    let mut reworded = BTreeMap::new();
+    for work in units {
+        let (state, registry) = (work.state(), work.engine().registry);
+        let entities = registry.entities.iter().filter(|_| state.has_own_sql).chain(state.reworded.iter().copied());
+        reworded.extend(entities.filter_map(|entity| Some((entity.name, WordTable::of(entity, db.dialect())?))));
+    }
+    for table in reworded.into_values() {
+        db.refresh_words(table).await?;
+    }
     publish_entries(db, units).await?;
     for work in units {
         if work.state().uses_key {

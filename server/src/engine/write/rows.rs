@@ -169,7 +169,16 @@ pub async fn delete_row(work: &Work, old: &Record) -> Result<()> {
     tell_observers(work, old.entity, Some(old), None).await
 }
 
-async fn tell_observers(work: &Work, entity: &Entity, old: Option<&Record>, new: Option<&Record>) -> Result<()> {
+async fn tell_observers(
+    work: &Work,
+    entity: &'static Entity,
+    old: Option<&Record>,
+    new: Option<&Record>,
+) -> Result<()> {
+    if entity.worded_fields().any(|field| old.zip(new).is_none_or(|(old, new)| old.get(field) != new.get(field))) {
+        let reworded = &mut work.state().reworded;
+        reworded.extend(reworded.iter().all(|known| known.name != entity.name).then_some(entity));
+    }
     note_sources(work, new);
     for observer in work.engine().observers().filter(|observer| observer.observes(entity)) {
         observer.on_write(work, old, new).await?;

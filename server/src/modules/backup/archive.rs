@@ -10,13 +10,14 @@ use uuid::Uuid;
 use super::Contents;
 use crate::{
     modules::files::Chunks,
-    schema::{Error, Result},
-    sql::quoted,
+    schema::{Error, Result, collation},
+    sql::{DerivedIndex, Dialect, quoted},
 };
 
 pub const FILES: &str = "onefold_backup_files";
 pub const DROP_OWN_TABLES: &str =
     "DROP TABLE IF EXISTS onefold_backup_files; DROP TABLE IF EXISTS onefold_backup_checksum";
+pub const DERIVED: &str = "onefold_indexes";
 const PART_BYTES: usize = 1 << 20;
 
 pub struct Archive {
@@ -33,10 +34,10 @@ impl Archive {
         if !path.is_file() {
             return Err(Error::invalid("There is no such file."));
         }
-        Ok(Self {
-            db: Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(damaged)?,
-            path: path.to_owned(),
-        })
+        let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(damaged)?;
+        // A copy from before a migration has its derived indexes.
+        db.create_collation(collation::NAME, collation::compare)?;
+        Ok(Self { db, path: path.to_owned() })
     }
 
     /// For a file that has no name yet, so that a failure needs no journal.
@@ -46,8 +47,19 @@ impl Archive {
             "PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA foreign_keys = OFF; \
              CREATE TABLE IF NOT EXISTS {FILES} (id BLOB NOT NULL, part INTEGER NOT NULL, bytes BLOB NOT NULL, PRIMARY KEY (id, part)); \
              DROP TABLE IF EXISTS onefold_backup_checksum"
-        ))?;
+))?;
         Ok(Self { db, path: path.to_owned() })
+    }
+
+    /// The first start makes them again. Without them any SQLite can check the file.
+    pub fn drop_derived_indexes(&self) -> Result<()> {
+        if self.has(DERIVED)? {
+            for name in self.column::<String>(&format!("SELECT name FROM {DERIVED}"))? {
+                self.db.execute_batch(&DerivedIndex::drop(Dialect::Sqlite, &name))?;
+            }
+            self.db.execute_batch(&format!("DELETE FROM {DERIVED}"))?;
+        }
+        Ok(())
     }
 
     fn column<T: rusqlite::types::FromSql>(&self, sql: &str) -> rusqlite::Result<Vec<T>> {
@@ -171,6 +183,8 @@ impl Archive {
             "VACUUM INTO ?",
             [destination.to_str().ok_or_else(|| Error::invalid("The path must be UTF-8."))?],
         )?;
-        Ok(Connection::open(destination)?.execute_batch(&format!("{DROP_OWN_TABLES}; VACUUM"))?)
+        let copy = Self { db: Connection::open(destination)?, path: destination.to_owned() };
+        copy.drop_derived_indexes()?;
+        Ok(copy.db.execute_batch(&format!("{DROP_OWN_TABLES}; VACUUM"))?)
     }
 }

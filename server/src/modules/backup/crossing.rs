@@ -5,15 +5,13 @@ use rusqlite::types::{Value as Stored, ValueRef};
 use sea_orm::{QueryResult, Value as Bound};
 use uuid::Uuid;
 
-use super::archive::Archive;
+use super::archive::{Archive, DERIVED, FILES};
 use crate::{
     schema::{Date, Error, Result, Timestamp, limits},
-    sql::quoted,
+    sql::{DerivedIndex, quoted},
     store::Session,
 };
 
-/// The ledger has each database's own checksums.
-const NOT_COPIED: [&str; 3] = ["onefold_migrations", "onefold_backup_files", "onefold_backup_checksum"];
 const BATCH_BYTES: usize = 4 << 20;
 
 struct Column {
@@ -21,6 +19,12 @@ struct Column {
     ty: String,
     /// The sequence that counts it up, if one does.
     sequence: Option<String>,
+}
+
+/// The ledger has each database's own checksums.
+fn is_copied(table: &str) -> bool {
+    !["onefold_migrations", FILES, "onefold_backup_checksum", DERIVED].contains(&table)
+        && !DerivedIndex::is_named(table)
 }
 
 /// In the order in which they were made, which has those that are referred to first.
@@ -34,7 +38,7 @@ async fn tables(db: &Session) -> Result<IndexMap<String, Vec<Column>>> {
         let (table, name, ty, sequence) = row.try_get_many_by_index()?;
         tables.entry(table).or_default().push(Column { name, ty, sequence });
     }
-    tables.retain(|table, _| !NOT_COPIED.contains(&table.as_str()));
+    tables.retain(|table, _| is_copied(table));
     Ok(tables)
 }
 
@@ -123,7 +127,7 @@ pub async fn to_sqlite(source: &Session, archive: &mut Archive) -> Result<Vec<St
 
 pub async fn to_postgres(archive: &Archive, db: &Session) -> Result<()> {
     let (mut tables, mut stored) = (tables(db).await?, archive.tables()?);
-    stored.retain(|name| !NOT_COPIED.contains(&name.as_str()) && !name.starts_with("sqlite_"));
+    stored.retain(|name| is_copied(name) && !name.starts_with("sqlite_"));
     tables.retain(|name, _| stored.contains(name));
     if let Some(lacking) = stored.iter().find(|name| !tables.contains_key(*name)) {
         return Err(Error::invalid(format!("It has the table {lacking}, which no migration makes on PostgreSQL.")));

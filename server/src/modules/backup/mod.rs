@@ -53,6 +53,7 @@ pub async fn back_up(store: &Store, storage: &Storage, migrations: &[Migration],
         source.rollback().await;
     }
     let archive = Archive::write(&partial)?;
+    archive.drop_derived_indexes()?;
     for id in archive.files_to_add()? {
         match storage.get(id).await {
             // It has expired or been purged since the snapshot, or was lost before.

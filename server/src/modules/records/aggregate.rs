@@ -9,7 +9,7 @@ use super::empty::{joined, why_empty};
 use crate::{
     engine::{Cx, budget},
     schema::{Error, Names, Object, Result, digest, limits, members_of},
-    sql::{Cond, GroupRequest},
+    sql::{Cond, GroupRequest, SearchMatch},
 };
 
 #[input]
@@ -17,6 +17,7 @@ pub struct AggregateRecords {
     entity: String,
     filter: Option<Object>,
     search: Option<String>,
+    r#match: Option<SearchMatch>,
     /// A date takes :year :quarter :month :week :day :weekday :hour. Leave out for one total.
     group_by: Option<Names>,
     /// Like {"mean": "sum(price * quantity where country = 'USA') / count()"}. Also count_distinct, avg, min, max,
@@ -25,7 +26,6 @@ pub struct AggregateRecords {
     measures: Option<Object>,
     /// A filter on the measures' names.
     having: Option<Object>,
-    /// Measure names or group_by keys.
     sort: Option<Names>,
     time_zone: Option<String>,
     #[field(range = 1..=limits::PAGE)]
@@ -38,10 +38,10 @@ pub struct AggregateRecords {
 async fn aggregate_records(Cx { work }: &Cx, input: AggregateRecords) -> Result<Object> {
     let (view, db) = (work.view(), work.db());
     let entity = view.readable_entity(&input.entity)?;
-    let AggregateRecords { filter, search, group_by, measures, having, sort, time_zone, .. } = &input;
+    let AggregateRecords { filter, search, r#match, group_by, measures, having, sort, time_zone, .. } = &input;
     // It ties a cursor to the question, whose groups are worked out anew for each page.
     let question =
-        digest(&json!([entity.name, filter, search, group_by, measures, having, sort, time_zone]).to_string());
+        digest(&json!([entity.name, filter, search, r#match, group_by, measures, having, sort, time_zone]).to_string());
     let start = format!("{}-", &question[..8]);
     let offset = input.cursor.as_ref().map_or(Some(0), |cursor| cursor.strip_prefix(&start)?.parse::<u32>().ok());
     let offset = offset.ok_or_else(|| {
@@ -59,9 +59,11 @@ async fn aggregate_records(Cx { work }: &Cx, input: AggregateRecords) -> Result<
         measures.into_iter().map(|(name, text)| (name, text.as_str().unwrap_or_default().to_owned())).collect();
     let (filter, having) =
         (view.filter(entity, filter.clone().map(Json::Object).as_ref()), having.clone().map(Json::Object));
-    let search = search.as_ref().map_or(Ok(Cond::TRUE), |text| view.search(entity, text));
-    let cond =
-        Cond::all([filter.clone().map(|filter| filter.cond), search.clone()].map(|cond| cond.unwrap_or(Cond::FALSE)));
+    let search = view.search(entity, search.as_deref(), *r#match);
+    let cond = Cond::all(
+        [filter.clone().map(|filter| filter.cond), search.clone().map(|search| search.cond)]
+            .map(|cond| cond.unwrap_or(Cond::FALSE)),
+    );
     let request = GroupRequest {
         group_by: group_by.as_deref().unwrap_or_default(),
         measures: &measures,
@@ -101,6 +103,7 @@ async fn aggregate_records(Cx { work }: &Cx, input: AggregateRecords) -> Result<
         }),
     };
     let why = if is_empty && work.is_tool_call() { why_empty(work, entity, &filter.texts, None).await } else { None };
-    result.extend(joined([note, why, filter.note]).map(|note| ("_note".into(), note.into())));
+    let advice = search?.advice.filter(|_| is_empty && having.is_none()).map(str::to_owned);
+    result.extend(joined([note, why, advice, filter.note]).map(|note| ("_note".into(), note.into())));
     Ok(result)
 }

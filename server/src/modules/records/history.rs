@@ -50,7 +50,7 @@ async fn get_audit(Cx { work }: &Cx, input: GetAudit) -> Result<Object> {
 
 #[input]
 pub struct UndoChanges {
-    /// Each a write's _change_id or an audit entry's change_id, in any order.
+    /// A write's _change_id, or an audit entry's change_id.
     #[field(len = 1..=limits::PAGE)]
     change_ids: Vec<Uuid>,
 }

@@ -8,4 +8,5 @@ mod empty;
 mod guides;
 mod history;
 mod reads;
+mod search;
 mod writes;

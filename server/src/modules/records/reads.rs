@@ -7,7 +7,7 @@ use super::empty::{joined, why_empty};
 use crate::{
     engine::{Answer, Cx, Deleted, Listing, budget, read_one, read_page},
     schema::{Error, Id, Names, Object, Result, limits},
-    sql::{Cond, Filter},
+    sql::{Filter, SearchMatch},
 };
 
 #[input]
@@ -17,18 +17,17 @@ pub struct ListRecords {
     /// is_null contains starts_with ends_with; on a to-many relation some, none, every.
     filter: Option<Object>,
     search: Option<String>,
+    r#match: Option<SearchMatch>,
     /// A leading - sorts downwards.
     sort: Option<Names>,
     /// Only these, and the key.
     fields: Option<Names>,
-    /// Relations to include.
     expand: Option<Names>,
     /// Like {"invoices": {"filter": {}, "sort": ["-total"], "limit": 3}}.
     related: Option<Object>,
     #[field(range = 1..=limits::PAGE, default = limits::DEFAULT_PAGE)]
     limit: usize,
     cursor: Option<String>,
-    /// Also give the total.
     count: Option<bool>,
     deleted: Option<Deleted>,
 }
@@ -38,7 +37,7 @@ pub struct ListRecords {
 async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
     let view = work.view();
     let entity = view.readable_entity(&input.entity)?;
-    let search = input.search.map(|text| view.search(entity, &text)).unwrap_or(Ok(Cond::TRUE));
+    let search = view.search(entity, input.search.as_deref(), input.r#match);
     let filter = view.filter(entity, input.filter.map(Json::Object).as_ref());
     let order = view.order(entity, &input.sort.unwrap_or_default());
     let selection = view.selection(
@@ -49,26 +48,28 @@ async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
     );
     Error::together([filter.as_ref().err(), search.as_ref().err(), order.as_ref().err(), selection.as_ref().err()])?;
     let (Filter { cond, note, texts }, deleted) = (filter?, input.deleted.unwrap_or_default());
-    let (wanted, explains) = (cond.and(search?), work.is_tool_call() && input.cursor.is_none());
+    let search = search?;
+    let (wanted, explains) = (cond.and(search.cond.clone()), work.is_tool_call() && input.cursor.is_none());
     let in_bin = (explains && entity.soft_delete && deleted == Deleted::Exclude).then(|| wanted.clone());
     let listing = Listing {
         cond: wanted.and(deleted.cond(entity)),
         selection: selection?,
-        order: order?,
+        order: order?.or_ranked(&search),
         limit: input.limit,
         cursor: input.cursor.as_deref(),
         count: input.count.unwrap_or_default(),
     };
     let mut page = read_page(work, &listing).await?;
     let why = if explains && page.is_empty() { why_empty(work, entity, &texts, in_bin).await } else { None };
-    page.note = joined([page.note, why, note]);
+    let advice = search.advice.filter(|_| page.is_empty() && input.cursor.is_none()).map(str::to_owned);
+    page.note = joined([page.note, why, advice, note]);
     Ok(page.into())
 }
 
 #[input]
 pub struct GetRecord {
     entity: String,
-    /// The key; for a composite key, its parts joined by commas.
+    /// Join a composite key's parts with commas.
     id: Id,
     fields: Option<Names>,
     expand: Option<Names>,
@@ -78,7 +79,7 @@ pub struct GetRecord {
     text_offset: Option<usize>,
 }
 
-/// Get one record by its id, with related records if asked.
+/// Get one record by its id.
 #[operation(access = public, read_only)]
 async fn get_record(Cx { work }: &Cx, input: GetRecord) -> Result<Object> {
     let view = work.view();

@@ -36,11 +36,11 @@ pub struct UpdateRecord {
     pub clear: Option<Names>,
     /// A state change that get_entity_meta lists.
     pub transition: Option<String>,
-    /// Refuse unless the record is at this version.
+    /// Refuse if it is at another.
     pub version: Option<i64>,
 }
 
-/// Change some fields of one record, or move it to another state. Fields left out keep their values.
+/// Change some fields of one record, or move it to another state.
 #[operation(access = public)]
 pub async fn update_record(Cx { work }: &Cx, input: UpdateRecord) -> Result<Object> {
     let entity = work.view().readable_entity(&input.entity)?;
@@ -55,7 +55,7 @@ pub async fn update_record(Cx { work }: &Cx, input: UpdateRecord) -> Result<Obje
 pub struct DeleteRecord {
     pub entity: String,
     pub id: Id,
-    /// Refuse unless the record is at this version.
+    /// Refuse if it is at another.
     pub version: Option<i64>,
     /// Admins only: erase it and its audit values for good.
     pub purge: Option<bool>,
@@ -67,7 +67,7 @@ pub struct Removed {
     pub deleted: usize,
 }
 
-/// Delete one record, and the records that cascade from it. Without confirm, says what would go.
+/// Delete one record, and what cascades from it. Without confirm, says what would go.
 #[operation(access = public, destructive, idempotent)]
 pub async fn delete_record(Cx { work }: &Cx, input: DeleteRecord) -> Result<Removed> {
     let entity = work.view().readable_entity(&input.entity)?;
@@ -89,7 +89,7 @@ pub struct RestoreRecord {
     pub id: Id,
 }
 
-/// Bring a deleted record back, with the records that were deleted along with it.
+/// Bring a deleted record back, with what its delete took.
 #[operation(access = public, idempotent)]
 pub async fn restore_record(Cx { work }: &Cx, input: RestoreRecord) -> Result<Object> {
     let entity = work.view().readable_entity(&input.entity)?;
@@ -102,13 +102,13 @@ pub struct BulkDeleteRecords {
     pub entity: String,
     #[field(len = ..=limits::PAGE)]
     pub ids: Option<Vec<Id>>,
-    /// As in list_records, instead of ids. It must not be empty.
+    /// As in list_records, instead of ids.
     pub filter: Option<Object>,
     /// Refuse unless exactly this many match.
     pub expect: Option<i64>,
 }
 
-/// Delete many records of one entity, by ids or by filter: all of them or none. Without confirm, says what would go.
+/// Delete records by ids or by filter: all of them or none. Without confirm, says what would go.
 #[operation(access = public, destructive, idempotent)]
 pub async fn bulk_delete_records(Cx { work }: &Cx, input: BulkDeleteRecords) -> Result<Removed> {
     let view = work.view();

@@ -122,7 +122,7 @@ async fn create_tenant(cx: &Cx, input: CreateTenant) -> Result<Tenant> {
 
 #[input]
 pub struct InviteMember {
-    /// May be left out if you have just one tenant.
+    /// Needed if you have several.
     tenant_id: Option<Uuid>,
     #[field(email)]
     email: String,
@@ -215,7 +215,7 @@ async fn revoke_invitation(cx: &Cx, input: WhichInvitation) -> Result<()> {
 
 #[input]
 pub struct RemoveMember {
-    /// May be left out if you have just one tenant.
+    /// Needed if you have several.
     tenant_id: Option<Uuid>,
     user_id: Uuid,
 }

@@ -16,10 +16,10 @@ use super::{
     module::Transfers,
 };
 use crate::{
-    engine::{Engine, Requester, Surface},
+    engine::{Engine, Requester, Surface, weigh_words},
     modules::files::{FileStream, storage_failure},
     schema::{Error, Kind, Names, Object, Result, Scaled, json_weight, limits},
-    sql::{Cond, Select, View, parse_filter},
+    sql::{Cond, SearchMatch, Select, View, parse_filter},
 };
 
 /// A file up to this size stays in memory.
@@ -37,6 +37,7 @@ pub struct Export {
     pub entity: String,
     pub filter: Option<Object>,
     pub search: Option<String>,
+    pub r#match: Option<SearchMatch>,
     pub sort: Option<Names>,
     pub fields: Option<Names>,
     pub format: Option<ExportFormat>,
@@ -46,8 +47,9 @@ impl Export {
     /// Refuses what is wrong with it, and gives the columns' names with the statement that reads them.
     pub(crate) fn check(&self, view: &View<'_>) -> Result<(Vec<String>, Select)> {
         let entity = view.readable_entity(&self.entity)?;
-        let search = self.search.as_ref().map_or(Ok(Cond::TRUE), |text| view.search(entity, text))?;
-        let cond = Cond::all([parse_filter(view, entity, self.filter.clone())?, search, Cond::live(entity)]);
+        let search = view.search(entity, self.search.as_deref(), self.r#match)?;
+        let cond =
+            Cond::all([parse_filter(view, entity, self.filter.clone())?, search.cond.clone(), Cond::live(entity)]);
         let mut names = self.fields.as_deref().unwrap_or_default().to_vec();
         view.selection(entity, &names, &[], None)?;
         if let Some((_, twice)) = names.iter().enumerate().find(|(at, name)| names[..*at].contains(name)) {
@@ -62,8 +64,10 @@ impl Export {
         }
         let terms = names.iter().map(|name| view.column(entity, name).map_err(|why| Error::field("fields", why)));
         let mut select = Select::visible(view, entity, |_| false, cond);
-        (select.terms, select.order) =
-            (terms.collect::<Result<_>>()?, Some(view.order(entity, self.sort.as_deref().unwrap_or_default())?));
+        (select.terms, select.order) = (
+            terms.collect::<Result<_>>()?,
+            Some(view.order(entity, self.sort.as_deref().unwrap_or_default())?.or_ranked(&search)),
+        );
         Ok((names, select))
     }
 }
@@ -112,6 +116,8 @@ async fn export_rows(
     let _permit = engine.module::<Transfers>()?.exports_read.acquire().await?;
     engine.check_access(requester.caller.as_deref()).await?;
     let (db, mut weight) = (engine.store.snapshot().await?, 0);
+    let mut select = select.clone();
+    weigh_words(&db, std::slice::from_mut(&mut select)).await?;
     let row = |row| {
         let values = select.decode(&row)?.term_values;
         let cells: Vec<_> =

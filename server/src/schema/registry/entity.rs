@@ -10,7 +10,7 @@ use super::{
     record::Record,
     rule::Rules,
 };
-use crate::schema::{Kind, Result};
+use crate::schema::{Kind, Result, WordIndex};
 
 /// The surfaces on which an entity or an operation appears, from most to fewest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +57,8 @@ pub struct Entity {
     pub renamed_from: Option<&'static str>,
     /// Its own, and those of its fields and transitions.
     pub approvals: Vec<ApprovalRule>,
+    /// The paths to the records whose labels its search looks in too.
+    pub searches_labels_of: &'static [&'static str],
 
     // The rest is worked out from the above.
     pub module: &'static str,
@@ -66,6 +68,7 @@ pub struct Entity {
     /// The position of the field that names a record's tenant.
     pub tenant: Option<usize>,
     pub relations: Vec<Relation>,
+    pub words: Option<WordIndex>,
 }
 
 impl Entity {
@@ -87,11 +90,13 @@ impl Entity {
             check: None,
             renamed_from: None,
             approvals: Vec::new(),
+            searches_labels_of: &[],
             module: "",
             builtin: false,
             audit_name: name,
             tenant: None,
             relations: Vec::new(),
+            words: None,
         }
     }
 

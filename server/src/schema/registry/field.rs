@@ -6,7 +6,7 @@ use super::{
     mapping::{Codec, StoredColumn},
     rule::Rule,
 };
-use crate::schema::{Constraints, FieldErrors, File, Kind, Limits, Shape, Value, limits};
+use crate::schema::{Constraints, FieldErrors, File, Kind, Limits, Shape, Value, limits, words::Language};
 
 /// What happens to a record when the record that it refers to is deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +62,8 @@ pub struct Field {
     pub immutable: bool,
     pub label: bool,
     pub search: bool,
+    /// By which a search stems its words.
+    pub language: Option<Language>,
     pub ignore_case: bool,
     /// Whether it is kept from agents.
     pub withheld: bool,
@@ -110,6 +112,7 @@ impl Field {
             immutable: false,
             label: false,
             search: false,
+            language: None,
             ignore_case: false,
             withheld: false,
             untrusted: false,

@@ -84,6 +84,7 @@ impl Declared {
             compile_fields(entity, &mut mistakes);
         }
         link(&mut entities, &mut mistakes);
+        super::search::link(&mut entities, &mut mistakes);
         let mut guides = Vec::new();
         for (topic, text) in &self.guides {
             match Guide::parse(topic, text, &self.roles) {

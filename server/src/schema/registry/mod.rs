@@ -12,6 +12,7 @@ pub(super) mod record;
 pub(super) mod role;
 pub(super) mod rule;
 mod rule_checks;
+pub(super) mod search;
 
 use entity::{Entity, Relation};
 use field::{Field, OnDelete};

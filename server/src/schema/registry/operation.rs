@@ -178,11 +178,7 @@ impl Operation {
     /// Adds the arguments that the pipeline reads, and makes both schemas objects.
     pub(super) fn complete(&mut self) -> Result<(), String> {
         let controls = [
-            (
-                self.takes_confirm(),
-                Self::CONFIRM,
-                json!({"type": "boolean", "description": "Must be true to go ahead."}),
-            ),
+            (self.takes_confirm(), Self::CONFIRM, json!({"type": "boolean", "description": "True goes ahead."})),
             (self.writes(), Self::DRY_RUN, json!({"type": "boolean", "description": "Only preview it."})),
             (
                 self.commits(),

@@ -18,6 +18,7 @@ use chrono::{DateTime, NaiveDate, Utc};
 use uuid::Uuid;
 
 use super::{case, secrets, weight::check_values};
+use crate::schema::collation;
 
 /// One stored value. Its field's `Kind` gives it meaning: a decimal is an `Int` of its smallest units, and an
 /// enum or a secret is `Text`.
@@ -71,7 +72,7 @@ impl Value {
             (Value::Bool(a), Value::Bool(b)) => Some(a.cmp(b)),
             (Value::Int(a), Value::Int(b)) => Some(a.cmp(b)),
             (Value::Float(a), Value::Float(b)) => a.partial_cmp(b),
-            (Value::Text(a), Value::Text(b)) => Some(a.cmp(b)),
+            (Value::Text(a), Value::Text(b)) => Some(collation::compare(a, b)),
             (Value::Uuid(a), Value::Uuid(b)) => Some(a.cmp(b)),
             (Value::Date(a), Value::Date(b)) => Some(a.cmp(b)),
             (Value::Timestamp(a), Value::Timestamp(b)) => Some(a.cmp(b)),

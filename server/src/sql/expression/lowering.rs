@@ -75,6 +75,7 @@ impl Term {
                 let value = inner.lower(sql, far);
                 function.map_or(value.clone(), |function| function.lower(sql.dialect, value, &self.kind))
             }),
+            Node::Relevance(query, weights) => query.relevance(sql, &from.alias, weights),
             Node::Whole(inner) => {
                 let whole = sql.dialect.fill("sum({}) OVER ()", inner.lower(sql, from));
                 if self.kind.scale().is_some() { sql.dialect.typed(whole, "bigint") } else { whole }

@@ -4,8 +4,11 @@ use sea_orm::sea_query::{Expr, ExprTrait, Func};
 
 use super::term::{Node, Sign, Term};
 use crate::{
-    schema::{Kind, Result, Scaled},
-    sql::{Dialect, query::path::Step},
+    schema::{Codec, Kind, Result, Scaled},
+    sql::{
+        Dialect,
+        query::{path::Step, sql::rank},
+    },
 };
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,8 +44,8 @@ impl Function {
         match self {
             Self::Count => value.count(),
             Self::CountDistinct => value.count_distinct(),
-            Self::Min => ExprTrait::min(value),
-            Self::Max => ExprTrait::max(value),
+            Self::Min => dialect.as_stored(Codec::of(kind), ExprTrait::min(rank(kind, value))),
+            Self::Max => dialect.as_stored(Codec::of(kind), ExprTrait::max(rank(kind, value))),
             _ if kind.scale().is_none() => Func::coalesce([value.sum(), Expr::cust("0.0")]).into(),
             _ => dialect.typed(Func::coalesce([value.sum(), Expr::cust("0")]).into(), "bigint"),
         }

@@ -19,7 +19,7 @@ impl Term {
         let checked = Self::checked_size;
         1 + match &self.node {
             Node::Field(path) => path.steps.len(),
-            Node::Constant(_) | Node::Now | Node::Column(_) => 0,
+            Node::Constant(_) | Node::Now | Node::Column(_) | Node::Relevance(..) => 0,
             Node::Arithmetic(left, Sign::Div, right) => 2 * (left.size() + right.size()),
             Node::Arithmetic(left, _, right) | Node::Joined(left, right) => left.size() + right.size(),
 
@@ -62,6 +62,7 @@ impl Term {
             }
             Node::Beyond(steps, _, inner) => inner.each_field(along(steps), each),
             Node::Constant(_) | Node::Now | Node::Column(_) => {}
+            Node::Relevance(query, _) => query.each_field(each),
             Node::Converted(inner) | Node::Whole(inner) => inner.each_field(entity, each),
             Node::Arithmetic(left, _, right) | Node::Joined(left, right) => {
                 [left, right].into_iter().for_each(|side| side.each_field(entity, each));

@@ -1,5 +1,7 @@
 //! The tree of an expression, and the types of its parts.
 
+use std::sync::Arc;
+
 use serde_json::Value as Json;
 
 use super::measure::Function;
@@ -11,6 +13,7 @@ use crate::{
             cond::Cond,
             path::{Path, Step},
         },
+        search::request::WordQuery,
     },
 };
 
@@ -48,6 +51,8 @@ pub(super) enum Node {
     Column(String),
     /// The sum over all groups.
     Whole(Box<Term>),
+    /// How well the record matches a search whose words have these weights.
+    Relevance(Arc<WordQuery>, Vec<u8>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -94,6 +99,10 @@ impl Term {
 
     pub(super) fn column(name: String, kind: Kind) -> Self {
         Self { node: Node::Column(name), kind }
+    }
+
+    pub(crate) fn relevance(query: Arc<WordQuery>, weights: Vec<u8>) -> Self {
+        Self { node: Node::Relevance(query, weights), kind: Kind::I64 }
     }
 
     pub fn path(&self) -> Option<&Path> {

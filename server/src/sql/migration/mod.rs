@@ -19,7 +19,7 @@ use crate::schema::{Result, secrets};
 pub const STORAGE_FORMAT: usize = RUNTIME.len();
 
 /// The runtime's own migrations: a name, and the SQL for SQLite and for PostgreSQL. Released ones never change.
-const RUNTIME: [(&str, &str, &str); 3] = [
+const RUNTIME: [(&str, &str, &str); 4] = [
     (
         "0001_initial",
         include_str!("../../../migrations/0001_initial/sqlite.sql"),
@@ -34,6 +34,11 @@ const RUNTIME: [(&str, &str, &str); 3] = [
         "0003_agents",
         include_str!("../../../migrations/0003_agents/sqlite.sql"),
         include_str!("../../../migrations/0003_agents/postgres.sql"),
+    ),
+    (
+        "0004_indexes",
+        include_str!("../../../migrations/0004_indexes/sqlite.sql"),
+        include_str!("../../../migrations/0004_indexes/postgres.sql"),
     ),
 ];
 

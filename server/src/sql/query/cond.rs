@@ -1,8 +1,10 @@
 //! The tree that filters and rules are both lowered to.
 
+use std::sync::Arc;
+
 use crate::{
     schema::{Entity, Field, Hop, Kind, Op, Record, Value, case},
-    sql::{Match, Term},
+    sql::{Match, Term, search::request::WordQuery},
 };
 
 /// A condition on a record. Logic is two-valued: a test of a missing value is false, and `Not` makes that true.
@@ -29,6 +31,8 @@ pub enum Cond {
     Terms(Box<Term>, Op, Box<Term>),
     TermIn(Box<Term>, Vec<Value>),
     TermText(Box<Term>, Match, String),
+    /// The words that the caller may read match.
+    Search(Arc<WordQuery>),
     /// It holds for a record with these values, whatever the record at hand.
     Given(Vec<(&'static Field, Value)>, Box<Cond>),
     /// Some related record passes.
@@ -132,7 +136,7 @@ impl Cond {
     /// which is how a write is checked before it is made: a new row must not be what satisfies its own rule.
     pub fn given(&self, record: &Record) -> Cond {
         let holds = match self {
-            Cond::Always(_) | Cond::Exists(..) | Cond::Given(..) => return self.clone(),
+            Cond::Always(_) | Cond::Exists(..) | Cond::Given(..) | Cond::Search(_) => return self.clone(),
             Cond::Terms(..) | Cond::TermIn(..) | Cond::TermText(..) => {
                 let mut used = Vec::from_iter(record.entity.tenant_field());
                 self.each_field(&[record.entity], &mut |entity, field| {
@@ -195,6 +199,7 @@ impl Cond {
             }
             Cond::Terms(left, _, right) => [left, right].into_iter().for_each(|side| side.each_field(entity, each)),
             Cond::TermIn(term, _) | Cond::TermText(term, ..) => term.each_field(entity, each),
+            Cond::Search(query) => query.each_field(each),
             Cond::Related(hop, inner) => {
                 each(entity, hop.here);
                 each(hop.target, hop.there);

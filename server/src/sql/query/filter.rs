@@ -65,27 +65,6 @@ impl View<'_> {
         parser.faults.keep(path, check_size(cond.size()));
         parser.faults.finish().map(|()| Filter { cond, note: parser.note, texts: parser.texts })
     }
-
-    /// Every word must occur in some search field that the caller may read.
-    pub fn search(&self, entity: &'static Entity, text: &str) -> Result<Cond> {
-        let fields: Vec<_> = self.readable_fields(entity).into_iter().filter(|field| field.search).collect();
-        let words: Vec<_> = text.split_whitespace().collect();
-        if fields.is_empty() {
-            return Err(Error::field(
-                "search",
-                format!("{} has no search fields; use a filter with `contains`.", entity.name),
-            ));
-        }
-        if words.len() > limits::SEARCH_WORDS || text.chars().count() > limits::SEARCH_CHARS {
-            let message =
-                format!("Must have at most {} words and {} characters.", limits::SEARCH_WORDS, limits::SEARCH_CHARS);
-            return Err(Error::field("search", message));
-        }
-        Ok(Cond::all(words.into_iter().map(|word| {
-            let has = |field| self.mask(entity, field).and(Cond::Text(field, Match::Anywhere, word.to_owned()));
-            Cond::any(fields.iter().copied().map(has))
-        })))
-    }
 }
 
 fn comparing(operator: &str) -> Option<Op> {

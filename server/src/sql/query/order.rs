@@ -1,5 +1,7 @@
 //! Sorting, and the cursors that page through it.
 
+use std::sync::Arc;
+
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use sea_orm::sea_query::{self, Expr, ExprTrait, NullOrdering, SelectStatement, WindowStatement};
 use serde::{Deserialize, Serialize};
@@ -13,7 +15,7 @@ use super::{
 };
 use crate::{
     schema::{Codec, Entity, Error, Field, FieldErrors, Key, Kind, Op, Result, Timestamp, Value, Zone, limits},
-    sql::{Dialect, Term, bind},
+    sql::{Dialect, Search, Term, bind, search::request::WordQuery},
 };
 
 /// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
@@ -25,6 +27,16 @@ pub struct SortKey {
     /// As the caller wrote it.
     name: String,
     descending: bool,
+    role: Role,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Role {
+    Asked,
+    /// It is never null.
+    Relevance,
+    /// A part of the record's key. Its text goes by its bytes, as in the key's index.
+    TieBreak,
 }
 
 impl SortKey {
@@ -32,8 +44,16 @@ impl SortKey {
         if self.descending { sea_query::Order::Desc } else { sea_query::Order::Asc }
     }
 
+    fn rank(&self, value: Expr) -> Expr {
+        if self.role == Role::TieBreak && matches!(self.term.kind, Kind::Text) {
+            value
+        } else {
+            rank(&self.term.kind, value)
+        }
+    }
+
     fn nullable(&self) -> bool {
-        self.own_field().is_none_or(|field| field.nullable)
+        self.role != Role::Relevance && self.own_field().is_none_or(|field| field.nullable)
     }
 
     /// The record's own column, where it is simply that.
@@ -47,6 +67,8 @@ impl SortKey {
 pub struct Order {
     entity: &'static Entity,
     pub(super) keys: Vec<SortKey>,
+    /// Where the best matches come first: the search, and the weights of its words.
+    ranking: Option<(Arc<WordQuery>, Vec<u8>)>,
 }
 
 /// Where a page starts: after a record with these sort values.
@@ -56,6 +78,8 @@ pub struct Position {
     pub record: Option<(Key, Timestamp)>,
     /// Where the order depends on it: the time of the first page.
     pub now: Option<Timestamp>,
+    /// The weights that a search's words had on the first page.
+    pub weights: Vec<u8>,
 }
 
 pub enum Carried {
@@ -88,7 +112,12 @@ impl View<'_> {
         }
         let mut faults = FieldErrors::default();
         let keys = sort.iter().map(|text| Order::direction(text)).filter_map(|(name, descending)| {
-            faults.keep("sort", self.term(entity, name, 0)).map(|term| SortKey { term, name: name.into(), descending })
+            faults.keep("sort", self.term(entity, name, 0)).map(|term| SortKey {
+                term,
+                name: name.into(),
+                descending,
+                role: Role::Asked,
+            })
         });
         let order = Order::then_by_key(entity, keys.collect());
         faults.finish().map(|()| order)
@@ -109,17 +138,45 @@ impl Order {
     pub fn by(entity: &'static Entity, keys: Vec<(Term, bool)>) -> Self {
         Self::then_by_key(
             entity,
-            keys.into_iter().map(|(term, descending)| SortKey { term, name: String::new(), descending }).collect(),
+            keys.into_iter()
+                .map(|(term, descending)| SortKey { term, name: String::new(), descending, role: Role::Asked })
+                .collect(),
         )
     }
 
     fn then_by_key(entity: &'static Entity, mut keys: Vec<SortKey>) -> Self {
         for field in entity.key_fields() {
             if !keys.iter().any(|key| key.own_field().is_some_and(|own| own.index == field.index)) {
-                keys.push(SortKey { term: Path::own(field).into(), name: field.name.into(), descending: false });
+                keys.push(SortKey {
+                    term: Path::own(field).into(),
+                    name: field.name.into(),
+                    descending: false,
+                    role: Role::TieBreak,
+                });
             }
         }
-        Self { entity, keys }
+        Self { entity, keys, ranking: None }
+    }
+
+    /// Where the caller has asked for no order, puts the best matches first.
+    pub fn or_ranked(mut self, search: &Search) -> Self {
+        if let Some(query) = search.query.as_ref().filter(|_| self.keys.iter().all(|key| key.role == Role::TieBreak)) {
+            let term = Term::relevance(query.clone(), Vec::new());
+            self.keys.insert(0, SortKey { term, name: "?".into(), descending: true, role: Role::Relevance });
+            self.ranking = Some((query.clone(), Vec::new()));
+        }
+        self
+    }
+
+    /// The search whose words must be [weighed](Order::weigh) before the order is used.
+    pub(crate) fn to_weigh(&self) -> Option<&WordQuery> {
+        self.ranking.as_ref().map(|(query, _)| &**query).filter(|query| query.weights_needed() > 0)
+    }
+
+    pub fn weigh(&mut self, weights: &[u8]) {
+        if let Some((query, own)) = &mut self.ranking {
+            (self.keys[0].term, *own) = (Term::relevance(query.clone(), weights.into()), weights.into());
+        }
     }
 
     /// The direction, where the order is by a single key field alone.
@@ -158,6 +215,7 @@ impl Order {
     pub fn reads_clock(&self) -> bool {
         let sql = Sql::new(Dialect::Sqlite);
         self.terms()
+            .skip(self.ranking.iter().len())
             .filter(|term| term.path().is_none())
             .for_each(|term| _ = term.lower(&sql, &mut sql.from(self.entity)));
         sql.clock.get().is_some()
@@ -174,6 +232,7 @@ impl Order {
             Some(text) => vec![fingerprint(text)].into(),
             None => key.term.to_json(value).unwrap_or_default(),
         });
+        let weights = self.ranking.iter().map(|(_, weights)| URL_SAFE_NO_PAD.encode(weights).into());
         let record = self
             .has_long(values)
             .then(record)
@@ -181,7 +240,7 @@ impl Order {
         URL_SAFE_NO_PAD.encode(
             serde_json::to_vec(&Cursor(
                 self.fingerprint(),
-                carried.chain(now.map(|now| now.timestamp_micros().into())).collect(),
+                carried.chain(now.map(|now| now.timestamp_micros().into())).chain(weights).collect(),
                 record,
             ))
             .unwrap_or_default(),
@@ -192,6 +251,13 @@ impl Order {
         let read = || {
             let Cursor(fingerprint, mut values, record) =
                 serde_json::from_slice(&URL_SAFE_NO_PAD.decode(cursor).ok()?).ok()?;
+            let weights = match &self.ranking {
+                Some((query, _)) => URL_SAFE_NO_PAD
+                    .decode(values.pop()?.as_str()?)
+                    .ok()
+                    .filter(|weights| weights.len() == query.weights_needed())?,
+                None => Vec::new(),
+            };
             let now = if self.reads_clock() {
                 Some(
                     Timestamp::from_timestamp_micros(values.pop()?.as_i64()?)
@@ -212,7 +278,7 @@ impl Order {
                 Some((id, time)) => Some((self.entity.parse_id(&id).ok()?, Timestamp::from_timestamp(time.into(), 0)?)),
                 None => None,
             };
-            Some(Position { values, record, now })
+            Some(Position { values, record, now, weights })
         };
         read().ok_or_else(|| {
             Error::field("cursor", "Is not a next_cursor of this entity and sort. Pass one unchanged, or leave it out.")
@@ -248,19 +314,20 @@ impl Order {
     /// The same order within each part of a window.
     pub(super) fn apply_within(&self, window: &mut WindowStatement, values: &[Expr]) {
         for (key, value) in self.keys.iter().zip(values) {
-            window.order_by_expr_with_nulls(rank(&key.term.kind, value.clone()), key.direction(), NullOrdering::Last);
+            window.order_by_expr_with_nulls(key.rank(value.clone()), key.direction(), NullOrdering::Last);
         }
     }
 
     /// Adds the order, and the condition for `bands`, to a statement. `values` are the keys' expressions.
     pub(super) fn apply(&self, select: &mut SelectStatement, values: &[Expr], bands: &[Band], after: &[Value]) {
-        let ranks: Vec<_> =
-            self.keys.iter().zip(values).map(|(key, value)| rank(&key.term.kind, value.clone())).collect();
+        let ranks: Vec<_> = self.keys.iter().zip(values).map(|(key, value)| key.rank(value.clone())).collect();
         let compare = |at: usize, op: Op| {
-            let kind = &self.keys[at].term.kind;
+            let key = &self.keys[at];
             match &after[at] {
                 Value::Null => ranks[at].clone().is_null(),
-                value => ranks[at].clone().binary(operator(op), rank(kind, Expr::val(bind(Codec::of(kind), value)))),
+                value => {
+                    ranks[at].clone().binary(operator(op), key.rank(Expr::val(bind(Codec::of(&key.term.kind), value))))
+                }
             }
         };
         let conds = bands.iter().map(|Band { tied, next }| {

@@ -39,6 +39,11 @@ impl Path {
         (self.steps.last().map_or(start, |step| step.hop.target), self.field)
     }
 
+    /// As a caller writes it.
+    pub fn name(&self) -> String {
+        self.steps.iter().flat_map(|step| [step.hop.name, "."]).chain([self.field.name]).collect()
+    }
+
     /// Whether the value is simply the record's own column.
     pub fn is_plain(&self) -> bool {
         self.steps.is_empty() && self.mask.is(true)

@@ -10,7 +10,7 @@ use super::{
     path::{Path, Step},
 };
 use crate::{
-    schema::{Codec, Entity, Field, Hop, Kind, Op, Timestamp, Value, case},
+    schema::{Codec, Entity, Field, Hop, Kind, Op, Timestamp, Value, case, collation},
     sql::{Dialect, Term, bind},
 };
 
@@ -51,9 +51,17 @@ pub fn operator(op: Op) -> BinOper {
     }
 }
 
-/// An expression that sorts as the kind does: an enum by its declared order.
+/// An expression that sorts as the kind does: text by its collation, and an enum by its declared order.
 pub fn rank(kind: &Kind, value: Expr) -> Expr {
-    let Kind::Enum(values) = kind else { return value };
+    let values = match kind {
+        Kind::Enum(values) => values,
+        Kind::Text => {
+            return Expr::Tuple(vec![
+                Expr::Tuple(vec![value]).binary(BinOper::Custom("COLLATE"), Expr::col(collation::NAME)),
+            ]);
+        }
+        _ => return value,
+    };
     let cases = values.iter().enumerate().fold(sea_orm::sea_query::CaseStatement::new(), |cases, (at, name)| {
         cases.case(value.clone().eq(Expr::Constant((*name).into())), Expr::cust(at.to_string()))
     });
@@ -61,7 +69,7 @@ pub fn rank(kind: &Kind, value: Expr) -> Expr {
 }
 
 /// Joins as a balanced tree, since both databases limit the depth of an expression.
-fn balanced(mut parts: Vec<Expr>, join: BinOper) -> Expr {
+pub fn balanced(mut parts: Vec<Expr>, join: BinOper) -> Expr {
     if parts.len() > 1 {
         let right = parts.split_off(parts.len() / 2);
         return Expr::Tuple(vec![balanced(parts, join).binary(join, balanced(right, join))]);
@@ -126,6 +134,10 @@ impl Sql {
                 Cond::Related(..) | Cond::Exists(..) => self.cond(scopes, inner).not(),
                 _ => Expr::Tuple(vec![self.cond(scopes, inner)]).is_not(Expr::Constant(true.into())),
             },
+            Cond::Compare(field, op, value) if matches!(field.kind, Kind::Text) && !matches!(op, Op::Eq | Op::Ne) => {
+                rank(&field.kind, own(field)).binary(operator(*op), parameter(field, value))
+            }
+            Cond::Search(query) => scopes.last().map_or(Expr::null(), |record| query.lower(self, record)),
             Cond::Compare(field, op, value) => own(field).binary(operator(*op), parameter(field, value)),
             Cond::In(field, values) => own(field).is_in(values.iter().map(|value| parameter(field, value))),
             Cond::Present(field) => own(field).is_not_null(),

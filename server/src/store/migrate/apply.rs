@@ -2,7 +2,7 @@
 
 use onefold_macros::boxed;
 
-use super::{copies, fit::fit_json, protection};
+use super::{copies, derived, fit::fit_json, protection};
 use crate::{
     schema::{Error, Result, case},
     sql::{Dialect, Migration, MigrationStep, STORAGE_FORMAT, Schema, Table, lookup, quoted, table},
@@ -121,6 +121,7 @@ impl<'a> Migrator<'a> {
             new = Schema::after(std::slice::from_ref(migration)).map_err(Error::invalid)?;
             protection::before(db, keyring, migration, [&old, &new]).await?;
         }
+        derived::make_way(db, runtime.is_some(), [&old, &new]).await?;
         run(db, track, migration).await?;
         protection::after(db, keyring, runtime, [&old, &new]).await
     }

@@ -2,5 +2,6 @@
 
 pub(super) mod apply;
 pub mod copies;
+mod derived;
 mod fit;
 pub(super) mod protection;

@@ -18,7 +18,7 @@ use rusqlite::{
 use sea_orm::{Statement, Value as Bound};
 
 use crate::{
-    schema::{Codec, Result, Value, text_weight},
+    schema::{Codec, Result, Value, collation, text_weight},
     sql::Columns,
     store::{
         meter::PLAIN,
@@ -64,6 +64,7 @@ impl InlineReader {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(Duration::ZERO)?;
+        connection.create_collation(collation::NAME, collation::compare)?;
         connection.set_prepared_statement_cache_capacity(100);
         // Otherwise SQLite plans a statement again whenever its values change.
         connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;

@@ -21,7 +21,7 @@ use sea_orm::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::schema::{Code, Error, Result, classify_driver, limits, unavailable};
+use crate::schema::{Code, Error, Result, classify_driver, collation, limits, unavailable};
 
 const READERS: usize = 8;
 const BRIEF_READERS: usize = 2;
@@ -80,6 +80,7 @@ impl SqliteFile {
         let options = SqliteConnectOptions::new()
             .filename(path)
             .with_regexp()
+            .collation(collation::NAME, collation::compare)
             // Rows that wait for their reader are not yet counted, and neither is what SQLite takes to sort long values.
             .row_buffer_size(16)
             .pragma("hard_heap_limit", limits::MEMORY_BYTES.to_string())

@@ -18,6 +18,8 @@ pub fn portable(schema: &Json, is_input: bool) -> Json {
             ("format", Json::String(format)) if !FORMATS.contains(&format.as_str()) => continue,
             ("default", Json::Null) | ("additionalProperties", Json::Bool(true)) | ("writeOnly", _) => continue,
             ("description", _) if value == "" => continue,
+            // No model comes near the most names that a call takes.
+            ("maxItems", _) if schema.contains_key("x-commas") => continue,
             ("properties", Json::Object(members)) => {
                 Json::Object(members.iter().map(|(name, member)| (name.clone(), portable(member, is_input))).collect())
             }

@@ -107,7 +107,7 @@ impl<'a> Exchange<'a> {
             Ok(reply) => Ok(reply),
             Err(error) => match approval::question(message, operation, &error) {
                 Some(question) => Ok(Reply::Other("input_required", question)),
-                None => Ok(Reply::Complete(tool_error(&self.problem(error)?))),
+                None => Ok(Reply::Complete(tool_error(self.problem(error)?))),
             },
         }
     }

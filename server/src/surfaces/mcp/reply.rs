@@ -37,8 +37,14 @@ pub fn tool_result(result: Json) -> Json {
     json!({"content": [{"type": "text", "text": result.to_string()}], "structuredContent": result, "isError": false})
 }
 
-/// Some clients show the model only the structured value on success, and throw on an error that has one.
-pub fn tool_error(problem: &Json) -> Json {
+/// Some clients show the model only the structured value on success, and throw on an error that has one. A model reads all
+/// of the text, so what `detail` says is not said again.
+pub fn tool_error(mut problem: Json) -> Json {
+    let detail = problem["detail"].as_str().unwrap_or_default().to_owned();
+    let faults = problem.get_mut("errors").and_then(Json::as_array_mut).into_iter().flatten();
+    for fault in faults.filter_map(Json::as_object_mut) {
+        fault.retain(|name, value| name != "message" || value.as_str().is_none_or(|message| !detail.contains(message)));
+    }
     json!({"content": [{"type": "text", "text": problem.to_string()}], "isError": true})
 }
 

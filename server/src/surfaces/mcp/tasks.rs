@@ -75,7 +75,7 @@ impl Tasks<'_> {
             RunState::Pending | RunState::Running => return Ok(self.task(&run, "working")),
             RunState::Cancelled => return Ok(self.task(&run, "cancelled")),
             RunState::Completed => tool_result(self.call(GET_RUN_RESULT, id).await?),
-            RunState::Failed => tool_error(&json!(run.error)),
+            RunState::Failed => tool_error(json!(run.error)),
         };
         result["resultType"] = "complete".into();
         let mut task = self.task(&run, "completed");

@@ -13,6 +13,7 @@ use crate::{
 mod changes;
 mod failures;
 mod history;
+mod indexes;
 mod random_edits;
 
 /// An entity with the key `id`, and these fields after it.
