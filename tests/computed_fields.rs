@@ -71,7 +71,7 @@ async fn typed_answers(cx: &Cx) -> Result<onefold::Json<Json>> {
         "many": ids(cx.find(bills().count().gte(2)).await?),
         "paid": ids(cx.find(paid().exists()).await?),
         "by_average": ids(cx.find(bills().avg(Bill::PRICE).gt(0.5)).sort(bills().max(Bill::AMOUNT).desc()).await?),
-        "late": cx.find(Bill::PAID_ON.gt_field(Bill::DUE_ON).and(Bill::PAYER.has(Payer::FIRST.eq("Ada")))).count().await?,
+        "late": cx.find(Bill::PAID_ON.gt(Bill::DUE_ON).and(Bill::PAYER.has(Payer::FIRST.eq("Ada")))).count().await?,
         "names": cx.find(Bill::ID.eq(1)).with(Bill::PAYER.field(Payer::NAME)).await?[0].1,
     })))
 }

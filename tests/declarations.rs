@@ -19,6 +19,26 @@ mod mistaken {
         pub artist_id: Option<i64>,
     }
 
+    #[enumeration]
+    pub enum Stage {
+        Open,
+        Shut,
+    }
+
+    /// Has moves that belong nowhere, and a chain and a search that lead nowhere.
+    #[entity(search(folder))]
+    #[access(read = chain(folder).some(name == "x"))]
+    pub struct Door {
+        #[field(key)]
+        pub id: i64,
+        #[field(references = Folder)]
+        pub folder_id: i64,
+        #[field(default = Stage::Open)]
+        #[transition(shut, from = Open, to = Shut, operation = start_logni)]
+        #[transition(open, from = Shut, to = Open, operation = start_login)]
+        pub stage: Stage,
+    }
+
     /// Has a forbidden word, and wants state that nobody gave.
     #[operation]
     pub async fn start_login(_: &Cx, _clock: State<std::time::Instant>) -> Result<()> {
@@ -59,6 +79,10 @@ async fn every_mistake_is_reported_at_once() {
         "refers to `artist`, which must be in this application",
         "tool `start_login` has the forbidden word `login`",
         "give it with `App::state`",
+        "`start_logni`. Did you mean `start_login`?",
+        "transition `open`: `start_login` must take the record's id",
+        "a chain needs a relation from `door` to itself",
+        "`search(folder)`: `folder` has no text that is its `label`",
         "the operation name `get_record` is taken twice",
     ] {
         assert!(said.contains(expected), "{expected} is not in {said}");

@@ -27,12 +27,15 @@ mod handlers;
 mod hostile_agent;
 mod import;
 mod import_spellings;
+mod isolation;
 mod large_values;
 mod layers;
 mod leaks;
 mod manual;
 mod mcp;
+mod money;
 mod non_interference;
+mod numbers;
 mod oauth_flow;
 mod oauth_tokens;
 mod previews;
@@ -58,6 +61,7 @@ mod upgrade;
 mod values;
 mod whole_answers;
 mod withheld;
+mod workflow;
 mod write_paths;
 
 // The example application's roles, and one more.

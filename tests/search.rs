@@ -82,7 +82,9 @@ async fn a_word_is_found_however_it_is_typed() {
         ("ภาษาไทยง่าย", &["ไทย"]),
         ("हिन्दी किताब", &["हिन्", "किताब"]),
         ("كِتَاب", &["كتاب"]),
-        ("ＡＣ/ＤＣ ofﬁce", &["ac/dc", "dc", "office"]),
+        ("ＡＣ/ＤＣ ofﬁce", &["ac/dc", "dc", "acdc", "office"]),
+        ("Don’t call O'Reilly in Hawaiʻi", &["dont", "don't", "oreilly", "reilly", "hawaii"]),
+        ("Walkman™ Band", &["\"walkman band\""]),
         ("Hyphen\u{AD}ation 🎸", &["hyphenation", "🎸"]),
         ("ann.lee@example.org", &["ann.lee@example.org", "lee"]),
         ("100% sure", &["%", "100%", "sure & 100"]),
@@ -102,6 +104,8 @@ async fn a_word_is_found_however_it_is_typed() {
         assert_eq!(found(&world.admin, search, "all").await, json!(["Zoe\u{308}"]), "{search}");
     }
     assert_eq!(found(&world.admin, "大学的图书在哪里", "any").await, json!(["北京大学图书馆"]));
+    let long: String = "图书".chars().chain(('一'..).take(100)).collect();
+    assert_eq!(found(&world.admin, &long, "any").await, json!(["北京大学图书馆"]));
     assert_eq!(items(&found(&world.admin, " ", "any").await).len(), cases.len());
 }
 
@@ -165,7 +169,7 @@ async fn the_best_matches_come_first_unless_a_sort_is_given() {
     arguments["cursor"] = admin.ok("list_records", arguments.clone()).await["next_cursor"].clone();
     admin.fill("page", vec![json!({"title": "Zebra"}); 30]).await;
     assert_eq!(pluck(&admin.pages("list_records", arguments.clone()).await, "id"), json!([4, 3, 2, 1]));
-    arguments["search"] = "love".into();
+    arguments["search"] = "love stair".into();
     admin.refused("list_records", arguments).await.is(422, "cursor");
 }
 

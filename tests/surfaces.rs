@@ -148,12 +148,9 @@ async fn a_new_module_works_through_every_generic_tool_and_leaves_their_listing_
     assert_eq!(pluck(&with.admin.tools().await[..11], "name"), json!(GENERIC));
     assert!(listing.chars().count() <= 10_000, "{}", listing.chars().count());
 
-    let builtin = without
-        .admin
-        .tools()
-        .await
-        .into_iter()
-        .filter(|tool| ["place_order", "merge_tickets", "sales_report"].iter().all(|own| tool["name"] != *own));
+    let builtin = without.admin.tools().await.into_iter().filter(|tool| {
+        ["place_order", "refund_invoice", "merge_tickets", "sales_report"].iter().all(|own| tool["name"] != *own)
+    });
     assert!(builtin.collect::<Json>().to_string().chars().count() <= 22_000);
     let modules =
         async |world: &World| pluck(&items(&world.admin.ok("list_services", json!({})).await["services"]), "name");

@@ -9,6 +9,7 @@ use crate::{
     mistakes::Mistakes,
     names::{self, Docs},
     options::Options,
+    syntax,
 };
 
 pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
@@ -37,10 +38,12 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
             mistakes.add(&variant.ident, format!("the value `{value}` is taken twice; rename one"));
         }
         variant.attrs.retain(|attribute| !attribute.path().is_ident("serde"));
-        let options = Options::take(&mut variant.attrs, "value", &["renamed_from = old_value"], &mut mistakes);
-        if let Some(former) = options.ident("renamed_from", &mut mistakes) {
-            let former = former.to_string().to_snake_case();
-            renames.push(quote!((#former, #value)));
+        for tokens in syntax::take_attributes(&mut variant.attrs, "value", &mut mistakes) {
+            let former = Options::parse(tokens, &["renamed_from = old_value"], &mut mistakes)
+                .ident("renamed_from", &mut mistakes);
+            renames.extend(
+                former.map(|former| former.to_string().to_snake_case()).map(|former| quote!((#former, #value))),
+            );
         }
         let meaning = Docs::read(&variant.attrs, &mut mistakes).description;
         if !meaning.is_empty() {

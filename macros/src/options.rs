@@ -47,7 +47,7 @@ impl Options {
             match (&meta, form) {
                 (Meta::List(_), Some('(')) => self.0.push(meta),
                 // All its terms have defaults.
-                (Meta::Path(_), Some('(')) if name == "approval" => self.0.push(meta),
+                (Meta::Path(_), Some('(')) if ["approval", "numbered"].contains(&name.as_str()) => self.0.push(meta),
                 (Meta::Path(_), None) | (Meta::NameValue(_), Some(' ')) if self.get(&name).is_some() => {
                     mistakes.add(meta.path(), format!("`{name}` is given twice; remove one"));
                 }

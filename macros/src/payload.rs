@@ -1,8 +1,8 @@
 //! `#[input]` and `#[output]`: the structs that operations take and return.
 
 use proc_macro2::TokenStream;
-use quote::{format_ident, quote};
-use syn::{Fields, ItemStruct, ext::IdentExt, parse_quote};
+use quote::{format_ident, quote, quote_spanned};
+use syn::{Fields, ItemStruct, ext::IdentExt, parse_quote, spanned::Spanned};
 
 use crate::{
     limits,
@@ -21,6 +21,7 @@ const FIELD_OPTIONS: Examples = &[
     "max_bytes = 10 << 20",
     "accept = \"image/*\"",
     "default = value",
+    "references = Entity",
 ];
 
 #[derive(Clone, Copy, PartialEq)]
@@ -51,6 +52,12 @@ pub fn expand(direction: Direction, options: TokenStream, item: TokenStream) -> 
         let options = Options::take(&mut field.attrs, "field", accepted, &mut mistakes);
         if let Some(limits) = limits::expand(&options, &mut mistakes) {
             field.attrs.push(parse_quote!(#[schemars(transform = ::onefold::__private::constrain(#limits))]));
+        }
+        if let Some(target) = options.value("references") {
+            let key = syntax::inside(&field.ty, "Option").unwrap_or(&field.ty);
+            let key = syntax::inside(key, "Vec").unwrap_or(key);
+            let entity = quote_spanned!(key.span()=> ::onefold::__private::target::<#target, #key>());
+            field.attrs.push(parse_quote!(#[schemars(transform = ::onefold::__private::refer(#entity))]));
         }
         if let Some(default) = options.value("default") {
             let (ty, function) = (&field.ty, format_ident!("__default_{}", name.unraw()));

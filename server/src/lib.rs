@@ -94,7 +94,9 @@ pub use onefold_macros::input;
 pub use onefold_macros::operation;
 #[doc = include_str!("../reference/output.md")]
 pub use onefold_macros::output;
-pub use schema::{Action, Caller, Code, Date, Decimal, Error, FieldError, File, Json, Result, Secret, Timestamp};
+pub use schema::{
+    Action, Caller, Code, Date, Decimal, Error, FieldError, File, Json, Result, Role, Secret, Timestamp, Unrounded,
+};
 pub use sea_orm;
 pub use serde_json;
 pub use tokio;
@@ -106,6 +108,6 @@ pub mod prelude {
 
     pub use crate::{
         Action, App, Cx, Date, Decimal, Error, File, Filter, Hooks, Instance, Json, Result, Run, Secret, State,
-        Timestamp, User, Uuid, Write, entity, enumeration, input, operation, output,
+        Timestamp, Unrounded, User, Uuid, Write, dec, entity, enumeration, input, operation, output,
     };
 }

@@ -7,8 +7,10 @@ use super::{Comment, CommentPatch, NewComment, Ticket};
 #[input]
 pub struct Merge {
     /// The duplicate, which goes to the bin.
+    #[field(references = Ticket)]
     pub source_id: Uuid,
     /// The ticket that stays.
+    #[field(references = Ticket)]
     pub target_id: Uuid,
 }
 

@@ -1,8 +1,15 @@
 //! Sales: invoices, and the operation that makes them.
 
-use onefold::{Code, prelude::*};
+use crate::roles;
+use onefold::prelude::*;
 
 use super::{Customer, Track};
+
+#[enumeration]
+pub enum Settlement {
+    Paid,
+    Refunded,
+}
 
 /// One sale to one customer.
 #[entity(soft_delete, hooks)]
@@ -27,6 +34,14 @@ pub struct Invoice {
     /// The sum of its lines.
     #[field(range = 0..)]
     pub total: Decimal<2>,
+    #[field(numbered)]
+    pub number: i64,
+    #[field(default = Settlement::Paid)]
+    #[transition(refund, from = Paid, to = Refunded, operation = refund_invoice)]
+    pub settlement: Settlement,
+    /// What was paid back.
+    #[field(write = never)]
+    pub refunded: Option<Decimal<2>>,
 }
 
 /// One track on an invoice.
@@ -48,29 +63,17 @@ pub struct InvoiceLine {
     pub amount: Decimal<2>,
 }
 
-fn too_large() -> Error {
-    Error::invalid("The total is too large for one invoice.")
-}
-
 async fn lines_of(cx: &Cx, invoice_id: i64) -> Result<Vec<InvoiceLine>> {
     cx.elevated().find(InvoiceLine::INVOICE_ID.eq(invoice_id)).await
 }
 
-fn sum(lines: &[InvoiceLine]) -> Result<Decimal<2>> {
-    let add = |total: Decimal<2>, line: &InvoiceLine| total.checked_add(line.unit_price.checked_mul(line.quantity)?);
-    lines.iter().try_fold(Decimal::ZERO, add).ok_or_else(too_large)
+fn sum(lines: &[InvoiceLine]) -> Decimal<2> {
+    lines.iter().map(|line| line.unit_price * line.quantity).sum()
 }
 
 async fn add_up(cx: Cx, invoice_id: i64) -> Result<()> {
-    let books = cx.elevated();
-    // `get` locks the invoice, so that of two changes to its lines the second sees the first.
-    match books.get::<Invoice>(invoice_id).await {
-        // The lines went with it.
-        Err(error) if error.code() == Code::NotFound => return Ok(()),
-        found => found?,
-    };
-    let total = Some(sum(&lines_of(&cx, invoice_id).await?)?);
-    books.update(invoice_id, InvoicePatch { total, ..Default::default() }).await.map(drop)
+    let total = Some(sum(&lines_of(&cx, invoice_id).await?));
+    cx.elevated().update(invoice_id, InvoicePatch { total, ..Default::default() }).await.map(drop)
 }
 
 impl Hooks for InvoiceLine {
@@ -91,7 +94,7 @@ impl Hooks for Invoice {
             return Ok(());
         };
         let lines = lines_of(cx, new.invoice_id).await?;
-        if !lines.is_empty() && sum(&lines)? != new.total {
+        if !lines.is_empty() && sum(&lines) != new.total {
             return Err(Error::field("total", "Is the sum of the invoice's lines. Change those instead."));
         }
         Ok(())
@@ -100,6 +103,7 @@ impl Hooks for Invoice {
 
 #[input]
 pub struct Order {
+    #[field(references = Customer)]
     pub customer_id: i64,
     #[field(len = 1..=200)]
     pub lines: Vec<OrderLine>,
@@ -107,6 +111,7 @@ pub struct Order {
 
 #[input]
 pub struct OrderLine {
+    #[field(references = Track)]
     pub track_id: i64,
     #[field(range = 1..=10_000, default = 1)]
     pub quantity: i32,
@@ -128,26 +133,44 @@ pub async fn place_order(cx: &Cx, order: Order) -> Result<Invoice> {
                 format!("No track has the id {}.", line.track_id),
             ));
         };
-        let sum = track.unit_price.checked_mul(line.quantity).and_then(|amount| total.checked_add(amount));
-        total = sum.ok_or_else(too_large)?;
+        total += track.unit_price * line.quantity;
         prices.push(track.unit_price);
     }
 
     // Nobody in sales may write an invoice by hand, so the books are kept with elevation.
     let books = cx.elevated();
     let invoice = NewInvoice {
-        customer_id: customer.customer_id,
-        invoice_date: cx.now().date_naive(),
         billing_address: customer.address,
         billing_city: customer.city,
         billing_state: customer.state,
         billing_country: customer.country,
         billing_postal_code: customer.postal_code,
-        total,
+        ..NewInvoice::new(customer.customer_id, cx.now().date_naive(), total)
     };
     let invoice = books.create(invoice).await?;
     for (line, price) in order.lines.iter().zip(prices) {
         books.create(NewInvoiceLine::new(invoice.invoice_id, line.track_id, price, line.quantity)).await?;
     }
     Ok(invoice)
+}
+
+#[input]
+pub struct Refund {
+    #[field(references = Invoice)]
+    pub invoice_id: i64,
+    /// How much of the total to pay back.
+    #[field(range = 1..=100, default = 100)]
+    pub percent: i16,
+}
+
+/// Pay an invoice back, or a part of it. Only an admin may pay back more than 20.00.
+#[operation(access = role(sales))]
+pub async fn refund_invoice(cx: &Cx, refund: Refund) -> Result<Invoice> {
+    let invoice = cx.get::<Invoice>(refund.invoice_id).await?;
+    let amount = (invoice.total * refund.percent / 100).round();
+    if amount > dec!(20.00) && !cx.has_role(roles::admin) {
+        return Err(Error::forbidden("Only an admin may pay back more than 20.00."));
+    }
+    let patch = InvoicePatch { refunded: Some(Some(amount)), ..Default::default() };
+    cx.transition(invoice.invoice_id, Invoice::refund().with(patch)).await
 }

@@ -42,13 +42,13 @@ pub struct Employee {
 /// Someone who buys from the store.
 #[entity(soft_delete)]
 #[access(
-    read = role(sales) && support_rep.email == caller.email,
+    read = role(sales) && support_rep.chain(manager).some(email == caller.email),
     update = role(sales) && support_rep.email == caller.email,
 )]
 pub struct Customer {
     #[field(key)]
     pub customer_id: i64,
-    #[field(len = ..=40, search)]
+    #[field(len = ..=40, label, search)]
     pub first_name: String,
     #[field(len = ..=40, label, search)]
     pub last_name: String,

@@ -40,8 +40,7 @@ pub async fn sales_report(run: &Run, request: ReportRequest) -> Result<SalesRepo
         let invoices = run.read(async |cx| cx.find(in_month).await).await?;
         run.usage("invoices", invoices.len() as f64);
         for Invoice { billing_country, total, .. } in invoices {
-            let revenue = revenues.entry(billing_country).or_default();
-            *revenue = *revenue + total;
+            *revenues.entry(billing_country).or_default() += total;
         }
         run.progress((month + 1).into(), 12);
         onefold::tokio::time::sleep(Duration::from_millis(request.pause_ms.into())).await;

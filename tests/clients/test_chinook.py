@@ -2,7 +2,9 @@
 
 import csv
 import json
+import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -137,13 +139,26 @@ def test_contains_is_literal_and_ignores_case(admin: Session, text: str, tracks:
     ("search", "entity", "label"),
     [
         ("zeppelin stairway", "track", "Stairway To Heaven"),
-        ("Goncalves", "customer", "Gonçalves"),
+        ("Goncalves", "customer", "Luís Gonçalves"),
+        ("U2", "artist", "U2"),
+        ("iron maiden", "artist", "Iron Maiden"),
+        ("acdc", "artist", "AC/DC"),
         ("motorhead", "artist", "Motörhead"),
     ],
 )
 def test_the_best_match_comes_first(admin: Session, search: str, entity: str, label: str) -> None:
     best = admin.call("search_records", search=search)["records"][0]
     assert (best["entity"], best["label"]) == (entity, label)
+
+
+def test_another_program_can_read_the_database_or_a_backup(onefold: Onefold, server: Server, tmp_path: Path) -> None:
+    file = Path(onefold.settings["ONEFOLD_DATA_DIR"]) / "onefold.db"
+    if "ONEFOLD_DATABASE_URL" in onefold.settings:
+        file = tmp_path / "backup.db"
+        onefold.run("backup", str(file))
+    with closing(sqlite3.connect(file)) as db:
+        assert {entity: db.execute(f"SELECT count(*) FROM {entity}").fetchone()[0] for entity in ROWS} == ROWS
+        assert db.execute("SELECT min(name) FROM artist").fetchone() == ("A Cor Do Som",)
 
 
 def test_a_sales_agent_sees_only_her_own_customers(onefold: Onefold, server: Server) -> None:

@@ -96,10 +96,10 @@ pub struct Order {
     #[field(references = Shopper, inverse = orders, immutable)]
     pub shopper_id: String,
     #[field(default = Status::Pending)]
-    #[transition(cancel, from = Pending, to = Cancelled, access = never)]
-    #[transition(modify_items, from = Pending, to = ItemsModified, access = never)]
-    #[transition(request_return, from = Delivered, to = ReturnRequested, access = never)]
-    #[transition(request_exchange, from = Delivered, to = ExchangeRequested, access = never)]
+    #[transition(cancel, from = Pending, to = Cancelled, operation = cancel_order)]
+    #[transition(modify_items, from = Pending, to = ItemsModified, operation = modify_items)]
+    #[transition(request_return, from = Delivered, to = ReturnRequested, operation = return_items)]
+    #[transition(request_exchange, from = Delivered, to = ExchangeRequested, operation = exchange_items)]
     pub status: Status,
     pub address1: String,
     pub address2: String,
@@ -173,8 +173,7 @@ async fn charge(cx: &Cx, order_id: &str, method_id: &str, amount: Money) -> Resu
     let (method, books) = (cx.get::<PaymentMethod>(method_id.into()).await?, cx.elevated());
     let balance = method.balance.map(|balance| Some(balance - amount));
     books.update(method.id, PaymentMethodPatch { balance, ..Default::default() }).await?;
-    let (kind, amount) =
-        if amount > Money::ZERO { (Kind::Payment, amount) } else { (Kind::Refund, Money::ZERO - amount) };
+    let (kind, amount) = if amount > Money::ZERO { (Kind::Payment, amount) } else { (Kind::Refund, -amount) };
     books.create(NewPayment::new(order_id, kind, amount, method_id)).await.map(drop)
 }
 
@@ -183,16 +182,9 @@ async fn paid(cx: &Cx, order_id: &str) -> Result<Vec<(String, Money)>> {
     let mut sums = std::collections::BTreeMap::<_, Money>::new();
     for Payment { kind, amount, method_id, .. } in cx.find(Payment::ORDER_ID.eq(order_id)).await? {
         let sum = sums.entry(method_id).or_default();
-        *sum = if kind == Kind::Payment { *sum + amount } else { *sum - amount };
+        *sum += if kind == Kind::Payment { amount } else { -amount };
     }
     Ok(sums.into_iter().filter(|(_, sum)| *sum > Money::ZERO).collect())
-}
-
-/// Moves one of the caller's orders on, and fills in what goes with that.
-async fn advance(cx: &Cx, id: &str, transition: onefold::Transition<Order>, patch: OrderPatch) -> Result<Order> {
-    let order = cx.get::<Order>(id.into()).await?;
-    cx.elevated().transition(order.id.clone(), transition).await?;
-    cx.elevated().update(order.id, patch).await
 }
 
 /// An item for each id, which may repeat.
@@ -207,6 +199,7 @@ async fn pick(cx: &Cx, order_id: &str, variant_ids: &[String]) -> Result<Vec<Ord
 
 #[input]
 pub struct Cancellation {
+    #[field(references = Order)]
     pub order_id: String,
     pub reason: CancelReason,
 }
@@ -214,17 +207,17 @@ pub struct Cancellation {
 /// Cancel a pending order, and refund it.
 #[operation(access = signed_in, approval)]
 async fn cancel_order(cx: &Cx, Cancellation { order_id, reason }: Cancellation) -> Result<Order> {
-    let order =
-        advance(cx, &order_id, Order::cancel(), OrderPatch { cancel_reason: Some(Some(reason)), ..Default::default() })
-            .await?;
+    let patch = OrderPatch { cancel_reason: Some(Some(reason)), ..Default::default() };
+    let order = cx.transition(order_id.clone(), Order::cancel().with(patch)).await?;
     for (method_id, sum) in paid(cx, &order_id).await? {
-        charge(cx, &order_id, &method_id, Money::ZERO - sum).await?;
+        charge(cx, &order_id, &method_id, -sum).await?;
     }
     Ok(order)
 }
 
 #[input]
 pub struct NewMethod {
+    #[field(references = Order)]
     pub order_id: String,
     pub payment_method_id: String,
 }
@@ -240,13 +233,14 @@ async fn change_payment(cx: &Cx, NewMethod { order_id, payment_method_id }: NewM
             return Err(Error::field("payment_method_id", "Must differ from the present one."));
         }
         charge(cx, &order_id, &payment_method_id, sum).await?;
-        charge(cx, &order_id, &earlier, Money::ZERO - sum).await?;
+        charge(cx, &order_id, &earlier, -sum).await?;
     }
     Ok(())
 }
 
 #[input]
 pub struct Swap {
+    #[field(references = Order)]
     pub order_id: String,
     #[field(len = 1..)]
     pub item_ids: Vec<String>,
@@ -277,7 +271,7 @@ async fn replacements(cx: &Cx, swap: &Swap) -> Result<(Vec<(OrderItem, Variant)>
 /// Replace items of a pending order. After that the order can be neither changed nor cancelled.
 #[operation(access = signed_in, approval)]
 async fn modify_items(cx: &Cx, swap: Swap) -> Result<Order> {
-    let order = advance(cx, &swap.order_id, Order::modify_items(), OrderPatch::default()).await?;
+    let order = cx.transition(swap.order_id.clone(), Order::modify_items()).await?;
     let (pairs, difference) = replacements(cx, &swap).await?;
     for (item, Variant { id, price, .. }) in pairs {
         cx.elevated()
@@ -305,11 +299,12 @@ async fn exchange_items(cx: &Cx, swap: Swap) -> Result<Order> {
         price_difference: Some(Some(difference)),
         ..Default::default()
     };
-    advance(cx, &swap.order_id, Order::request_exchange(), patch).await
+    cx.transition(swap.order_id, Order::request_exchange().with(patch)).await
 }
 
 #[input]
 pub struct Return {
+    #[field(references = Order)]
     pub order_id: String,
     #[field(len = 1..)]
     pub item_ids: Vec<String>,
@@ -322,7 +317,7 @@ pub struct Return {
 async fn return_items(cx: &Cx, Return { order_id, item_ids, payment_method_id }: Return) -> Result<Order> {
     let method = cx.get::<PaymentMethod>(payment_method_id).await?;
     let patch = OrderPatch { settlement_method_id: Some(Some(method.id.clone())), ..Default::default() };
-    let order = advance(cx, &order_id, Order::request_return(), patch).await?;
+    let order = cx.transition(order_id.clone(), Order::request_return().with(patch)).await?;
     if method.source != Source::GiftCard && paid(cx, &order_id).await?.iter().all(|(id, _)| *id != method.id) {
         return Err(Error::field("payment_method_id", "Must be the one that paid, or a gift card."));
     }

@@ -2,6 +2,7 @@
 
 use heck::ToSnakeCase;
 use proc_macro2::TokenStream;
+use quote::format_ident;
 use syn::{
     Attribute, Expr, Ident, ItemStruct, Token, Type, Visibility,
     ext::IdentExt,
@@ -60,6 +61,7 @@ const FIELD_OPTIONS: Examples = &[
     "read = rule",
     "write = rule",
     "set = caller.id",
+    "numbered(field_of_the_series)",
     "immutable",
     "renamed_from = old_name",
     "alias = old_name",
@@ -70,8 +72,14 @@ const FIELD_OPTIONS: Examples = &[
     approval::OPTION,
 ];
 
-const TRANSITION: Examples =
-    &["from = Open | Pending", "to = Closed", "access = rule", "undo = rule", approval::OPTION];
+const TRANSITION: Examples = &[
+    "from = Open | Pending",
+    "to = Closed",
+    "operation = close_ticket",
+    "access = rule",
+    "undo = rule",
+    approval::OPTION,
+];
 
 pub struct Entity {
     pub attributes: Vec<Attribute>,
@@ -138,11 +146,11 @@ impl Entity {
 
     /// Whether the server makes this field's values. The runtime decides the same from the descriptor.
     pub fn generates(&self, field: &Field) -> bool {
-        let is_given = field.options.has("references") || field.options.has("set");
+        let is_given = field.options.has("references") || field.is_filled_in();
         field.options.has("key")
             && self.keys().len() == 1
             && !is_given
-            && syntax::is_named(&field.ty, &["i32", "i64", "Uuid"])
+            && syntax::is_named(&field.ty, &["i16", "i32", "i64", "Uuid"])
     }
 
     pub fn table(&self) -> String {
@@ -210,6 +218,24 @@ impl Field {
     /// The type without its `Option`.
     pub fn value_type(&self) -> &Type {
         syntax::inside(&self.ty, "Option").unwrap_or(&self.ty)
+    }
+
+    /// Whether the runtime gives it its value in a create.
+    pub fn is_filled_in(&self) -> bool {
+        self.options.has("set") || self.options.has("numbered")
+    }
+
+    /// For a type that may be no field type: the alias through which generated code names it, so that a mistake is
+    /// reported once.
+    pub fn alias(&self, entity: &Entity) -> Option<Ident> {
+        let known =
+            ["String", "bool", "i16", "i32", "i64", "f64", "Decimal", "Uuid", "Date", "Timestamp", "Secret", "File"];
+        (!syntax::is_named(self.value_type(), &known))
+            .then(|| format_ident!("__{}_{}", entity.ident.unraw(), self.ident.unraw()))
+    }
+
+    pub fn checked_type(&self, entity: &Entity) -> Type {
+        self.alias(entity).map_or_else(|| self.value_type().clone(), |alias| parse_quote!(#alias))
     }
 
     /// Whether a handler's record may lack it.

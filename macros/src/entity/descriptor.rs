@@ -22,7 +22,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let Entity { name, description, options, ident, .. } = entity;
     let names = [entity.field_names(), entity.computed.iter().map(|field| field.name.as_str()).collect()].concat();
     let rules = rules(&entity.access, &names, mistakes);
-    let fields: Vec<_> = entity.fields.iter().map(|declared| field(declared, &names, mistakes)).collect();
+    let fields: Vec<_> = entity.fields.iter().map(|declared| field(entity, declared, &names, mistakes)).collect();
     let flagged =
         |flag: &'static str| entity.fields.iter().enumerate().filter(move |(_, field)| field.options.has(flag));
     let key = flagged("key").map(|(at, _)| at);
@@ -30,7 +30,9 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
         let composites = options.lists(option, mistakes).into_iter();
         let composites: Vec<Vec<usize>> =
             composites.map(|set| set.iter().filter_map(|name| position(entity, name, mistakes)).collect()).collect();
-        let sets = flagged(option).map(|(at, _)| vec![at]).chain(composites);
+        let numbers = flagged("numbered").filter(|_| option == "unique");
+        let numbers = numbers.map(|(at, field)| [series(entity, field, &mut Mistakes::default()), vec![at]].concat());
+        let sets = flagged(option).map(|(at, _)| vec![at]).chain(composites).chain(numbers);
         let sets = sets.map(|set| quote!(::std::vec![#(#set),*]));
         quote!(::std::vec![#(#sets),*])
     });
@@ -94,6 +96,23 @@ fn position(entity: &Entity, name: &Ident, mistakes: &mut Mistakes) -> Option<us
     found
 }
 
+/// The positions of the fields that tell a number's series apart.
+fn series(entity: &Entity, field: &Field, mistakes: &mut Mistakes) -> Vec<usize> {
+    let mut series = Vec::new();
+    for name in field.options.lists("numbered", mistakes).concat() {
+        let Some(at) = position(entity, &name, mistakes) else { continue };
+        let is_fixed = |part: &Field| {
+            !part.is_nullable() && ["immutable", "set", "key"].iter().any(|option| part.options.has(option))
+        };
+        match entity.fields.get(at) {
+            Some(part) if is_fixed(part) => series.push(at),
+            Some(_) => mistakes.add(name, "a record stays in its series; make this field `immutable`, and no `Option`"),
+            None => mistakes.add(name, "name a field of your own; each tenant has its own series anyway"),
+        }
+    }
+    series
+}
+
 fn name_option(options: &Options, option: &str, mistakes: &mut Mistakes) -> Option<String> {
     options.ident(option, mistakes).map(|name| names::of(&name, option, mistakes))
 }
@@ -113,7 +132,7 @@ fn rules(access: &Options, fields: &[&str], mistakes: &mut Mistakes) -> TokenStr
     quote!(rt::Rules { read: #read, create: #create, update: #update, delete: #delete, restore: #restore })
 }
 
-fn field(field: &Field, fields: &[&str], mistakes: &mut Mistakes) -> TokenStream {
+fn field(entity: &Entity, field: &Field, fields: &[&str], mistakes: &mut Mistakes) -> TokenStream {
     let Field { name, description, options, .. } = field;
     let ty = field.value_type();
     let mut settings = Vec::new();
@@ -169,6 +188,11 @@ fn field(field: &Field, fields: &[&str], mistakes: &mut Mistakes) -> TokenStream
                 .add(source, "a field can be set from `caller.id` or `caller.email`; for a constant use `default`"),
         }
     }
+    if options.has("numbered") {
+        let series = series(entity, field, mistakes);
+        set("source", quote!(rt::Source::Series));
+        set("series", quote!(&[#(#series),*]));
+    }
     if let Some(target) = options.value("references") {
         set("reference", optional(Some(reference(field, target, mistakes))));
     }
@@ -179,7 +203,8 @@ fn field(field: &Field, fields: &[&str], mistakes: &mut Mistakes) -> TokenStream
     if options.has("as_string") {
         set("kind", quote!(rt::Kind::WideI64));
     }
-    let plain = quote_spanned!(ty.span()=> rt::field::<#ty>(#name));
+    let ty = field.checked_type(entity);
+    let plain = quote!(rt::field::<#ty>(#name));
     if settings.is_empty() { plain } else { quote!(rt::Field { #(#settings,)* ..#plain }) }
 }
 
@@ -223,7 +248,13 @@ fn transition(transition: &Transition, ty: &Type, fields: &[&str], mistakes: &mu
     }
     let [access, undo] =
         ["access", "undo"].map(|which| rule::expand(options.value(which), Subject::Change(fields), mistakes));
-    quote!(rt::Transition { name: #name, from: ::std::vec![#(#from),*], to: #(#to)*, access: #access, undo: #undo })
+    options.exclude("operation", "undo", "the operation's `undo` rule decides", mistakes);
+    let operation = name_option(options, "operation", mistakes);
+    // Whoever may call the operation may make it.
+    let is_open = operation.is_some() && !options.has("access");
+    let access = if is_open { quote!(rt::Rule { test: rt::Test::Public, text: "public" }) } else { access };
+    let operation = optional(operation);
+    quote!(rt::Transition { name: #name, from: ::std::vec![#(#from),*], to: #(#to)*, access: #access, undo: #undo, operation: #operation })
 }
 
 /// The variants of `A | B | C`, each with or without its enum's name.

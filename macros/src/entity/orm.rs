@@ -19,8 +19,9 @@ pub fn expand(entity: &Entity) -> TokenStream {
     for (at, field) in entity.fields.iter().enumerate() {
         let (member, name, ty) = (&field.ident, &field.name, field.value_type());
         let mut column_type = quote!(#ty);
-        if !syntax::is_named(ty, &["String", "bool", "i32", "i64", "f64"]) {
-            let ty = if syntax::is_named(ty, &["Vec"]) { quote!(::onefold::Json<#ty>) } else { quote!(#ty) };
+        if !syntax::is_named(ty, &["String", "bool", "i16", "i32", "i64", "f64"]) {
+            let (is_list, ty) = (syntax::is_named(ty, &["Vec"]), field.checked_type(entity));
+            let ty = if is_list { quote!(::onefold::Json<#ty>) } else { quote!(#ty) };
             let alias = format_ident!("__{}Field{at}", ident.unraw());
             stored.push(quote!(type #alias = #ty;));
             column_type = quote!(super::#alias);

@@ -1,7 +1,7 @@
 //! Expands to what handlers use: the record, its typed columns, and its create and patch structs.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{format_ident, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{Ident, Type, ext::IdentExt, spanned::Spanned};
 
 use super::ast::{Entity, Field};
@@ -9,13 +9,23 @@ use super::ast::{Entity, Field};
 pub fn expand(entity: &Entity, descriptor: &TokenStream) -> TokenStream {
     let (record, conversions) = (record(entity), conversions(entity, descriptor));
     let (new, patch) = (new(entity), patch(entity));
-    quote!(#record #conversions #new #patch)
+    let aliases = declared(entity).filter_map(|field| {
+let (alias, ty) = (field.alias(entity)?, field.value_type());
+let check = quote_spanned!(ty.span()=> ::onefold::__private::field_type::<#ty>());
+Some(quote!(#[allow(non_camel_case_types)] type #alias = <[(); #check] as ::onefold::__private::Checked<#ty>>::Type;)) });
+    quote!(#(#aliases)* #record #conversions #new #patch)
 }
 
 /// The declared fields, without those that clash with an added one: that mistake has been reported.
 fn declared(entity: &Entity) -> impl Iterator<Item = &Field> {
     let added = entity.added_fields();
     entity.fields.iter().filter(move |field| !added.iter().any(|(name, ..)| field.ident == name))
+}
+
+/// The field's type for generated code, in an `Option` where it is one or `may_lack` its value.
+fn checked(entity: &Entity, field: &Field, may_lack: bool) -> TokenStream {
+    let ty = field.checked_type(entity);
+    if may_lack || field.is_nullable() { quote!(Option<#ty>) } else { quote!(#ty) }
 }
 
 fn docs(field: &Field) -> TokenStream {
@@ -77,11 +87,11 @@ quote!(#[doc = #doc] pub const #constant: ::onefold::Relation<Self, #target> = :
 fn conversions(entity: &Entity, descriptor: &TokenStream) -> TokenStream {
     let Entity { ident, name, .. } = entity;
     let added =
-        entity.added_fields().into_iter().map(|(name, ..)| (Ident::new(name, Span::call_site()), Span::call_site()));
-    let fields: Vec<_> =
-        declared(entity).map(|field| (field.ident.clone(), field.value_type().span())).chain(added).collect();
-    let reads = fields.iter().map(|(field, span)| quote_spanned!(*span=> #field: cells.take()?));
-    let writes = fields.iter().map(|(field, span)| quote_spanned!(*span=> rt::FieldType::into_value(self.#field)));
+        entity.added_fields().into_iter().map(|(name, _, ty)| (Ident::new(name, Span::call_site()), quote!(#ty)));
+    let fields = declared(entity).map(|field| (field.ident.clone(), checked(entity, field, field.may_be_hidden())));
+    let fields: Vec<_> = fields.chain(added).collect();
+    let reads = fields.iter().map(|(field, ty)| quote!(#field: cells.take::<#ty>()?));
+    let writes = fields.iter().map(|(field, ty)| quote!(<#ty as rt::FieldType>::into_value(self.#field)));
 
     let keys = entity.keys();
     let key_types = keys.iter().map(|key| &key.ty);
@@ -123,17 +133,22 @@ fn new(entity: &Entity) -> TokenStream {
     let new = format_ident!("New{}", ident.unraw());
     let (mut members, mut entries) = (Vec::new(), Vec::new());
     let (mut parameters, mut initial) = (Vec::new(), Vec::new());
-    for field in declared(entity).filter(|field| !entity.generates(field) && !field.options.has("set")) {
+    for field in declared(entity).filter(|field| !entity.generates(field) && !field.is_filled_in()) {
         let (Field { ident, name, ty, .. }, docs) = (field, docs(field));
         let has_default = field.options.has("default");
         members.push(if has_default { quote!(#docs pub #ident: Option<#ty>) } else { quote!(#docs pub #ident: #ty) });
         if has_default || field.is_nullable() {
             initial.push(quote!(#ident: None));
-            entries.push(quote_spanned!(field.value_type().span()=> data.put(#name, self.#ident)));
+            let ty =
+                if has_default { checked(entity, field, false) } else { field.checked_type(entity).to_token_stream() };
+            entries.push(quote!(data.put::<#ty>(#name, self.#ident)));
         } else {
-            parameters.push(quote!(#ident: impl Into<#ty>));
-            initial.push(quote!(#ident: #ident.into()));
-            entries.push(quote_spanned!(ty.span()=> data.put(#name, Some(self.#ident))));
+            // These are parsed or written as bare numbers, which the compiler can follow only to a known type.
+            let is_exact = crate::syntax::is_named(ty, &["Decimal", "Date", "Timestamp", "Uuid", "i16"]);
+            parameters.push(if is_exact { quote!(#ident: #ty) } else { quote!(#ident: impl Into<#ty>) });
+            initial.push(if is_exact { quote!(#ident) } else { quote!(#ident: #ident.into()) });
+            let ty = field.checked_type(entity);
+            entries.push(quote!(data.put::<#ty>(#name, Some(self.#ident))));
         }
     }
     if entity.options.has("tenant") {
@@ -163,15 +178,16 @@ fn new(entity: &Entity) -> TokenStream {
 fn patch(entity: &Entity) -> TokenStream {
     let Entity { vis, ident, name, .. } = entity;
     let patch = format_ident!("{}Patch", ident.unraw());
-    let is_fixed = |field: &Field| ["key", "set", "immutable"].iter().any(|option| field.options.has(option));
+    let is_fixed =
+        |field: &Field| ["key", "set", "numbered", "immutable"].iter().any(|option| field.options.has(option));
     let fields: Vec<_> = declared(entity).filter(|field| !is_fixed(field) && field.transitions.is_empty()).collect();
     let members = fields.iter().map(|field| {
         let (Field { ident, ty, .. }, docs) = (field, docs(field));
         quote!(#docs pub #ident: Option<#ty>)
     });
     let entries = fields.iter().map(|field| {
-        let Field { ident, name, .. } = field;
-        quote_spanned!(field.value_type().span()=> data.put(#name, self.#ident))
+        let (Field { ident, name, .. }, ty) = (field, checked(entity, field, false));
+        quote!(data.put::<#ty>(#name, self.#ident))
     });
     let doc = format!("What `Cx::update` changes in a `{name}`. `None` keeps a field, and `Some(None)` clears it.");
     let data = data_impl(&quote!(Patch), &patch, ident, &entries.collect::<Vec<_>>());

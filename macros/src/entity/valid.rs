@@ -95,13 +95,14 @@ fn field(entity: &Entity, field: &Field, mistakes: &mut Mistakes) {
         }
     };
     let is = |names: &[&str]| syntax::is_named(field.value_type(), names);
-    let is_number = is(&["i32", "i64", "f64", "Decimal"]);
+    let is_number = is(&["i16", "i32", "i64", "f64", "Decimal"]);
     let is_plain = is_number || is(&["bool", "Uuid", "Date", "Timestamp"]);
     demand("len", !is_plain, "applies to text and lists; bound a number with `range`");
     demand("range", !is(&["String", "Vec"]), "applies to numbers; bound the length of text with `len`");
     for option in ["pattern", "email", "url", "search", "ignore_case", "untrusted"] {
         demand(option, !is_plain, "applies to text");
     }
+    demand("numbered", is(&["i32", "i64"]) && !field.is_nullable(), "applies to `i32` and `i64`, without an `Option`");
     demand("as_string", is(&["i64"]), "applies to `i64`");
     demand("language", options.has("search") || options.has("label"), "says how `search` stems words; add `search`");
     for option in ["relation", "inverse", "on_delete"] {
@@ -123,6 +124,9 @@ fn field(entity: &Entity, field: &Field, mistakes: &mut Mistakes) {
         "cannot set a required field to null; make its type an `Option`",
     );
 
+    for option in ["default", "backfill", "write", "set", "key", "unique", "references"] {
+        options.exclude("numbered", option, "the runtime counts this field up", mistakes);
+    }
     for option in ["default", "write"] {
         options.exclude("set", option, "the runtime fills this field in", mistakes);
     }

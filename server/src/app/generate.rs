@@ -12,7 +12,7 @@ use super::application::App;
 use crate::{
     schema::{Error, Registry, Result, limits},
     sql::{Migration, Plan, Schema, Shapes},
-    surfaces::contract::{access_table, breaks, openapi, plugin, tools},
+    surfaces::contract::{access_table, advice, breaks, openapi, plugin, tools},
 };
 
 const GENERATED: &str = "spec/generated";
@@ -124,6 +124,10 @@ pub fn run(app: &App, options: &Options) -> Result<String> {
     }
     if !broken.is_empty() {
         writeln!(report, "Breaks callers:{}", bullets(&broken))?;
+    }
+    let advice = advice::unwritable_fields(registry);
+    if !advice.is_empty() {
+        writeln!(report, "Warning:{}", bullets(&advice))?;
     }
     for (path, text) in &files {
         write(root, path, text)?;

@@ -222,8 +222,10 @@ pub async fn transact_as<T>(
     let mut panic = None;
     let job = async |work: Work| {
         AssertUnwindSafe(job(&work.in_code().typed())).catch_unwind().await.unwrap_or_else(|payload| {
-            panic = Some(payload);
-            Err(Error::internal("panicked"))
+            Err(Error::of_arithmetic(&*payload).unwrap_or_else(|| {
+                panic = Some(payload);
+                Error::internal("panicked")
+            }))
         })
     };
     let outcome = engine.write_once(UnitOptions::new(requester, operation), job).await;

@@ -24,7 +24,7 @@ pub use crate::{
     schema::{
         Action, ApprovalRule, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key, Kind,
         Limits, Mapping, OnDelete, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules, Source, Test,
-        Transition, Trigger, Value, decode, words::Language,
+        Transition, Trigger, Value, decimal_literal, decode, words::Language,
     },
 };
 
@@ -53,6 +53,31 @@ pub fn field<T: FieldType>(name: &'static str) -> Field {
 
 pub fn target<E: engine::Entity, K: KeyOf<E>>() -> &'static str {
     E::__NAME
+}
+
+/// Marks an argument, or each item of a list, as the id of a record.
+pub fn refer(entity: &'static str) -> impl FnMut(&mut Schema) {
+    move |schema| {
+        let marked = match schema.get_mut("items").and_then(Json::as_object_mut) {
+            Some(items) => items,
+            None => schema.ensure_object(),
+        };
+        marked.insert(Operation::REFERENCES.into(), entity.into());
+    }
+}
+
+/// `<[(); field_type::<T>()] as Checked<T>>::Type` is `T`. Where that is no field type the compiler says so once, and
+/// is silent at each use.
+pub trait Checked<T> {
+    type Type;
+}
+
+impl<T> Checked<T> for [(); 0] {
+    type Type = T;
+}
+
+pub const fn field_type<T: FieldType>() -> usize {
+    0
 }
 
 pub fn check<E: engine::Entity>(record: Record, check: fn(&E) -> Result<()>) -> Result<()> {

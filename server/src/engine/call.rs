@@ -15,10 +15,10 @@ use super::{
 };
 use crate::{
     engine::{
-        Approval, Next, UnitOptions, Work, check_approval, confirmation_of, guarded, idempotent, may_group,
-        note_member, pass_gate, preview_of, rehearse, retrying, write_in_group,
+        Approval, Next, UnitOptions, Work, check_approval, confirmation_of, guarded, handler::no_preview, idempotent,
+        may_group, note_member, pass_gate, preview_of, rehearse, retrying, write_in_group,
     },
-    schema::{CoreTool, Error, FieldErrors, Object, Operation, Result, json_weight, spelling},
+    schema::{CoreTool, Error, FieldErrors, Kind, Object, Operation, Result, Value, json_weight, spelling},
     sql::View,
     store::{COPIES, Charge},
 };
@@ -62,6 +62,13 @@ pub fn conform_arguments(
         return Err(view.refusal(format!("You may not call {}.", operation.name)));
     }
     view.caller.map_or(Ok(()), |caller| caller.need(operation.scope()))?;
+    if operation.writes() && !operation.has_dry_run() {
+        // Its schema does not offer one, but "unknown argument" would not say why.
+        let asked = Kind::Bool.parse(&arguments.shift_remove(Operation::DRY_RUN).unwrap_or_default());
+        if !matches!(asked, Ok(Value::Null | Value::Bool(false))) {
+            return Err(no_preview(operation));
+        }
+    }
     operation.shape.drop_blanks(&mut arguments, !operation.builtin);
     let mut faults = FieldErrors::default();
     let conformed = operation.shape.conform(arguments.into(), "", &mut faults);
@@ -194,7 +201,13 @@ pub async fn answer_write(work: Work, Call { operation, arguments, controls, .. 
         work.settle().await?;
         pass_gate(&work, Next::Commit).await?;
         if controls.dry_run {
-            return preview_of(&work, work.is_tool_call() && controls.approval != Approval::Ask).await;
+            let mut preview = preview_of(&work, work.is_tool_call() && controls.approval != Approval::Ask).await?;
+            // Otherwise a dry run would get what an approval is to guard.
+            if !operation.builtin && !work.state().awaits_approval {
+                let result = if operation.wraps_result { result.shift_remove("result") } else { Some(result.into()) };
+                preview.extend(result.map(|result| ("result".into(), result)));
+            }
+            return Ok(preview);
         } else if work.lacks_confirmation() {
             return Err(Error::unconfirmed(confirmation_of(&work).await?));
         }

@@ -9,20 +9,23 @@ use super::{
     outcome::{Answer, Reply},
 };
 use crate::{
-    engine::{Cx, Next, Work, check_approval, confirmation_of, pass_gate},
-    schema::{Effect, Error, Field, Object, Operation, Result, members_of, remove_marked},
+    engine::{Cx, Next, Work, begin_code, check_approval, confirmation_of, pass_gate},
+    schema::{CoreTool, Effect, Error, Field, Object, Operation, Result, members_of, remove_marked},
 };
 
 /// Takes arguments that fit the input schema. `C` is a [`Cx`], or what the module of jobs hands to one.
 pub type Handler<C> = for<'a> fn(&'a C, Json) -> BoxFuture<'a, Result<Reply>>;
 
+pub fn no_preview(operation: &Operation) -> Error {
+    let why = if operation.outside_effects { "has outside effects, which" } else { "runs in the background, so it" };
+    Error::field(Operation::DRY_RUN, format!("{} {why} cannot be previewed.", operation.name))
+}
+
 /// What cannot be rolled back cannot be rehearsed either.
 async fn check_rehearsal(work: &Work, operation: &Operation) -> Result<()> {
     let (name, is_background) = (operation.name, operation.is_background());
     if work.unit.dry_run && (operation.outside_effects || is_background) {
-        let why =
-            if operation.outside_effects { "has outside effects, which" } else { "runs in the background, so it" };
-        return Err(Error::field(Operation::DRY_RUN, format!("{name} {why} cannot be previewed.")));
+        return Err(no_preview(operation));
     } else if is_background && work.lacks_confirmation() {
         let finality = if operation.outside_effects { " It has outside effects, and cannot be undone." } else { "" };
         work.add_note(format!("{name} would start in the background. {}{finality}", operation.description));
@@ -60,7 +63,11 @@ pub async fn run_handler(work: &Work, operation: &'static Operation, mut argumen
         return jobs.enqueue(work, operation, arguments).await.map(Answer::from);
     }
     let handle = operation.handler.get::<Handler<Cx>>()?;
-    let mut answer = match handle(&work.for_handler(operation).typed(), arguments).await? {
+    let cx = work.for_handler(operation).typed();
+    if !operation.is_generic() || operation.tool == Some(CoreTool::ApplyChanges) {
+        begin_code(work).await?;
+    }
+    let mut answer = match handle(&cx, arguments).await? {
         Reply::Answer(answer) => answer,
         Reply::Value(Json::Object(result)) if !operation.wraps_result => result.into(),
         Reply::Value(Json::Null) if operation.output["properties"].get("result").is_none() => Answer::default(),

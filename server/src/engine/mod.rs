@@ -56,6 +56,7 @@ pub use unit::{
     gate::pass_gate,
     group::{Groups, may_group, write_in_group},
     idempotency::{authorize_replay, expire_answers, forget_answer, idempotent, witnesses_of},
+    isolation::{begin_code, hold_read, note_written},
     journal::{
         JournalEntry, flush_journal, journal_purge, journal_update, journal_write, spill_journal, store_entries,
     },
@@ -71,9 +72,11 @@ pub use write::{
     hooks::{RawHooks, RawWrite, check_together},
     input::check_writable,
     integrity::{LateReferences, check_references, check_unique, insert_or_explain},
+    numbers::next_number,
     purge::{begin_purge, erase_record, finish_purges, former_records, purge_history},
     restore::{about_related, bring_back, check_still_referable, restore_one},
     rows::{check_weight, continue_generated_keys, encrypt_secret, reload, update_row},
+    transition::owner_of,
     update::{Edit, authorize_update, passes_rule, update_each, update_one, would_change},
     upsert::{lock_match, same_unique_key, upsert_one},
 };

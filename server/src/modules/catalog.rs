@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 use crate::{
     engine::Cx,
     modules::gateway::{ServiceOffer, survey_services},
-    schema::{Action, ApprovalRule, Code, Entity, Field, Kind, Object, OnDelete, Result, Scope},
+    schema::{Action, ApprovalRule, Code, Entity, Field, Kind, Object, OnDelete, Result, Scope, members_of},
     sql::View,
 };
 
@@ -65,7 +65,7 @@ async fn list_entities(Cx { work }: &Cx) -> Result<Entities> {
 #[output]
 pub struct FieldMeta {
     name: String,
-    /// text, secret, bool, i32, i64, f64, decimal, uuid, date, timestamp, enum, list, json or file.
+    /// text, secret, bool, i16, i32, i64, f64, decimal, uuid, date, timestamp, enum, list, json or file.
     r#type: String,
     /// Whether a create must give it.
     required: bool,
@@ -97,6 +97,14 @@ pub struct TransitionMeta {
     field: String,
     from: Vec<String>,
     to: String,
+    /// The operation that makes it, and that one's argument for the record's id.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operation: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    argument: Option<String>,
+    /// The schema of the operation's other arguments, which the transition takes as `data`. Without it, call the operation.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Object>,
 }
 
 #[output]
@@ -169,11 +177,17 @@ async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<Entit
     });
     let transitions =
         view.transitions(entity).into_iter().filter(|_| view.has_scope(Scope::Write)).map(|(field, each)| {
+            let owner = each.operation.and_then(|name| view.registry.operation(name));
             TransitionMeta {
                 name: each.name.into(),
                 field: field.name.into(),
                 from: each.from.iter().map(|state| (*state).into()).collect(),
                 to: each.to.into(),
+                operation: each.operation.map(Into::into),
+                argument: owner.and_then(|owner| owner.argument_for(entity)).map(Into::into),
+                data: owner
+                    .filter(|owner| owner.is_plain_write() && entity.key.len() == 1)
+                    .map(|owner| members_of(owner.arguments_beside(entity))),
             }
         });
     Ok(EntityMeta {

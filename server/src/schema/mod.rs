@@ -40,8 +40,9 @@ pub use secrets::{digest, hex};
 pub use spelling::excerpt;
 pub use value::{
     Date, Timestamp, Value,
+    arithmetic::Unrounded,
     constraints::{Constraints, Format, Limits},
-    decimal::{Decimal, Scaled},
+    decimal::{Decimal, Scaled, decimal_literal},
     field_type::FieldType,
     file::{File, FileLimits},
     input::{Input, decode},

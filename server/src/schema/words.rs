@@ -57,7 +57,7 @@ fn class(character: char) -> Class {
 
 /// The marks that people leave out when they type. Those of Indic scripts and of kana make other letters, and stay.
 fn is_accent(mark: char) -> bool {
-    matches!(mark, '\u{300}'..='\u{36F}' | '\u{591}'..='\u{5C7}' | '\u{640}' | '\u{64B}'..='\u{65F}' | '\u{670}' | '\u{FE00}'..='\u{FE0F}')
+    matches!(mark, 'ʻ' | 'ʼ' | '\u{300}'..='\u{36F}' | '\u{591}'..='\u{5C7}' | '\u{640}' | '\u{64B}'..='\u{65F}' | '\u{670}' | '\u{FE00}'..='\u{FE0F}')
 }
 
 fn plain(lower: &str) -> String {
@@ -99,9 +99,14 @@ impl Word {
     }
 }
 
+/// `™` would turn into letters of the word before it.
+fn normalized(text: &str) -> String {
+    ComposingNormalizerBorrowed::new_nfkc().normalize(&text.replace('™', " ")).into_owned()
+}
+
 pub fn each_word(text: &str, mut each: impl FnMut(Word)) {
     let (mut spelling, mut length) = (String::new(), 0);
-    for character in ComposingNormalizerBorrowed::new_nfkc().normalize(text).chars().chain([' ']) {
+    for character in normalized(text).chars().chain([' ']) {
         match class(character) {
             Class::Letter => {
                 length += 1;
@@ -120,11 +125,19 @@ pub fn each_word(text: &str, mut each: impl FnMut(Word)) {
 
 /// A text as it is stored for searches: ` running. dogs.`, and then in a language ` #run. #dog.`. With a mark at each end
 /// of a word, any match is a plain search for a substring.
+///
+/// Words such as `don't` and `AC/DC` come once more without their signs. A second space keeps that out of any phrase.
 pub fn stored(text: &str, language: Option<Language>) -> String {
-    let (mut words, mut stems) = (String::new(), String::new());
+    const JOINING: [char; 5] = ['\'', '’', '.', '/', '-'];
+    let (mut words, mut others) = (String::new(), String::new());
     each_word(text, |word| {
         words.extend([" ", &word.plain, "."]);
-        word.stems(language).iter().for_each(|stem| stems.extend([" #", stem, "."]));
+        word.stems(language).iter().for_each(|stem| others.extend([" #", stem, "."]));
     });
-    words + &stems
+    let text = normalized(text);
+    let runs = text.split(|c| matches!(class(c), Class::Separator | Class::Character) && !JOINING.contains(&c));
+    for run in runs.filter(|run| run.trim_matches(JOINING).contains(JOINING)) {
+        each_word(&run.replace(JOINING, ""), |word| others.extend(["  ", &word.plain, "."]));
+    }
+    words + &others
 }

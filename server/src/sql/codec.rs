@@ -7,6 +7,7 @@ use crate::schema::{Codec, Result, Value};
 /// PostgreSQL wants the type of a null too.
 pub fn bind(codec: Codec, value: &Value) -> Bound {
     match (codec, value) {
+        (Codec::Int16, _) => Bound::SmallInt(value.as_int().and_then(|number| number.try_into().ok())),
         (Codec::Int32, _) => Bound::Int(value.as_int().and_then(|number| number.try_into().ok())),
         (_, Value::Bool(flag)) => (*flag).into(),
         (_, Value::Int(number)) => (*number).into(),
@@ -30,6 +31,7 @@ pub fn read_value(row: &QueryResult, at: impl ColIdx, codec: Codec) -> Result<Va
     let value = match codec {
         Codec::Text | Codec::Encrypted => row.try_get_by::<Option<_>, _>(at)?.map(Value::Text),
         Codec::Bool => row.try_get_by::<Option<_>, _>(at)?.map(Value::Bool),
+        Codec::Int16 => row.try_get_by::<Option<i16>, _>(at)?.map(|number| Value::Int(number.into())),
         Codec::Int32 => row.try_get_by::<Option<i32>, _>(at)?.map(|number| Value::Int(number.into())),
         Codec::Int64 => row.try_get_by::<Option<_>, _>(at)?.map(Value::Int),
         Codec::Float => row.try_get_by::<Option<_>, _>(at)?.map(Value::Float),

@@ -45,9 +45,11 @@ impl DerivedIndex {
         let declared =
             entity.indexes.iter().chain(entity.uniques.iter().filter(compare_as_stored)).chain([&entity.key]);
         let references = entity.fields.iter().filter(|field| field.reference.is_some()).map(|field| vec![field.index]);
-        let sets = declared.map(|set| entity.tenant.iter().chain(set).copied().collect()).chain(references);
+        let is_live_only = |set| entity.soft_delete && entity.uniques.contains(set) && !entity.indexes.contains(set);
+        let sets = declared.map(move |set| (entity.tenant.iter().chain(set).copied().collect(), is_live_only(set)));
+        let sets = sets.chain(references.map(|set| (set, false)));
         let is_text = |at: usize| matches!(entity.fields[at].kind, Kind::Text);
-        sets.flat_map(move |set: Vec<usize>| {
+        sets.flat_map(move |(set, is_live_only): (Vec<usize>, bool)| {
             let firsts: Vec<_> = (0..set.len()).filter(|first| is_text(set[*first])).collect();
             firsts.into_iter().map(move |first| {
                 let all = || set.iter().chain(entity.key.iter().filter(|at| !set.contains(at)));
@@ -58,9 +60,13 @@ impl DerivedIndex {
                     name => name,
                 });
                 let (parts, table) = (parts.collect::<Vec<_>>().join(", "), entity.mapping.table);
-                let version = if dialect == Dialect::Sqlite { collation::version() } else { "" };
-                let name = derived_name(SORTED, entity, &format!("{parts} {version}"));
-                let create = format!("CREATE INDEX {name} ON {} ({parts})", quoted(table));
+                // Other programs lack the collation, and SQLite counts rows by the narrowest index that has them all.
+                let (wider, version) =
+                    if dialect == Dialect::Sqlite { (", NULL", collation::version()) } else { ("", "") };
+                let definition =
+                    format!("({parts}{wider}){}", if is_live_only { " WHERE deleted_at IS NULL" } else { "" });
+                let name = derived_name(SORTED, entity, &format!("{definition} {version}"));
+                let create = format!("CREATE INDEX {name} ON {} {definition}", quoted(table));
                 Self {
                     name,
                     table,

@@ -165,11 +165,12 @@ impl Dialect {
     /// The SQL type of a column, from the name of its kind.
     pub fn column_type(self, kind: &str) -> &'static str {
         match (self, kind) {
-            (Dialect::Sqlite, "bool" | "i32" | "i64" | "decimal") => "INTEGER",
+            (Dialect::Sqlite, "bool" | "i16" | "i32" | "i64" | "decimal") => "INTEGER",
             (Dialect::Sqlite, "f64") => "REAL",
             (Dialect::Sqlite, "uuid") => "BLOB",
             (Dialect::Sqlite, _) => "TEXT",
             (Dialect::Postgres, "bool") => "boolean",
+            (Dialect::Postgres, "i16") => "smallint",
             (Dialect::Postgres, "i32") => "integer",
             (Dialect::Postgres, "i64" | "decimal") => "bigint",
             (Dialect::Postgres, "f64") => "double precision",

@@ -1,6 +1,10 @@
 //! Locks, sequences and an order for the audit. SQLite has one writer, and so needs none of them.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::BTreeSet,
+    sync::{LazyLock, atomic::Ordering},
+    time::{Duration, Instant},
+};
 
 use super::session::Session;
 use crate::{
@@ -17,6 +21,17 @@ fn scope(table: &str) -> String {
 const LAST_AUDIT_NUMBER: &str =
     "COALESCE(pg_sequence_last_value(pg_get_serial_sequence('onefold_audit', 'seq')::regclass), 0)";
 
+fn announcement() -> String {
+    format!("pg_advisory_xact_lock_shared({}, {LAST_AUDIT_NUMBER}::bit(32)::integer)", scope("onefold_audit"))
+}
+
+/// A lock on a name, until the transaction ends.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Lock {
+    pub name: u32,
+    pub alone: bool,
+}
+
 impl Session {
     async fn number(&self, sql: &str, values: Vec<sea_orm::Value>) -> Result<Option<i64>> {
         if self.dialect() == Dialect::Sqlite {
@@ -28,6 +43,35 @@ impl Session {
     /// For a transaction that others queue behind: it fails rather than wait long for a row.
     pub async fn wait_briefly_for_locks(&self) -> Result<()> {
         if self.dialect() == Dialect::Postgres { self.script("SET LOCAL lock_timeout = 100").await } else { Ok(()) }
+    }
+
+    /// Waits until no other transaction has the turn. Call it before any other lock is taken.
+    pub async fn take_turn(&self) -> Result<()> {
+        self.number(&format!("SELECT 0::bigint FROM pg_advisory_xact_lock({}, 0)", scope("onefold_meta")), Vec::new())
+            .await
+            .map(drop)
+    }
+
+    /// Takes the locks in their order. From then on the transaction fails rather than wait longer than `patience` for any
+    /// lock, unless that is zero. With `is_last` it also [announces](Session::announce_audit_entries) its audit entries.
+    pub async fn take_locks(&self, locks: &BTreeSet<Lock>, patience: Duration, is_last: bool) -> Result<()> {
+        static STATEMENTS: LazyLock<[String; 2]> = LazyLock::new(|| {
+            let take = format!(
+                "SELECT count(CASE n % 2 WHEN 0 THEN pg_advisory_xact_lock_shared({0}, (n / 2)::integer) \
+     WHEN 1 THEN pg_advisory_xact_lock({0}, (n / 2)::integer) END::text) \
+     FROM unnest(string_to_array($1, ',', '')::bigint[]) n WHERE set_config('lock_timeout', $2, true) <> ''",
+                scope("onefold_indexes")
+            );
+            let announce = format!("SELECT count, {}::text FROM ({take}) AS taken", announcement());
+            [take, announce]
+        });
+        let locks: String =
+            locks.iter().map(|lock| format!("{},", u64::from(lock.name >> 1) * 2 + u64::from(lock.alone))).collect();
+        self.has_announced.fetch_or(is_last, Ordering::Relaxed);
+        // The list ends in a null, so that it is never empty.
+        let values =
+            vec![(if locks.is_empty() { "," } else { &locks }).into(), patience.as_millis().to_string().into()];
+        self.number(&STATEMENTS[usize::from(is_last)], values).await.map(drop)
     }
 
     /// Call first in a writer's transaction that is to be [rewound](Session::rewind), which takes what it gives.
@@ -95,14 +139,10 @@ impl Session {
     /// Call before writing audit entries. Until this transaction ends, it tells readers that numbers above the
     /// present one may be in flight: sequence order is not commit order.
     pub async fn announce_audit_entries(&self) -> Result<()> {
-        if self.has_announced.swap(true, std::sync::atomic::Ordering::Relaxed) {
+        if self.has_announced.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let sql = format!(
-            "SELECT 0::bigint FROM pg_advisory_xact_lock_shared({}, {LAST_AUDIT_NUMBER}::bit(32)::integer)",
-            scope("onefold_audit")
-        );
-        self.number(&sql, Vec::new()).await.map(drop)
+        self.number(&format!("SELECT 0::bigint FROM {}", announcement()), Vec::new()).await.map(drop)
     }
 
     /// The audit number up to which every entry is committed or never will be, so that a reader who resumes from it

@@ -34,6 +34,7 @@ pub use encryption::{
     source::KeySource,
     stored::{self, SecretColumn, TO_WIPE},
 };
+pub use locks::Lock;
 pub use meta::MetaRow;
 pub use migrate::{
     apply::{Migrator, replay, status_of},

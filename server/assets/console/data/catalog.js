@@ -66,7 +66,7 @@ export const isBookkeeping = (field) => BOOKKEEPING.includes(field.name);
 
 /** Whether it is an amount, as opposed to a number that only identifies. @param {Field} field */
 export const isAmount = (field) =>
-  ["i32", "i64", "f64", "decimal"].includes(field.type) && !field.references && !/(^|_)id$/.test(field.name);
+  ["i16", "i32", "i64", "f64", "decimal"].includes(field.type) && !field.references && !/(^|_)id$/.test(field.name);
 
 /** Whether records can be sorted and grouped by it. @param {Field} field */
 export const isScalar = (field) => !["list", "json", "secret", "file", "object"].includes(field.type);

@@ -13,12 +13,14 @@ const gathering = new Map();
 /** @type {Set<Promise<unknown>>} */
 const unanswered = new Set();
 
-/** The declared label. A UUID says nothing to a person, so some required text or file stands in for it. */
-export function labelField(/** @type {Entity} */ entity) {
-  const declared = entity.fields.find((field) => field.label);
-  if (declared || !hasOpaqueKey(entity)) return declared;
-  return entity.fields.find((field) => !field.nullable && ["text", "file"].includes(field.type));
+/** The declared labels. A UUID says nothing to a person, so some required text or file stands in for it. */
+export function labelFields(/** @type {Entity} */ entity) {
+  const declared = entity.fields.filter((field) => field.label);
+  if (declared.length || !hasOpaqueKey(entity)) return declared;
+  return entity.fields.filter((field) => !field.nullable && ["text", "file"].includes(field.type)).slice(0, 1);
 }
+
+export const labelField = (/** @type {Entity} */ entity) => labelFields(entity).at(0);
 
 /**
  * A name made of the id alone. UUIDs of one moment differ only at the end.
@@ -29,8 +31,11 @@ export const plainLabel = (entity, id) =>
 
 /** @param {Entity} entity @param {Values} record @param {string} id */
 export function labelOf(entity, record, id = idOf(entity, record)) {
-  const value = record[labelField(entity)?.name ?? ""];
-  const text = String(value?.name ?? value ?? "").trim();
+  const values = labelFields(entity).map(({ name }) => record[name]?.name ?? record[name]);
+  const text = values
+    .filter((value) => value != null)
+    .join(" ")
+    .trim();
   return text.length > LONGEST ? `${text.slice(0, LONGEST)}…` : text || plainLabel(entity.name, id);
 }
 
@@ -68,7 +73,8 @@ export function withLabel(entity, id, show) {
 async function fetchLabels(entity, ids) {
   gathering.delete(entity.name);
   const [key] = entity.key;
-  const query = { entity: entity.name, filter: { [key]: { in: [...ids] } }, fields: [labelField(entity)?.name ?? key] };
+  const fields = [key, ...labelFields(entity).map(({ name }) => name)];
+  const query = { entity: entity.name, filter: { [key]: { in: [...ids] } }, fields };
   const deleted = entity.soft_delete ? "include" : undefined;
   // A page is still of use with ids in place of names.
   const { records } = await call("list_records", { ...query, deleted, limit: ids.size }).catch(() => ({ records: [] }));

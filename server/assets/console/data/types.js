@@ -25,7 +25,7 @@
  * @property {number} [max_bytes]
  *
  * @typedef {{ name: string, entity: string, many: boolean, field: string, on_delete?: string }} Relation
- * @typedef {{ name: string, field: string, from: string[], to: string }} Transition
+ * @typedef {{ name: string, field: string, from: string[], to: string, operation?: string, argument?: string }} Transition
  *
  * @typedef {object} Entity
  * @property {string} name

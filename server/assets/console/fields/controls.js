@@ -39,6 +39,7 @@ export function control(field, setting, first) {
         (field.enum ?? []).map((value) => [value, words(value)]),
         first,
       );
+    case "i16":
     case "i32":
     case "i64":
     case "f64":

@@ -85,7 +85,7 @@ export function picker(entity, setting) {
 function couldBeKey(entity, typed) {
   const type = fieldNamed(entity, entity.key[0])?.type;
   if (type === "uuid") return UUID.test(typed);
-  return type === "text" || (type === "i32" ? /^-?\d{1,9}$/ : /^-?\d{1,15}$/).test(typed);
+  return type === "text" || new RegExp(`^-?\\d{1,${type === "i16" ? 4 : type === "i32" ? 9 : 15}}$`).test(typed);
 }
 
 /**
@@ -115,7 +115,7 @@ async function find(entity, typed, tenant) {
 
 /** Tells apart records that have the same label. @param {Entity} entity @param {Values} record */
 function hintOf(entity, record) {
-  const other = entity.fields.find((field) => field.search && field !== labelField(entity) && record[field.name]);
+  const other = entity.fields.find((field) => field.search && !field.label && record[field.name]);
   const key = record[entity.key[0]];
   return [other && record[other.name].slice(0, 40), typeof key === "number" && `#${key}`].filter(Boolean).join(" · ");
 }

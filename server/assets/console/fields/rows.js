@@ -4,7 +4,6 @@
 /** @import { Content } from "../ui/dom.js" */
 /** @import { Setting } from "./controls.js" */
 import { sentence } from "../data/api.js";
-import { operationNamed } from "../data/catalog.js";
 import { button } from "../ui/buttons.js";
 import { fill, h, newId } from "../ui/dom.js";
 import { caption } from "../ui/format.js";
@@ -75,7 +74,7 @@ export function row(field, setting, first = setting.editing ? null : field.defau
 function compound(field, setting) {
   if (field.type === "object") return group(field, setting);
   if (field.type !== "list") return undefined;
-  const item = schemaField("item", field.items ?? {}, operationNamed(setting.operation ?? ""));
+  const item = schemaField("item", field.items ?? {});
   return item.enum ? checklist(field, item.enum) : list(field, item, setting);
 }
 

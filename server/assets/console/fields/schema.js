@@ -1,9 +1,6 @@
 // Reads a JSON Schema as fields, so that an operation's arguments get the same form as a record.
 
 /** @import { Field, Operation, Values } from "../data/types.js" */
-import { boot, entityNamed, fieldNamed, may } from "../data/catalog.js";
-import { plural } from "../ui/format.js";
-
 /** The console supplies these itself. */
 const CONTROLS = ["confirm", "dry_run", "idempotency_key"];
 /** @type {Record<string, string>} */
@@ -13,19 +10,19 @@ const FORMATS = { uuid: "uuid", date: "date", "date-time": "timestamp" };
 
 /** @param {Operation} operation */
 export function argumentFields(operation) {
-  return membersOf(operation.input, operation).filter(({ name }) => !CONTROLS.includes(name));
+  return membersOf(operation.input).filter(({ name }) => !CONTROLS.includes(name));
 }
 
-/** @param {Values} schema @param {Operation} [operation] @returns {Field[]} */
-function membersOf({ properties = {}, required = [] }, operation) {
+/** @param {Values} schema @returns {Field[]} */
+function membersOf({ properties = {}, required = [] }) {
   return Object.entries(properties).map(([name, member]) => ({
-    ...schemaField(name, member, operation),
+    ...schemaField(name, member),
     required: required.includes(name),
   }));
 }
 
-/** @param {string} name @param {Values} given @param {Operation} [operation] @returns {Field} */
-export function schemaField(name, given, operation) {
+/** @param {string} name @param {Values} given @returns {Field} */
+export function schemaField(name, given) {
   const branches = (given.anyOf ?? []).filter((/** @type {Values} */ branch) => branch.type !== "null");
   const schema = branches.length === 1 ? { ...branches[0], ...given } : given;
   const type = typeOf(schema);
@@ -37,8 +34,8 @@ export function schemaField(name, given, operation) {
     scale: schema["x-scale"],
     max_bytes: schema["x-max-bytes"],
     accept: schema["x-accept"],
-    members: type === "object" ? membersOf(schema, operation) : undefined,
-    references: operation && likelyTarget(name, type, operation),
+    members: type === "object" ? membersOf(schema) : undefined,
+    references: schema["x-references"],
   };
 }
 
@@ -50,18 +47,4 @@ function typeOf(schema) {
   if (schema.enum) return "enum";
   if (schema.properties) return "object";
   return FORMATS[schema.format] ?? TYPES[schema.type] ?? "json";
-}
-
-/**
- * An argument declares no reference, so its picker goes by names: the entity that the argument is called after,
- * or else the one that the operation is called after. A picker takes any id, so a wrong guess blocks nothing.
- * @param {string} name @param {string} type @param {Operation} operation
- */
-function likelyTarget(name, type, operation) {
-  if (!/(^|_)id$/.test(name)) return undefined;
-  const within = (/** @type {string} */ word) => `_${operation.name}_`.includes(`_${word}_`);
-  const subjects = boot.entities.filter((entity) => within(entity.name) || within(plural(entity.name)));
-  const target = entityNamed(name.replace(/_id$/, "")) ?? (subjects.length === 1 ? subjects[0] : undefined);
-  const key = target?.key.length === 1 ? fieldNamed(target, target.key[0]) : undefined;
-  return may(target, "read") && key?.type.replace("i32", "i64") === type ? target?.name : undefined;
 }

@@ -11,7 +11,7 @@ import { impliedTenant } from "../data/tenants.js";
 import { fieldSet } from "../fields/form.js";
 import { argumentFields } from "../fields/schema.js";
 import { reference, valueView } from "../fields/value.js";
-import { navigate } from "../shell/router.js";
+import { navigate, urlObject } from "../shell/router.js";
 import { activityUrl, runUrl } from "../shell/urls.js";
 import { linkButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
@@ -29,7 +29,7 @@ export function operationPage({ parts: [name] }) {
   if (!operation) throw missing();
   const { title, description, read_only, background, takes_confirm, input } = operation;
   const fields = argumentFields(operation);
-  const form = fieldSet(fields, { tenant_id: impliedTenant()?.id }, { operation: name });
+  const form = fieldSet(fields, { tenant_id: impliedTenant()?.id, ...urlObject("values") }, { operation: name });
   const outcome = h("div", { class: "stack outcome" });
 
   /** @param {Values} result */

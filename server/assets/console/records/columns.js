@@ -2,7 +2,7 @@
 
 /** @import { Entity, Field } from "../data/types.js" */
 import { allFields, hasOpaqueKey, isBookkeeping } from "../data/catalog.js";
-import { labelField } from "../data/labels.js";
+import { labelField, labelFields } from "../data/labels.js";
 import { impliedTenant } from "../data/tenants.js";
 import { menu } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
@@ -17,7 +17,7 @@ const choices = (entity) => JSON.parse(localStorage.getItem(stored(entity)) ?? "
 /** The key and the label come first. @param {Entity} entity */
 function candidates(entity) {
   /** @param {Field} field */
-  const rank = (field) => (entity.key.includes(field.name) ? 0 : field === labelField(entity) ? 1 : 2);
+  const rank = (field) => (entity.key.includes(field.name) ? 0 : labelFields(entity).includes(field) ? 1 : 2);
   const fields = allFields(entity).filter(({ type, name }) => type !== "secret" && name !== "deleted_at");
   return fields.sort((a, b) => rank(a) - rank(b));
 }

@@ -3,7 +3,7 @@
 /** @import { Entity, Field, Values } from "../data/types.js" */
 /** @import { Content } from "../ui/dom.js" */
 import { entityNamed, hasOpaqueKey, idOf, isAmount, isScalar, relationOf } from "../data/catalog.js";
-import { labelField, labelOf } from "../data/labels.js";
+import { labelField, labelFields, labelOf } from "../data/labels.js";
 import { valueView } from "../fields/value.js";
 import { navigate } from "../shell/router.js";
 import { recordUrl } from "../shell/urls.js";
@@ -37,7 +37,9 @@ export function grid(entity, columns, records, { sorting, selecting, actions } =
     const cells = columns.map((field) => {
       const value = record[field.name];
       if (field !== linked) return h("td", { class: lookOf(entity, field) }, valueView(field, shortened(value)));
-      const text = named || hasOpaqueKey(entity) ? label : value;
+      // The other parts of a label have their own columns.
+      const isPart = named && labelFields(entity).length > 1 && value;
+      const text = !isPart && (named || hasOpaqueKey(entity)) ? label : value;
       return h("td", { class: lookOf(entity, field) }, h("a", { class: "row-link", href }, text));
     });
     const open = linkButton(`Open ${label}`, href, { icon: "right", look: "quiet", bare: true });

@@ -21,7 +21,7 @@ import { watch } from "../data/events.js";
 import { labelOf } from "../data/labels.js";
 import { valueView } from "../fields/value.js";
 import { navigate } from "../shell/router.js";
-import { activityUrl, editUrl, listUrl } from "../shell/urls.js";
+import { activityUrl, editUrl, listUrl, operationUrl } from "../shell/urls.js";
 import { button, linkButton, menu } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -76,7 +76,11 @@ function header(entity, record) {
   ];
   const editable = live && may(entity, "update") && writableFields(entity, "update").length > 0;
   const actions = [
-    open.map((transition) => button(words(transition.name), () => makeTransition(entity, record, transition))),
+    open.map((transition) => {
+      const { name, operation, argument } = transition;
+      if (!operation) return button(words(name), () => makeTransition(entity, record, transition));
+      return linkButton(words(name), operationUrl(operation, argument ? { [argument]: record[entity.key[0]] } : {}));
+    }),
     entity.name === "user" &&
       boot.user.admin && [credentialsButton(id, record.email), passwordLinkButton(id, record.email)],
     editable && linkButton("Edit", editUrl(entity.name, id), { icon: "edit", look: "primary" }),

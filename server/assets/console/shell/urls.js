@@ -29,8 +29,8 @@ export const chartUrl = (entity, query) => withQuery(`/console/charts/${entity}`
 /** @param {Values} [query] */
 export const activityUrl = (query) => withQuery("/console/activity", query);
 
-/** @param {string} name */
-export const operationUrl = (name) => `/console/operations/${name}`;
+/** @param {string} name @param {Values} [values] */
+export const operationUrl = (name, values) => withQuery(`/console/operations/${name}`, { values });
 
 /** @param {string} id */
 export const runUrl = (id) => `/console/runs/${id}`;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     engine::{Work, fetch_records},
-    schema::{Entity, Field, Key, Record, Result, Source, Timestamp, Value},
+    schema::{Entity, Field, Hop, Key, Record, Result, Source, Timestamp, Value},
     sql::{Cond, Select, Sql, lookup},
 };
 
@@ -163,6 +163,9 @@ impl<'a> Past<'a> {
                     outcome
                 }
                 Cond::Not(inner) => self.holds_at(inner, record, moment).await?.map(|holds| !holds),
+                Cond::Chain(hop, inner) if hop.target.key == [hop.there.index] => {
+                    self.chain_at(*hop, inner, record, moment).await?
+                }
                 Cond::Related(hop, _) if record.get(hop.here).is_null() => Some(false),
                 Cond::Related(hop, inner) => {
                     let inner = Cond::beyond(*hop, record).and(inner.with_outer(record, 1));
@@ -191,6 +194,21 @@ impl<'a> Past<'a> {
                 leaf => [true, false].into_iter().find(|holds| leaf.given(record).is(*holds)),
             })
         })
+    }
+
+    async fn chain_at(&mut self, hop: Hop, inner: &Cond, record: &Record, moment: Moment<'_>) -> Result<Option<bool>> {
+        let (mut record, mut met) = (record.clone(), HashSet::new());
+        while met.insert(record.id()) {
+            match self.holds_at(inner, &record, moment).await? {
+                Some(false) if !record.get(hop.here).is_null() => {}
+                outcome => return Ok(outcome),
+            }
+            match self.record_at(hop.target, &vec![record.get(hop.here).clone()], moment).await? {
+                Some(Some(next)) if !next.is_deleted() => record = next,
+                end => return Ok(end.map(|_| false)),
+            }
+        }
+        Ok(Some(false))
     }
 
     /// The watched fields of a record at a moment: `None` where they cannot be told, and `Some(None)` where it did not

@@ -41,7 +41,7 @@ macro_rules! classes {
 }
 
 classes! {
-    i32 => Number, i64 => Number, f64 => Number, String => Text, bool => bool, Uuid => Uuid, Date => Date,
+    i16 => Number, i32 => Number, i64 => Number, f64 => Number, String => Text, bool => bool, Uuid => Uuid, Date => Date,
     Timestamp => Timestamp
 }
 

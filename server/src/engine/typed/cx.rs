@@ -2,7 +2,9 @@
 
 use futures_util::future::BoxFuture;
 use sea_orm::{DatabaseTransaction, sea_query::LockType};
-use serde_json::Map;
+use serde::Serialize;
+use serde_json::json;
+use uuid::Uuid;
 
 use super::{
     entity::{Entity, NewRecord, Patch, Transition, from_record},
@@ -12,10 +14,10 @@ use super::{
 };
 use crate::{
     engine::{
-        Creation, Deleted, Edit, Sources, Work, create_one, delete_all, fetch_records, lock_one, mask_fields,
-        not_found, restore_one, spill_journal, update_one,
+        Creation, Deleted, Edit, Sources, Work, create_one, delete_all, fetch_records, hold_read, lock_one,
+        mask_fields, next_number, not_found, restore_one, spill_journal, update_one,
     },
-    schema::{Caller, Error, Record, Result, Timestamp},
+    schema::{Caller, Code, Error, Key, Record, Result, Role, Rule, Test, Timestamp},
     sql::{Cond, Select},
 };
 
@@ -56,29 +58,47 @@ pub fn entity_of<E: Entity>(work: &Work) -> Result<&'static crate::schema::Entit
     entity.ok_or_else(|| Error::internal(format!("the entity `{}` is not part of this application", E::__NAME)))
 }
 
-/// Runs a write. If it fails after it has changed something, the call can no longer commit.
-async fn atomically<T>(work: &Work, write: BoxFuture<'_, Result<T>>) -> Result<T> {
-    spill_journal(work).await?;
-    let mutations = work.state().mutations;
-    write.await.inspect_err(|error| {
+/// Runs a read or a write for code. If it fails after it has changed something, or in the database, the call can no longer commit.
+pub(super) async fn for_code<T>(work: &Work, job: impl Future<Output = Result<T>>) -> Result<T> {
+    let mutations = work.mutations();
+    job.await.map_err(|error| {
         let mut state = work.state();
-        if state.mutations != mutations || error.cause().is_some() {
+        let spoils = state.mutations != mutations || error.cause().is_some();
+        if spoils && work.unit.writes {
             state.failure.get_or_insert_with(|| error.clone());
         }
+        error.passed_on()
     })
+}
+
+async fn atomically<T>(work: &Work, write: BoxFuture<'_, Result<T>>) -> Result<T> {
+    spill_journal(work).await?;
+    for_code(work, write).await
+}
+
+/// A hook on a cascade runs when its parent has gone too. It gets the parent as it was, and cannot change it.
+fn or_gone<E: Entity>(work: &Work, key: &Key, error: Error) -> Result<E> {
+    let entity = entity_of::<E>(work)?;
+    let gone = work.state().gone.get(&(entity.name, entity.format_id(key))).cloned();
+    let gone = gone.filter(|_| work.hook.is_some() && error.code() == Code::NotFound);
+    let record = gone.and_then(|(whole, seen)| if work.view().under_rules() { seen } else { Some(whole) });
+    from_record(record.ok_or(error)?)
 }
 
 async fn to_typed<E: Entity>(work: &Work, record: Record) -> Result<E> {
     from_record(mask_fields(work, &work.view(), &record).await?)
 }
 
-async fn locked<E: Entity>(work: &Work, key: E::Key, lock: LockType) -> Result<Record> {
-    lock_one(work, entity_of::<E>(work)?, &E::__key(key), Deleted::Exclude, lock, None).await
+async fn locked<E: Entity>(work: &Work, key: &Key, lock: LockType) -> Result<Record> {
+    for_code(work, lock_one(work, entity_of::<E>(work)?, key, Deleted::Exclude, lock, None)).await
 }
 
 async fn edit<E: Entity>(work: &Work, key: E::Key, edit: Edit<'_>) -> Result<E> {
-    let old = locked::<E>(work, key, LockType::NoKeyUpdate).await?;
-    to_typed(work, atomically(work, update_one(work, old, edit)).await?).await
+    let key = E::__key(key);
+    match locked::<E>(work, &key, LockType::NoKeyUpdate).await {
+        Ok(old) => to_typed(work, atomically(work, update_one(work, old, edit)).await?).await,
+        Err(error) => or_gone(work, &key, error),
+    }
 }
 
 impl Cx {
@@ -90,6 +110,27 @@ impl Cx {
     /// The signed-in user, or the error that asks the caller to sign in.
     pub fn user(&self) -> Result<&Caller> {
         self.work.user()
+    }
+
+    /// Whether the caller has a global role, as the rule `role(…)` asks. An admin has every role.
+    ///
+    /// For a tenant's role it says whether they have that one, or a higher, in some tenant.
+    pub fn has_role(&self, role: Role) -> bool {
+        self.work.callers_view().admitted_by(&Rule { test: Test::Role(role.name), text: role.name })
+    }
+
+    /// Whether the caller has this role, or a higher one, in a tenant.
+    pub fn has_role_in(&self, tenant_id: Uuid, role: Role) -> bool {
+        let tenants = self.work.callers_view().tenants_passing(&Rule { test: Test::Role(role.name), text: role.name });
+        tenants.is_none_or(|tenants| tenants.contains(&tenant_id))
+    }
+
+    /// The next number of a series, from 1. A call that fails uses none, so the series has no gaps.
+    ///
+    /// Any value names a series, such as `("receipt", tenant_id, 2027)`. For a field, `#[field(numbered)]` is simpler.
+    pub async fn next_number(&self, series: impl Serialize) -> Result<i64> {
+        let series = serde_json::to_value(series)?;
+        for_code(&self.work, next_number(&self.work, &json!([series]), 0)).await
     }
 
     /// The time of this call. It is the same throughout, and is what the audit records.
@@ -145,17 +186,25 @@ impl Cx {
 
     /// The record with this key, or the error "not found" where there is none that the caller may see.
     ///
-    /// In an operation that writes, the record is locked until the call ends, so that what the handler decides from
-    /// it still holds when it commits.
+    /// In a call that writes, the answer still holds when the call commits.
     pub async fn get<E: Entity>(&self, key: E::Key) -> Result<E> {
-        let (entity, key) = (entity_of::<E>(&self.work)?, E::__key(key));
-        let select =
-            Select::visible(&self.work.view(), entity, |_| true, Cond::key(entity, &key).and(Cond::live(entity)));
-        let select = if self.work.unit.writes { select.locked(LockType::NoKeyUpdate) } else { select };
-        from_record(fetch_records(&self.work, &select).await?.pop().ok_or_else(|| not_found(entity, &key))?)
+        let (work, entity, key) = (&self.work, entity_of::<E>(&self.work)?, E::__key(key));
+        let select = Select::visible(&work.view(), entity, |_| true, Cond::key(entity, &key).and(Cond::live(entity)));
+        let select = if work.unit.writes { select.locked(LockType::NoKeyUpdate) } else { select };
+        let read = async {
+            if let Some(found) = fetch_records(work, &select).await?.pop() {
+                return Ok(found);
+            }
+            // There is no row to lock.
+            hold_read(work, &select, &Cond::TRUE).await?;
+            fetch_records(work, &select).await?.pop().ok_or_else(|| not_found(entity, &key))
+        };
+        for_code(work, read).await.map_or_else(|error| or_gone(work, &key, error), from_record)
     }
 
-    /// The records that pass a filter. Await it for all of them, in key order and without a lock.
+    /// The records that pass a filter. Await it for all of them, in key order.
+    ///
+    /// In a call that writes, the answer still holds when the call commits.
     pub fn find<E: Entity>(&self, filter: Filter<E>) -> Find<'_, E> {
         Find::new(&self.work, filter)
     }
@@ -174,13 +223,17 @@ impl Cx {
 
     /// Moves a record through its state machine.
     pub async fn transition<E: Entity>(&self, key: E::Key, transition: Transition<E>) -> Result<E> {
-        edit::<E>(&self.work, key, Edit { data: &Map::new(), transition: Some(transition.name) }).await
+        let data = transition.patch.unwrap_or_default().0;
+        edit::<E>(&self.work, key, Edit { data: &data, transition: Some(transition.name) }).await
     }
 
     /// Deletes a record, and what cascades from it.
     pub async fn delete<E: Entity>(&self, key: E::Key) -> Result<()> {
-        let old = locked::<E>(&self.work, key, LockType::Update).await?;
-        atomically(&self.work, delete_all(&self.work, vec![old], false)).await.map(drop)
+        let key = E::__key(key);
+        match locked::<E>(&self.work, &key, LockType::Update).await {
+            Ok(old) => atomically(&self.work, delete_all(&self.work, vec![old], false)).await.map(drop),
+            Err(error) => or_gone::<E>(&self.work, &key, error).map(drop),
+        }
     }
 
     /// Brings a record back from the bin, with what was deleted along with it.

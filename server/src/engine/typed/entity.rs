@@ -100,13 +100,20 @@ pub trait Patch: Send {
 /// ```
 pub struct Transition<E> {
     pub(crate) name: &'static str,
+    pub(crate) patch: Option<Data>,
     entity: PhantomData<E>,
 }
 
 impl<E> Transition<E> {
     #[doc(hidden)]
     pub const fn named(name: &'static str) -> Self {
-        Self { name, entity: PhantomData }
+        Self { name, patch: None, entity: PhantomData }
+    }
+
+    /// Changes these fields in the same write. The operation that a transition belongs to needs no other right for that.
+    #[must_use]
+    pub fn with(self, patch: impl Patch<Entity = E>) -> Self {
+        Self { patch: Some(patch.__data()), ..self }
     }
 }
 

@@ -84,47 +84,55 @@ impl<E, T> Column<E, T> {
     }
 }
 
-macro_rules! operators {
-    ($type:ty, $test:ident: $($(#[$doc:meta])* $operator:ident = $how:expr,)*) => {$(
-        $(#[$doc])*
-        pub fn $operator(self, value: impl Into<$type>) -> Filter<E> {
-            self.test(FieldTest::$test($how, value.into().into_value()))
-        }
-    )*};
+/// What a column of `T` is compared with: a value, or another column. `How` only keeps the ways apart.
+#[diagnostic::on_unimplemented(
+    message = "a column of `{T}` cannot be compared with `{Self}`",
+    label = "neither such a value, nor such a column of the same entity",
+    note = "write a decimal with the column's places, as in dec!(18.00)"
+)]
+pub trait Operand<E, T, How> {
+    fn compared(self, column: ColumnTree, op: Op) -> FilterTree;
+}
+
+#[diagnostic::do_not_recommend]
+impl<E, T: FieldType, V: Into<T>> Operand<E, T, [(); 0]> for V {
+    fn compared(self, column: ColumnTree, op: Op) -> FilterTree {
+        FilterTree::Field(column, FieldTest::Compare(op, self.into().into_value()))
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl<E, T> Operand<E, T, [(); 1]> for Column<E, T> {
+    fn compared(self, column: ColumnTree, op: Op) -> FilterTree {
+        FilterTree::Fields(column, op, self.tree)
+    }
+}
+
+/// A bare number is an `i32`.
+#[diagnostic::do_not_recommend]
+impl<E> Operand<E, i16, [(); 2]> for i32 {
+    fn compared(self, column: ColumnTree, op: Op) -> FilterTree {
+        FilterTree::Field(column, FieldTest::Compare(op, self.into_value()))
+    }
 }
 
 macro_rules! comparisons {
     ($($name:ident = $op:ident, $relation:literal;)*) => {$(
-        #[doc = concat!("The field ", $relation, " another field.")]
-        pub fn $name(self, other: Self) -> Filter<E> {
-            Filter::of(FilterTree::Fields(self.tree, Op::$op, other.tree))
+        #[doc = concat!("The field ", $relation, " a value, or another column.")]
+        pub fn $name<How>(self, other: impl Operand<E, T, How>) -> Filter<E> {
+            Filter::of(other.compared(self.tree, Op::$op))
         }
     )*};
 }
 
 impl<E, T: FieldType> Column<E, T> {
     comparisons! {
-        eq_field = Eq, "equals, or is null like,";
-        ne_field = Ne, "differs from";
-        lt_field = Lt, "is below";
-        lte_field = Lte, "is at most";
-        gt_field = Gt, "is above";
-        gte_field = Gte, "is at least";
-    }
-
-    operators! { T, Compare:
-        /// The field equals the value.
-        eq = Op::Eq,
-        /// The field differs from the value, or is null.
-        ne = Op::Ne,
-        /// The field is below the value.
-        lt = Op::Lt,
-        /// The field is at most the value.
-        lte = Op::Lte,
-        /// The field is above the value.
-        gt = Op::Gt,
-        /// The field is at least the value.
-        gte = Op::Gte,
+        eq = Eq, "equals";
+        ne = Ne, "is null, or differs from";
+        lt = Lt, "is below";
+        lte = Lte, "is at most";
+        gt = Gt, "is above";
+        gte = Gte, "is at least";
     }
 
     /// The field equals one of the values, of which there may be 1,000.
@@ -134,13 +142,19 @@ impl<E, T: FieldType> Column<E, T> {
 }
 
 impl<E> Column<E, String> {
-    operators! { String, Text:
-        /// The text has this in it, in any case.
-        contains = Match::Anywhere,
-        /// The text starts with this, in any case.
-        starts_with = Match::Start,
-        /// The text ends with this, in any case.
-        ends_with = Match::End,
+    /// The text has this in it, in any case.
+    pub fn contains(self, text: impl Into<String>) -> Filter<E> {
+        self.test(FieldTest::Text(Match::Anywhere, text.into().into_value()))
+    }
+
+    /// The text starts with this, in any case.
+    pub fn starts_with(self, text: impl Into<String>) -> Filter<E> {
+        self.test(FieldTest::Text(Match::Start, text.into().into_value()))
+    }
+
+    /// The text ends with this, in any case.
+    pub fn ends_with(self, text: impl Into<String>) -> Filter<E> {
+        self.test(FieldTest::Text(Match::End, text.into().into_value()))
     }
 }
 

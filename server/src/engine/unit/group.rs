@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     engine::{Call, Engine, answer_write, write_alone},
-    schema::{Code, CoreTool, Error, Object, Result},
+    schema::{Code, CoreTool, Error, Object, Result, Source},
     sql::Dialect,
     store::{Charge, Session},
 };
@@ -73,7 +73,9 @@ pub fn may_group(engine: &Engine, Call { requester, operation, arguments, contro
         && !controls.dry_run
         && controls.idempotency_key.is_none()
         && controls.approval == Approval::None
-        && entity.is_some_and(|entity| entity.hooks.is_none() && !entity.builtin && !entity.has_secrets())
+        && entity.is_some_and(|entity| {
+let runs_code = entity.hooks.is_some() || entity.transitions().any(|(_, each)| each.operation.is_some() && arguments["transition"] == each.name);
+!runs_code && !entity.builtin && !entity.has_secrets() && entity.fields.iter().all(|field| field.source != Source::Series) })
 }
 
 pub async fn write_in_group(engine: &Engine, call: Call, _permit: WritePermit) -> Result<Object> {
@@ -142,7 +144,8 @@ async fn run_group(
     db.wait_briefly_for_locks().await?;
     let mut outcomes = Vec::new();
     while let Some(Queued { call, .. }) = group.get(outcomes.len()) {
-        let work = Work::from(Unit::new(engine, db.clone(), call.options(), true));
+        let work =
+            Work::from(Unit { attempts: Some(Arc::default()), ..Unit::new(engine, db.clone(), call.options(), true) });
         units.push(work.clone());
         match attempt(&work, call.operation.timeout, |work| answer_write(work, call)).await {
             Err(error) if work.mutations() > 0 || spoils_group(&error, db.dialect()) => return Err(error),

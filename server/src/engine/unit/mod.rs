@@ -5,6 +5,7 @@ pub(super) mod fingerprint;
 pub(super) mod gate;
 pub(super) mod group;
 pub(super) mod idempotency;
+pub(super) mod isolation;
 pub(super) mod journal;
 pub(super) mod preview;
 pub(super) mod rehearsal;

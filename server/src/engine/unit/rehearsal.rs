@@ -40,7 +40,8 @@ impl Rehearsals {
             self.db.rewind(self.held).await?;
         }
         let unit = Unit::new(&self.engine, self.db.clone(), UnitOptions { is_confirmed: false, ..options }, true);
-        let work = Work::from(Unit { now: unit.now + TimeDelta::seconds(self.units.len() as i64), ..unit });
+        let rehearsals = self.units.len() as i64;
+        let work = Work::from(Unit { now: unit.now + TimeDelta::seconds(rehearsals), rehearsals, ..unit });
         self.units.push(work.clone());
         work.require_confirmation();
         let outcome = attempt(&work, options.timeout, job).await;

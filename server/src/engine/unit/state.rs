@@ -11,7 +11,12 @@ use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use uuid::Uuid;
 
-use super::{journal::JournalEntry, sources::Sources, transaction::UnitOptions};
+use super::{
+    isolation::{Attempts, Names},
+    journal::JournalEntry,
+    sources::Sources,
+    transaction::UnitOptions,
+};
 use crate::{
     engine::{Approved, Engine, Requester},
     schema::{Caller, Entity, Error, Record, Result, Timestamp},
@@ -30,6 +35,10 @@ pub struct Unit {
     pub change_id: Uuid,
     pub dry_run: bool,
     pub is_confirmed: bool,
+    /// Missing where it cannot be run again.
+    pub attempts: Option<Arc<Attempts>>,
+    /// How many rehearsals of it have gone before.
+    pub rehearsals: i64,
     pub state: Mutex<UnitState>,
     /// What the gate keeps of it.
     pub review: OnceLock<Box<dyn Any + Send + Sync>>,
@@ -49,6 +58,8 @@ impl Unit {
             change_id: change_id.or_else(|| writes.then(Uuid::now_v7)).unwrap_or_default(),
             dry_run,
             is_confirmed,
+            attempts: None,
+            rehearsals: 0,
             state: Mutex::default(),
             review: OnceLock::new(),
         }
@@ -91,12 +102,17 @@ pub struct UnitState {
     /// A write failed half way, so the transaction must not commit even if the handler goes on.
     pub failure: Option<Error>,
     pub needs_confirmation: bool,
+    /// In a dry run: whether the real call would wait for a person.
+    pub awaits_approval: bool,
     /// The approval that the writes have yet to be held against.
     pub approval: Option<String>,
     pub irreversible: bool,
     pub uses_key: bool,
     /// Whether the application's code has taken the transaction, and so may have written around the journal.
     pub has_own_sql: bool,
+    pub names: Names,
+    /// The records that it has deleted, and that hooks may still ask for: each whole, and as the caller saw it.
+    pub gone: HashMap<(&'static str, String), (Record, Option<Record>)>,
     /// The entities in which it has written text that is searched.
     pub reworded: Vec<&'static Entity>,
     /// The records that the call has read or written, where something that it leaves may hold their values.

@@ -3,13 +3,19 @@
 //! Its writes, audit entries and idempotency record commit together or not at all. Its effects run only after a commit, and
 //! the files of a unit that fails are removed.
 
-use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    panic::AssertUnwindSafe,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
 
 use futures_util::FutureExt;
 use onefold_macros::boxed;
 use uuid::Uuid;
 
 use super::{
+    isolation::{Attempts, await_readers},
     journal::publish_entries,
     state::{Unit, UnitState},
     work::Work,
@@ -22,10 +28,10 @@ use crate::{
 };
 
 /// How often a write runs before a deadlock or a lost race is reported.
-const ATTEMPTS: u32 = 8;
+const ATTEMPTS: u32 = 14;
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// After so many rows the planner's statistics may be out of date.
-const MANY_ROWS: u64 = 500;
+pub const MANY_ROWS: u64 = 500;
 
 #[derive(Clone, Copy)]
 pub struct UnitOptions<'a> {
@@ -47,17 +53,20 @@ impl<'a> UnitOptions<'a> {
 
 /// Runs an application's code, turning a panic or a time-out into an error.
 pub async fn guarded<T>(limit: Duration, job: impl Future<Output = Result<T>>) -> Result<T> {
-    match tokio::time::timeout(limit, AssertUnwindSafe(job).catch_unwind()).await {
-        Ok(Ok(outcome)) => outcome,
-        Ok(Err(panic)) => {
+    tokio::time::timeout(limit, catch_panic(job)).await.unwrap_or_else(|_| {
+        let detail = format!("The call ran past its time limit of {} s, and nothing was changed.", limit.as_secs());
+        Err(Error::new(Code::Timeout, detail))
+    })
+}
+
+pub fn catch_panic<T>(job: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    AssertUnwindSafe(job).catch_unwind().map(|outcome| {
+        outcome.unwrap_or_else(|panic| {
             let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
-            Err(Error::internal(format!("panicked: {}", message.unwrap_or_default())))
-        }
-        Err(_) => {
-            let detail = format!("The call ran past its time limit of {} s, and nothing was changed.", limit.as_secs());
-            Err(Error::new(Code::Timeout, detail))
-        }
-    }
+            Err(Error::of_arithmetic(&*panic)
+                .unwrap_or_else(|| Error::internal(format!("panicked: {}", message.unwrap_or_default()))))
+        })
+    })
 }
 
 impl Engine {
@@ -82,7 +91,8 @@ impl Engine {
         options: UnitOptions<'_>,
         job: impl FnOnce(Work) -> F + Clone,
     ) -> Result<T> {
-        retrying(move || self.write_once(options, job.clone())).await
+        let attempts = &Arc::<Attempts>::default();
+        retrying(move || self.write_in(Some(attempts.clone()), options, job.clone())).await
     }
 
     /// As [`Engine::write`], for a job that cannot be run again.
@@ -91,7 +101,23 @@ impl Engine {
         options: UnitOptions<'_>,
         job: impl FnOnce(Work) -> F,
     ) -> Result<T> {
-        run_unit(Unit::new(self, self.store.writer().await?.into(), options, true).into(), options.timeout, job).await
+        self.write_in(None, options, job).await
+    }
+
+    async fn write_in<T, F: Future<Output = Result<T>>>(
+        &self,
+        attempts: Option<Arc<Attempts>>,
+        options: UnitOptions<'_>,
+        job: impl FnOnce(Work) -> F,
+    ) -> Result<T> {
+        let db = self.store.writer().await?;
+        if attempts.as_ref().is_none_or(|attempts| attempts.has_run_code.load(Ordering::Relaxed)) {
+            db.take_turn().await?;
+        }
+        let unit = Unit { attempts: attempts.clone(), ..Unit::new(self, db.into(), options, true) };
+        let outcome = run_unit(unit.into(), options.timeout, job).await;
+        attempts.iter().for_each(|attempts| attempts.has_lost.store(true, Ordering::Relaxed));
+        outcome
     }
 }
 
@@ -101,7 +127,7 @@ pub async fn retrying<T, F: Future<Output = Result<T>>>(mut write: impl FnMut() 
             Err(error) if error.is_lost_race() => {}
             outcome => return outcome,
         }
-        tokio::time::sleep(Duration::from_millis(rand::random_range(0..=2 << attempts))).await;
+        tokio::time::sleep(Duration::from_millis(rand::random_range(0..=2 << attempts.min(6)))).await;
     }
     write().await
 }
@@ -144,11 +170,13 @@ pub async fn attempt<T, F: Future<Output = Result<T>>>(
         work.settle().await?;
         pass_gate(work, Next::Commit).await.map(|()| value)
     };
-    guarded(timeout, work.engine().keyring.lend(whole)).await.inspect_err(|_| {
+    guarded(timeout, work.engine().keyring.lend(whole)).await.map_err(|error| {
         // The others of its group may still commit.
         let mut state = work.state();
         state.after_commit.clear();
         state.given_keys.clear();
+        // Code may have caught a lost race, and failed in another way.
+        state.failure.take().filter(Error::is_lost_race).unwrap_or(error)
     })
 }
 
@@ -164,6 +192,7 @@ pub async fn prepare_commit(db: &Session, units: &[Work]) -> Result<()> {
     for table in reworded.into_values() {
         db.refresh_words(table).await?;
     }
+    await_readers(db, units).await?;
     publish_entries(db, units).await?;
     for work in units {
         if work.state().uses_key {

@@ -2,13 +2,14 @@
 
 use std::sync::{Arc, MutexGuard, OnceLock, PoisonError};
 
+use futures_util::TryFutureExt;
 use onefold_macros::boxed;
 use uuid::Uuid;
 
 use super::state::{CallerState, Deferred, Unit, UnitState};
 use crate::{
     engine::{Engine, Surface},
-    schema::{Caller, Exposure, Operation, Result, Rule, Test, Timestamp, sign_in},
+    schema::{Caller, Entity, Error, Exposure, Operation, Result, Rule, Test, Timestamp, sign_in},
     sql::{Authority, View},
     store::Session,
 };
@@ -21,12 +22,14 @@ pub struct Work {
     /// The rule of the running operation. Elevation reaches the tenants in which it holds.
     reach: &'static Rule,
     pub origin: Origin,
+    /// The hook that is running: its entity and its name.
+    pub hook: Option<(&'static Entity, &'static str)>,
 }
 
 impl From<Unit> for Work {
     fn from(unit: Unit) -> Self {
         let (depth, reach) = (unit.requester.surface.depth(unit.callers.caller.as_deref()), &ANY_MEMBERSHIP);
-        Self { unit: Arc::new(unit), authority: Authority::Caller, depth, reach, origin: Origin::default() }
+        Self { unit: Arc::new(unit), authority: Authority::Caller, depth, reach, origin: Origin::default(), hook: None }
     }
 }
 
@@ -83,10 +86,21 @@ impl Work {
     }
 
     /// For a hook, which behaves the same whoever's authority made the write.
-    pub fn for_hook(&self) -> Work {
+    pub fn for_hook(&self, entity: &'static Entity, name: &'static str) -> Work {
         let origin =
             Origin { derived: true, transition: None, hooks_entered: self.origin.hooks_entered + 1, ..self.origin };
-        Work { authority: Authority::Caller, origin, ..self.in_code() }
+        Work { authority: Authority::Caller, origin, hook: Some((entity, name)), ..self.in_code() }
+    }
+
+    /// For an error that leaves a hook.
+    pub fn name_hook(&self, error: Error) -> Error {
+        match self.hook {
+            Some((entity, name)) if self.callers_view().entity(entity.name).is_ok() => {
+                error.in_hook(&format!("the {name} hook of {}", entity.name))
+            }
+            Some((_, name)) => error.in_hook(&format!("a related record's {name} hook")),
+            None => error,
+        }
     }
 
     pub fn system(&self) -> Work {
@@ -159,8 +173,11 @@ impl Work {
         &self,
         job: impl FnOnce(Work) -> F + Send + 'static,
     ) -> Deferred {
-        let (authority, depth, reach, origin) = (self.authority.clone(), self.depth, self.reach, self.origin);
-        Box::new(move |unit| Box::pin(job(Work { unit, authority, depth, reach, origin })))
+        let (authority, &Work { depth, reach, origin, hook, .. }) = (self.authority.clone(), self);
+        Box::new(move |unit| {
+            let work = Work { unit, authority, depth, reach, origin, hook };
+            Box::pin(job(work.clone()).map_err(move |error| work.name_hook(error)))
+        })
     }
 
     pub fn before_commit<F: Future<Output = Result<()>> + Send + 'static>(

@@ -8,10 +8,11 @@ use super::{
     hooks::{check_together, run_after_hook, run_before_hook},
     input::{check_writable, read_data},
     integrity::{check_references, insert_or_explain},
+    numbers::give_numbers,
 };
 use crate::{
     engine::{Work, holds, journal_write},
-    schema::{Action, Entity, Error, Field, FieldErrors, Kind, Record, Result, Source, Value},
+    schema::{Action, Entity, Error, Field, FieldErrors, Kind, Record, Result, Rule, Source, Value},
     sql::{Authority, Change},
 };
 
@@ -57,8 +58,13 @@ pub async fn create_one(
     for field in entity.fields.iter().filter(|field| !data.keys().any(|name| field.answers_to(name))) {
         match default_value(work, entity, field) {
             Some(value) => record.set(field, value),
-            None if field.source != Source::Given || (entity.requires(field) && !view.may_write(entity, field)) => {
-                return Err(refusal());
+            None if field.source != Source::Given => return Err(refusal()),
+            None if entity.requires(field) && !view.may_write(entity, field) => {
+                let which = if view.mask(entity, field).is(false) { "one of its fields" } else { field.name };
+                return Err(view.refusal(format!(
+                    "You may not create this {}: {which} is required, and you may not write it.",
+                    entity.name
+                )));
             }
             None if entity.tenant == Some(field.index) => faults.add(field.name, WHICH_TENANT),
             None => faults.add(field.name, "Is required."),
@@ -69,6 +75,10 @@ pub async fn create_one(
     if !holds(work, &view.rows(entity, Action::Create, Change::Actual { old: None, new: &record }), &record).await? {
         return Err(refusal());
     }
+    if matches!(creation, Creation::Imported(_)) && view.is_admin() && !view.is_agent() {
+        // An export has what only the application's code writes, too.
+        chosen.retain(|field| !field.write.as_ref().is_some_and(Rule::is_never));
+    }
     check_writable(work, &chosen, None, &record).await?;
     match creation {
         Creation::Fresh => check_references(work, None, &record).await?,
@@ -77,6 +87,7 @@ pub async fn create_one(
     let given = record.clone();
     run_before_hook(work, Action::Create, None, Some(&mut record)).await?;
     check_references(&work.system(), Some(&given), &record).await?;
+    give_numbers(work, &mut record).await?;
     check_together(&record)?;
     insert_or_explain(work, &mut record).await?;
     journal_write(work, Action::Create, None, Some(&record), None);
@@ -99,6 +110,7 @@ fn default_value(work: &Work, entity: &Entity, field: &Field) -> Option<Value> {
     let value = match field.source {
         Source::CallerId => caller.map(|caller| Value::Uuid(caller.id)),
         Source::CallerEmail => caller.map(|caller| Value::Text(caller.email.clone())),
+        Source::Series => Some(Value::Int(0)),
         Source::Runtime if field.nullable => None,
         Source::Runtime if matches!(field.kind, Kind::Timestamp) => Some(Value::Timestamp(work.now())),
         Source::Runtime => Some(Value::Int(1)),
@@ -120,7 +132,10 @@ fn why_not_given(work: &Work, entity: &Entity, field: &Field, creation: Creation
         let may_choose = brings_history || (entity.tenant.is_none() && (view.is_admin() || !view.under_rules()));
         (!may_choose).then(|| "Is made by the server; leave it out.".into())
     } else if field.source != Source::Given && !brings_history {
-        Some("Is set from the signed-in user; leave it out.".into())
+        Some(format!(
+            "Is set {}; leave it out.",
+            if field.source == Source::Series { "by the server" } else { "from the signed-in user" }
+        ))
     } else if !field.transitions.is_empty() && !brings_history {
         let first = field.default.map(|default| default()).unwrap_or_default();
         Some(format!("Starts as {first}; move it on with a transition afterwards."))

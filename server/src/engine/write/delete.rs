@@ -12,7 +12,7 @@ use sea_orm::sea_query::LockType;
 use super::{
     hooks::{run_after_hook, run_before_hook},
     purge::{erase_former_children, erase_record},
-    rows::{check_weight, delete_row, update_row},
+    rows::{check_weight, delete_row, reload, update_row},
     update::store_update,
 };
 use crate::{
@@ -105,7 +105,7 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
         }
     }
 
-    let mut sights = Vec::new();
+    let (mut sights, mutations) = (Vec::new(), work.mutations());
     for Deletion { record, .. } in &mut plan.doomed {
         sights.push(visible_part(work, &work.persons_view(), record).await?);
         // A hook gets the whole record, also once its row is gone.
@@ -118,12 +118,14 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
             run_before_hook(work, Action::Delete, Some(record), None).await?;
         }
     }
+    let mut hooks_have_written = work.mutations() != mutations;
     for (hop, referrers, for_good) in std::mem::take(&mut plan.clearing) {
         let found =
             fetch_lightly(work, &Select::whole(hop.target, referrers.clone()).locked(LockType::NoKeyUpdate), &mut 0)
                 .await?;
         for old in found {
             if !plan.goes_too(&old, for_good) {
+                hooks_have_written |= old.entity.hooks.is_some();
                 spill_journal(work).await?;
                 let old = reload_whole(work, old).await?;
                 let mut new = old.clone();
@@ -141,8 +143,15 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
     // Children first, so that an undo, which runs backwards, brings parents back first.
     for (doomed, seen) in plan.doomed.iter().zip(sights).rev() {
         spill_journal(work).await?;
-        let (work, record) =
-            (if doomed.derived { &derived } else { work }, &reload_whole(work, doomed.record.clone()).await?);
+        let work = if doomed.derived { &derived } else { work };
+        let record = match hooks_have_written {
+            true => reload(work, &doomed.record).await?.filter(|now| now.is_deleted() == doomed.record.is_deleted()),
+            false => Some(reload_whole(work, doomed.record.clone()).await?),
+        };
+        let Some(record) = &record else { continue };
+        if work.view().registry.referrers(record.entity).any(|(hop, _)| hop.target.hooks.is_some()) {
+            work.state().gone.insert(record.identity(), (record.clone(), seen.clone()));
+        }
         if purge {
             delete_row(work, record).await?;
             erase_record(work, record, seen).await?;

@@ -4,8 +4,8 @@ use futures_util::future::BoxFuture;
 
 use super::rows::reload;
 use crate::{
-    engine::Work,
-    schema::{Action, Error, FieldErrors, Record, Result, Value, limits},
+    engine::{Work, begin_code, unit::transaction::catch_panic},
+    schema::{Action, Callback, Entity, Error, FieldErrors, Record, Result, Value, limits},
 };
 
 /// The record as typed code can hold it: a key that the database has yet to make is 0.
@@ -21,11 +21,22 @@ pub fn check_together(record: &Record) -> Result<()> {
     record.entity.check.map_or(Ok(()), |check| check(with_stand_in_key(record)))
 }
 
-fn enter_hook(work: &Work) -> Result<Work> {
+async fn run_hook(
+    work: &Work,
+    (name, hook): (&'static str, Hook),
+    entity: &'static Entity,
+    write: &mut RawWrite,
+) -> Result<()> {
     if work.origin.hooks_entered >= limits::HOOK_DEPTH {
         return Err(Error::internal(format!("hooks set each other off more than {} levels deep", limits::HOOK_DEPTH)));
     }
-    Ok(work.for_hook())
+    begin_code(work).await?;
+    let work = work.for_hook(entity, name);
+    catch_panic(hook(&work, write)).await.map_err(|error| work.name_hook(error))
+}
+
+fn hooks_of(record: Option<&Record>) -> Option<(&'static Entity, &'static Callback)> {
+    record.and_then(|record| Some((record.entity, record.entity.hooks.as_ref()?)))
 }
 
 /// Lets the hook refuse the write, or change the fields of `new` in a create or an update.
@@ -35,16 +46,13 @@ pub async fn run_before_hook(
     old: Option<&Record>,
     new: Option<&mut Record>,
 ) -> Result<()> {
-    let Some(hooks) = old.or(new.as_deref()).map(|record| record.entity).and_then(|entity| entity.hooks.as_ref())
-    else {
-        return Ok(());
-    };
+    let Some((entity, hooks)) = hooks_of(old.or(new.as_deref())) else { return Ok(()) };
     let offered = new.as_deref().map(with_stand_in_key);
     let mut write = RawWrite { action, old: old.cloned(), new: offered.clone() };
-    (hooks.get::<RawHooks>()?.before)(&enter_hook(work)?, &mut write).await?;
+    run_hook(work, ("before_write", hooks.get::<RawHooks>()?.before), entity, &mut write).await?;
     let (Some(new), Some(offered), Some(returned)) = (new, offered, write.new) else { return Ok(()) };
 
-    let (entity, mut faults) = (new.entity, FieldErrors::default());
+    let mut faults = FieldErrors::default();
     for field in offered.differences(&returned) {
         let is_fixed =
             entity.tenant == Some(field.index) || (action != Action::Create && entity.key.contains(&field.index));
@@ -60,18 +68,15 @@ pub async fn run_before_hook(
             new.set(field, value);
         }
     }
-    faults.finish()
+    faults.finish().map_err(|error| work.for_hook(entity, "before_write").name_hook(error.passed_on()))
 }
 
 /// Runs the hook, and brings `new` up to date with anything that it wrote.
 pub async fn run_after_hook(work: &Work, action: Action, old: Option<&Record>, new: Option<&mut Record>) -> Result<()> {
-    let Some(hooks) = old.or(new.as_deref()).map(|record| record.entity).and_then(|entity| entity.hooks.as_ref())
-    else {
-        return Ok(());
-    };
+    let Some((entity, hooks)) = hooks_of(old.or(new.as_deref())) else { return Ok(()) };
     let mutations = work.state().mutations;
     let mut write = RawWrite { action, old: old.cloned(), new: new.as_deref().cloned() };
-    (hooks.get::<RawHooks>()?.after)(&enter_hook(work)?, &mut write).await?;
+    run_hook(work, ("after_write", hooks.get::<RawHooks>()?.after), entity, &mut write).await?;
     if let Some(new) = new.filter(|_| work.state().mutations != mutations)
         && let Some(stored) = reload(work, new).await?
     {

@@ -3,7 +3,7 @@
 use sea_orm::sea_query::{DynIden, Expr, ExprTrait, OnConflict, Query};
 
 use crate::{
-    engine::{Work, fetch_records, note_sources},
+    engine::{Work, fetch_records, note_sources, note_written},
     schema::{Codec, Entity, Error, Field, Record, Result, Value, limits, out_of_keys},
     sql::{Cond, Select, Sql, bind},
 };
@@ -179,6 +179,7 @@ async fn tell_observers(
         let reworded = &mut work.state().reworded;
         reworded.extend(reworded.iter().all(|known| known.name != entity.name).then_some(entity));
     }
+    old.into_iter().chain(new).for_each(|record| note_written(work, record));
     note_sources(work, new);
     for observer in work.engine().observers().filter(|observer| observer.observes(entity)) {
         observer.on_write(work, old, new).await?;

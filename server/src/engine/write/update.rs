@@ -9,13 +9,11 @@ use super::{
     input::{check_writable, read_data},
     integrity::{check_references, check_unique},
     rows::{reload, update_row, weigh},
+    transition::{move_on, refuse_state, transition_named},
 };
 use crate::{
     engine::{Origin, Work, holds, journal_update, mask_fields, spill_journal},
-    schema::{
-        Action, Code, Entity, Error, Field, FieldErrors, Record, Relative, Result, Rule, Source, Transition, Value,
-        spelling,
-    },
+    schema::{Action, Entity, Error, Field, FieldErrors, Record, Relative, Result, Rule, Source, Transition},
     sql::Change,
 };
 
@@ -30,6 +28,15 @@ pub struct Edit<'a> {
 pub async fn update_one(work: &Work, old: Record, edit: Edit<'_>) -> Result<Record> {
     let (entity, view) = (old.entity, work.view());
     view.need_scope(Action::Update)?;
+    if let Some(name) = edit.transition.filter(|_| view.under_rules())
+        && let named @ (_, Transition { operation: Some(owner), .. }) = transition_named(work, entity, name)?
+    {
+        move_on(work, named, &old, &mut old.clone()).await?;
+        if work.origin.operation != Some(owner) {
+            return Err(Error::field("transition", format!("`{name}` is made by the operation {owner}. Call that.")));
+        }
+        return update_one(&work.elevated(), old, edit).await;
+    }
     if (edit.transition.is_none() || !edit.data.is_empty()) && !view.may(entity, Action::Update) {
         return Err(refusal_of(work, Action::Update, &old));
     }
@@ -56,22 +63,9 @@ pub async fn update_one(work: &Work, old: Record, edit: Edit<'_>) -> Result<Reco
     let mut origin = work.origin;
     let edited = new.clone();
     if let Some(name) = edit.transition {
-        let (field, transition) = transition_named(work, entity, name)?;
-        if !old.get(field).as_text().is_some_and(|state| transition.from.contains(&state)) {
-            return Err(refuse_state(
-                work,
-                &old,
-                &format!("`{name}` starts from {}.", transition.from.join(" or ")),
-                field,
-            )
-            .await?);
-        }
-        new.set(field, Value::Text(transition.to.to_owned()));
-        if !passes_rule(work, &transition.access, &old, &new).await? {
-            let sentence = format!("You may not {name} {}.", old.title());
-            return Err(view.refusal(format!("{sentence} {}", possible_moves(work, &old, field).await?)));
-        }
-        origin.transition = Some(transition.name);
+        let named = transition_named(work, entity, name)?;
+        move_on(work, named, &old, &mut new).await?;
+        origin.transition = Some(named.1.name);
     }
     let is_plain_update = edit.transition.is_none() || !written.is_empty();
     if is_plain_update {
@@ -170,37 +164,4 @@ pub async fn store_update(work: &Work, old: &Record, mut new: Record, blind: Vec
 pub async fn passes_rule(work: &Work, rule: &Rule, old: &Record, new: &Record) -> Result<bool> {
     holds(work, &work.view().passing(old.entity, rule, Action::Update, Change::Actual { old: Some(old), new }), old)
         .await
-}
-
-fn transition_named(work: &Work, entity: &'static Entity, name: &str) -> Result<(&'static Field, &'static Transition)> {
-    let view = work.view();
-    let mut known = entity.transitions().filter(|(field, _)| !view.mask(entity, field).is(false));
-    known.find(|(_, transition)| transition.name == name).ok_or_else(|| {
-        let names: Vec<_> = view.transitions(entity).iter().map(|(_, transition)| transition.name).collect();
-        Error::field("transition", spelling::unknown("transition", name, &names))
-    })
-}
-
-async fn refuse_state(work: &Work, old: &Record, why: &str, field: &'static Field) -> Result<Error> {
-    let mut faults = FieldErrors::default();
-    faults.add(field.name, format!("{why} {}", possible_moves(work, old, field).await?));
-    Ok(faults.into_error(Code::Conflict))
-}
-
-/// The present state, and the moves from it that are open to the caller.
-async fn possible_moves(work: &Work, old: &Record, field: &'static Field) -> Result<String> {
-    let seen = mask_fields(work, &work.view(), old).await?;
-    let Some(state) = seen.get(field).as_text() else {
-        return Ok(String::new());
-    };
-    let mut moves = Vec::new();
-    for transition in field.transitions.iter().filter(|transition| transition.from.contains(&state)) {
-        let mut new = old.clone();
-        new.set(field, Value::Text(transition.to.to_owned()));
-        if passes_rule(work, &transition.access, old, &new).await? {
-            moves.push(format!("{} (to {})", transition.name, transition.to));
-        }
-    }
-    let moves = if moves.is_empty() { "none".to_owned() } else { moves.join(", ") };
-    Ok(format!("It is now {state}. Transitions open to you: {moves}."))
 }

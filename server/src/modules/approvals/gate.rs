@@ -182,6 +182,7 @@ async fn check_unapproved(work: &Work, review: &mut Review, next: Next) -> Resul
     }
     let why = describe_all(&review.reasons, &work.callers_view());
     if work.unit.dry_run {
+        work.state().awaits_approval = true;
         work.add_note(format!("This needs a person's approval. {why}"));
         return Ok(());
     }

@@ -57,6 +57,27 @@ impl<'a> Related<'a> {
                     }
                     Ok((own.is_none() || hop.many) && holds(work, cond, record).await?)
                 }
+                Cond::Chain(hop, inner) => {
+                    let (mut open, mut met) = (vec![record], HashSet::new());
+                    while let Some(link) = open.pop() {
+                        if met.insert(link.id()) {
+                            if self.holds(work, inner, link).await? || holds(work, cond, link).await? {
+                                return Ok(true);
+                            }
+                            let next = self.0.get(&(
+                                hop.target.name,
+                                hop.there.index,
+                                hop.here.kind.to_text(link.get(hop.here)),
+                            ));
+                            open.extend(
+                                next.into_iter()
+                                    .flatten()
+                                    .filter(|next| !link.get(hop.here).is_null() && !next.is_deleted()),
+                            );
+                        }
+                    }
+                    Ok(false)
+                }
                 _ => holds(work, cond, record).await,
             }
         })

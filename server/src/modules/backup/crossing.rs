@@ -54,6 +54,7 @@ impl Column {
     fn stored(&self, row: &QueryResult, at: usize) -> Result<Stored> {
         Ok(match self.ty.as_str() {
             "bool" => row.try_get_by_index::<Option<bool>>(at)?.into(),
+            "int2" => row.try_get_by_index::<Option<i16>>(at)?.into(),
             "int4" => row.try_get_by_index::<Option<i32>>(at)?.into(),
             "int8" => row.try_get_by_index::<Option<i64>>(at)?.into(),
             "float8" => row.try_get_by_index::<Option<f64>>(at)?.into(),
@@ -69,6 +70,7 @@ impl Column {
     fn bound(&self, value: ValueRef<'_>) -> Result<Bound> {
         Ok(match self.ty.as_str() {
             "bool" => value.as_i64_or_null()?.map(|flag| flag != 0).into(),
+            "int2" => value.as_i64_or_null()?.map(i16::try_from).transpose()?.into(),
             "int4" => value.as_i64_or_null()?.map(i32::try_from).transpose()?.into(),
             "int8" => value.as_i64_or_null()?.into(),
             "float8" => value.as_f64_or_null()?.into(),

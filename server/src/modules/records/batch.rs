@@ -9,14 +9,13 @@ use serde_json::{Value as Json, json};
 use super::writes::{self, BulkDeleteRecords, CreateRecord, DeleteRecord, RestoreRecord, UpdateRecord, check_expected};
 use crate::{
     engine::{
-        Cx, Edit, Work, check_weight, conform_arguments, lock_all, run_handler, show_written, spill_journal,
-        update_each, upsert_one,
+        Cx, Edit, Work, check_weight, conform_arguments, run_handler, show_written, spill_journal, update_each,
+        upsert_one,
     },
     schema::{
         Effect, Entity, Error, Id, Kind, Names, Object, Operation, Result, excerpt, json_weight, limits, members_of,
         spelling, with_cleared,
     },
-    sql::parse_selection,
     store::COPIES,
 };
 
@@ -189,8 +188,9 @@ async fn run_step(work: &Work, step: Step, earlier: &Earlier) -> Result<Object> 
             .await;
         }
         (StepAction::Update, Some(filter)) => {
-            let cond = parse_selection(&work.view(), work.view().readable_entity(&name)?, filter)?;
-            let records = lock_all(work, entity, cond, LockType::NoKeyUpdate).await?;
+            let records =
+                writes::lock_selection(work, work.view().readable_entity(&name)?, filter, LockType::NoKeyUpdate)
+                    .await?;
             check_expected(step.expect, records.len())?;
             let (data, updated) = (with_cleared(Some(data), clear)?, records.len());
             update_each(work, entity, records, Edit { data: &data, transition: transition.as_deref() }).await?;

@@ -7,7 +7,7 @@ use super::empty::{joined, why_empty};
 use crate::{
     engine::{Answer, Cx, Deleted, Listing, budget, read_one, read_page},
     schema::{Error, Id, Names, Object, Result, limits},
-    sql::{Filter, SearchMatch},
+    sql::{Cond, Filter, SearchMatch},
 };
 
 #[input]
@@ -48,13 +48,14 @@ async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
     );
     Error::together([filter.as_ref().err(), search.as_ref().err(), order.as_ref().err(), selection.as_ref().err()])?;
     let (Filter { cond, note, texts }, deleted) = (filter?, input.deleted.unwrap_or_default());
-    let search = search?;
+    let (search, order, selection) = (search?, order?, selection?);
+    let hidden = view.note_on_hidden(&cond, order.terms().chain(selection.each_term()));
     let (wanted, explains) = (cond.and(search.cond.clone()), work.is_tool_call() && input.cursor.is_none());
     let in_bin = (explains && entity.soft_delete && deleted == Deleted::Exclude).then(|| wanted.clone());
     let listing = Listing {
         cond: wanted.and(deleted.cond(entity)),
-        selection: selection?,
-        order: order?.or_ranked(&search),
+        selection,
+        order: order.or_ranked(&search),
         limit: input.limit,
         cursor: input.cursor.as_deref(),
         count: input.count.unwrap_or_default(),
@@ -62,7 +63,7 @@ async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
     let mut page = read_page(work, &listing).await?;
     let why = if explains && page.is_empty() { why_empty(work, entity, &texts, in_bin).await } else { None };
     let advice = search.advice.filter(|_| page.is_empty() && input.cursor.is_none()).map(str::to_owned);
-    page.note = joined([page.note, why, advice, note]);
+    page.note = joined([page.note, why, advice, note, hidden]);
     Ok(page.into())
 }
 
@@ -91,7 +92,8 @@ async fn get_record(Cx { work }: &Cx, input: GetRecord) -> Result<Object> {
         input.related.as_ref(),
     )?;
     entity.version().into_iter().for_each(|version| selection.include(version));
-    let record = read_one(work, &selection, &input.id.key(entity)?, input.deleted.unwrap_or_default()).await?;
+    let mut record = read_one(work, &selection, &input.id.key(entity)?, input.deleted.unwrap_or_default()).await?;
+    record.extend(view.note_on_hidden(&Cond::TRUE, selection.each_term()).map(|note| ("_note".into(), note.into())));
     let offset = input.text_offset.unwrap_or_default();
     Ok(if work.is_tool_call() || offset > 0 { budget::fit_record(record, entity, offset) } else { record })
 }

@@ -7,7 +7,7 @@ use onefold_macros::{input, operation, output};
 use super::empty::joined;
 use crate::{
     engine::{Cx, Work, fetch_rows, weigh_words},
-    schema::{Action, Entity, Error, Field, Key, Names, Object, Result, limits},
+    schema::{Action, Entity, Error, Field, Key, Names, Object, Result, limits, words},
     sql::{Cond, Order, Search, SearchMatch, Select, Term},
 };
 
@@ -70,16 +70,19 @@ async fn search_records(Cx { work }: &Cx, input: SearchRecords) -> Result<Search
     let mut selects = Vec::new();
     for (entity, search) in entities.iter().zip(&searches) {
         let cond = search.cond.clone().and(Cond::live(entity));
-        let mut select = Select::visible(&view, entity, |field| entity.key.contains(&field.index), cond);
+        let mut select = Select::visible(&view, entity, |field| field.label || entity.key.contains(&field.index), cond);
         select.order = Some(Order::by_key(entity).or_ranked(search));
         selects.push(select.limit(input.limit + 1));
     }
     weigh_words(work.db(), &mut selects).await?;
-    let mut found = Vec::new();
+    let (mut found, asked) = (Vec::new(), words::stored(&input.search, None));
     for (select, search) in selects.iter().zip(&searches) {
         for row in fetch_rows(work, select).await? {
             let score = row.sort_values[0].as_int().filter(|_| search.query.is_some());
-            found.push((score, select.entity, search, row.record.key()));
+            // Of those that are called just so, an artist comes before an album and a track that name it.
+            let is_named = row.record.label().is_some_and(|label| words::stored(&label, None) == asked);
+            let standing = is_named.then_some(Reverse(select.entity.searches_labels_of.len()));
+            found.push(((standing, score), select.entity, search, row.record.key()));
         }
     }
     found.sort_by_key(|(score, ..)| Reverse(*score));
@@ -109,7 +112,8 @@ async fn hit(work: &Work, entity: &'static Entity, search: &Search, key: &Key) -
     let Some(row) = fetch_rows(work, &select).await?.pop() else { return Ok(None) };
     let label = row.record.label();
     let texts = sources.iter().zip(&row.term_values).filter_map(|(source, value)| Some((source, value.as_text()?)));
-    let excerpts = texts.filter(|(_, text)| Some(*text) != label.as_deref());
+    let shows = |text| label.as_ref().is_some_and(|label| label.contains(text));
+    let excerpts = texts.filter(|(source, text)| !(source.steps.is_empty() && source.field.label && shows(*text)));
     let excerpts = excerpts.filter_map(|(source, text)| Some((source, excerpt(search, source.field, text)?)));
     let (field, excerpt) = excerpts
         .min_by_key(|(_, (found, _))| Reverse(*found))

@@ -5,10 +5,10 @@ use sea_orm::sea_query::LockType;
 
 use crate::{
     engine::{
-        Creation, Cx, Deleted, Edit, Work, begin_purge, create_one, delete_all, lock_all, lock_one, not_found,
-        purge_history, restore_one, show_written, update_one,
+        Creation, Cx, Deleted, Edit, Work, begin_purge, conform_arguments, create_one, delete_all, lock_all, lock_one,
+        not_found, owner_of, purge_history, reload, restore_one, run_handler, show_written, update_one,
     },
-    schema::{Action, Entity, Error, Id, Names, Object, Record, Result, limits, with_cleared},
+    schema::{Action, Entity, Error, Id, Names, Object, Operation, Record, Result, limits, with_cleared},
     sql::{Cond, parse_selection},
 };
 
@@ -47,8 +47,32 @@ pub async fn update_record(Cx { work }: &Cx, input: UpdateRecord) -> Result<Obje
     let data = with_cleared(input.data, input.clear)?;
     let old =
         lock_one(work, entity, &input.id.key(entity)?, Deleted::Exclude, LockType::NoKeyUpdate, input.version).await?;
+    let owner = input.transition.as_ref().map(|name| owner_of(work, entity, name)).transpose()?.flatten();
+    if let Some(owner) = owner.filter(|owner| owner.is_plain_write() && work.view().may_call(owner))
+        && let Some(argument) = owner.argument_for(entity)
+    {
+        return Box::pin(call_owner(work, owner, (argument, old), data)).await;
+    }
     let record = update_one(work, old, Edit { data: &data, transition: input.transition.as_deref() }).await?;
     show_written(work, &record).await
+}
+
+/// Makes a transition by the operation that it belongs to. `data` has that one's other arguments.
+async fn call_owner(
+    work: &Work,
+    owner: &'static Operation,
+    (argument, old): (&str, Record),
+    mut data: Object,
+) -> Result<Object> {
+    if let Some(name) = Operation::CONTROLS.into_iter().chain([argument]).find(|name| data.contains_key(*name)) {
+        return Err(Error::field(name, "Does not belong among a transition's data."));
+    }
+    data.extend(old.entity.key_fields().map(|key| (argument.to_owned(), key.kind.to_json(old.get(key)))));
+    let result =
+        run_handler(work, owner, conform_arguments(&work.view(), owner, data)?.into()).await?.into_members()?;
+    let mut record = show_written(work, &reload(work, &old).await?.unwrap_or(old)).await?;
+    record.insert("_result".into(), result.into());
+    Ok(record)
 }
 
 #[input]
@@ -118,13 +142,23 @@ pub async fn bulk_delete_records(Cx { work }: &Cx, input: BulkDeleteRecords) -> 
     }
     let records = match (input.ids, input.filter) {
         (Some(ids), None) => by_ids(work, entity, &ids).await?,
-        (None, Some(filter)) => {
-            lock_all(work, entity, parse_selection(&view, entity, filter)?, LockType::Update).await?
-        }
+        (None, Some(filter)) => lock_selection(work, entity, filter, LockType::Update).await?,
         _ => return Err(Error::field("ids", "Give either ids or filter.")),
     };
     check_expected(input.expect, records.len())?;
     Ok(Removed { deleted: delete_all(work, records, false).await? })
+}
+
+/// The records that a filter selects for a write.
+pub async fn lock_selection(
+    work: &Work,
+    entity: &'static Entity,
+    filter: Object,
+    lock: LockType,
+) -> Result<Vec<Record>> {
+    let cond = parse_selection(&work.view(), entity, filter)?;
+    work.view().note_on_hidden(&cond, []).into_iter().for_each(|note| work.add_note(note));
+    lock_all(work, entity, cond, lock).await
 }
 
 async fn by_ids(work: &Work, entity: &'static Entity, ids: &[Id]) -> Result<Vec<Record>> {

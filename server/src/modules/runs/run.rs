@@ -18,7 +18,7 @@ use super::{
     table::{RunRow, StepRow},
 };
 use crate::{
-    engine::{Cx, Engine, Requester, Sources, State, UnitOptions, Work, track_sources, tracked_sources},
+    engine::{Cx, Engine, Requester, Sources, State, UnitOptions, Work, begin_code, track_sources, tracked_sources},
     modules::{
         files::{FileStream, discard_file, hold_artifact, open_file, store_loose_file},
         identity::resume_caller,
@@ -219,6 +219,7 @@ impl Run {
 
     async fn tracking<T>(&self, work: &Work, job: impl AsyncFnOnce(&Cx) -> Result<T>) -> Result<T> {
         track_sources(work);
+        begin_code(work).await?;
         let outcome = job(&work.for_handler(self.claim.operation).typed()).await;
         self.sources.lock().unwrap_or_else(PoisonError::into_inner).extend(tracked_sources(work));
         outcome

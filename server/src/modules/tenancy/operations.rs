@@ -123,6 +123,7 @@ async fn create_tenant(cx: &Cx, input: CreateTenant) -> Result<Tenant> {
 #[input]
 pub struct InviteMember {
     /// Needed if you have several.
+    #[field(references = Tenant)]
     tenant_id: Option<Uuid>,
     #[field(email)]
     email: String,
@@ -159,6 +160,7 @@ async fn invite_member(cx: &Cx, input: InviteMember) -> Result<Invitation> {
 
 #[input]
 pub struct WhichInvitation {
+    #[field(references = Invitation)]
     invitation_id: Uuid,
 }
 
@@ -216,7 +218,9 @@ async fn revoke_invitation(cx: &Cx, input: WhichInvitation) -> Result<()> {
 #[input]
 pub struct RemoveMember {
     /// Needed if you have several.
+    #[field(references = Tenant)]
     tenant_id: Option<Uuid>,
+    #[field(references = crate::modules::identity::User)]
     user_id: Uuid,
 }
 

@@ -71,6 +71,8 @@ struct Parts {
     cause: Option<String>,
     lost_race: bool,
     too_heavy: bool,
+    /// Whether code has got it from a call of its `Cx`, rather than made it for the caller.
+    is_passed_on: bool,
     needed_scope: Option<Scope>,
     confirmation: Option<Confirmation>,
     proposal: Option<ProposalLink>,
@@ -96,6 +98,7 @@ impl Error {
             cause: None,
             lost_race: false,
             too_heavy: false,
+            is_passed_on: false,
             needed_scope: None,
             confirmation: None,
             proposal: None,
@@ -260,6 +263,23 @@ impl Error {
     /// Says where in a larger job the error arose, such as a step of a batch or a line of a file.
     pub(crate) fn during(mut self, place: impl fmt::Display) -> Self {
         self.0.detail = format!("{place}: {}", self.0.detail);
+        self
+    }
+
+    pub(crate) fn passed_on(mut self) -> Self {
+        self.0.is_passed_on = true;
+        self
+    }
+
+    /// Names the innermost hook that it comes from. A hook's own refusal keeps its sentence.
+    pub(crate) fn in_hook(mut self, hook: &str) -> Self {
+        if self.0.members.iter().all(|(name, _)| name != "hook") {
+            self.add_member("hook".into(), hook.into());
+            self.0.cause.iter_mut().for_each(|cause| *cause += &format!(" (in {hook})"));
+            if self.0.is_passed_on {
+                self.0.detail += &format!(" This arose in {hook}.");
+            }
+        }
         self
     }
 

@@ -8,7 +8,7 @@ use super::{
     field::{Field, OnDelete},
     link::Declared,
 };
-use crate::schema::{FieldErrors, File, Kind, marked_schemas};
+use crate::schema::{FieldErrors, File, Kind, marked_schemas, spelling};
 
 pub fn run(registry: &'static Registry, declared: &Declared) -> Vec<String> {
     let mut mistakes = Vec::new();
@@ -20,7 +20,12 @@ pub fn run(registry: &'static Registry, declared: &Declared) -> Vec<String> {
     for entity in &registry.entities {
         let fields = entity.fields.iter().flat_map(Field::names);
         let names = fields.chain(entity.relations.iter().filter_map(|relation| relation.name));
-        let found = [repeated("field or relation", names), field_kinds(entity), references(registry, entity)];
+        let found = [
+            repeated("field or relation", names),
+            field_kinds(entity),
+            references(registry, entity),
+            owners(registry, entity),
+        ];
         mistakes.extend(found.into_iter().flatten().map(|why| format!("entity `{}`: {why}", entity.name)));
     }
     mistakes.extend(operations(registry, declared));
@@ -77,6 +82,24 @@ fn references(registry: &'static Registry, entity: &'static Entity) -> Vec<Strin
             return None;
         };
         Some(format!("field `{}` refers to `{}`, but {why}", hop.here.name, hop.target.name))
+    });
+    wrong.collect()
+}
+
+fn owners(registry: &Registry, entity: &Entity) -> Vec<String> {
+    let own: Vec<_> = registry.operations.iter().filter(|operation| !operation.builtin && operation.writes()).collect();
+    let wrong = entity.transitions().filter_map(|(_, transition)| {
+        let name = transition.operation?;
+        let why = match own.iter().find(|operation| operation.name == name) {
+            None => {
+                spelling::unknown("operation that writes:", name, &own.iter().map(|each| each.name).collect::<Vec<_>>())
+            }
+            Some(owner) if entity.key.len() == 1 && owner.argument_for(entity).is_none() => {
+                format!("`{name}` must take the record's id; mark that argument with `#[field(references = …)]`")
+            }
+            Some(_) => return None,
+        };
+        Some(format!("transition `{}`: {why}", transition.name))
     });
     wrong.collect()
 }

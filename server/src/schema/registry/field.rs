@@ -33,6 +33,8 @@ pub struct Transition {
     pub to: &'static str,
     pub access: Rule,
     pub undo: Rule,
+    /// The operation that alone makes it.
+    pub operation: Option<&'static str>,
 }
 
 /// Where the value of a field comes from.
@@ -42,6 +44,8 @@ pub enum Source {
     Given,
     CallerId,
     CallerEmail,
+    /// It is the next number of a series.
+    Series,
     /// The runtime keeps it: the version and the timestamps.
     Runtime,
 }
@@ -59,6 +63,8 @@ pub struct Field {
     /// Whether the default is worked out anew each time, and so cannot stand in a schema.
     pub default_varies: bool,
     pub source: Source,
+    /// For a number: the positions of the fields that tell its series apart, beside the tenant.
+    pub series: &'static [usize],
     pub immutable: bool,
     pub label: bool,
     pub search: bool,
@@ -109,6 +115,7 @@ impl Field {
             default: None,
             default_varies: false,
             source: Source::Given,
+            series: &[],
             immutable: false,
             label: false,
             search: false,

@@ -9,6 +9,7 @@ pub enum Codec {
     /// Text, under the secret key.
     Encrypted,
     Bool,
+    Int16,
     Int32,
     /// Also a decimal, as a count of its smallest unit.
     Int64,
@@ -27,6 +28,7 @@ impl Codec {
             Kind::Text | Kind::Enum(_) => Self::Text,
             Kind::Secret => Self::Encrypted,
             Kind::Bool => Self::Bool,
+            Kind::I16 => Self::Int16,
             Kind::I32 => Self::Int32,
             Kind::I64 | Kind::WideI64 | Kind::Decimal(_) => Self::Int64,
             Kind::F64 => Self::Float,

@@ -106,8 +106,12 @@ pub struct Operation {
 
 impl Operation {
     pub const CONFIRM: &str = "confirm";
+    pub const CONTROLS: [&str; 3] = [Self::CONFIRM, Self::DRY_RUN, Self::IDEMPOTENCY_KEY];
     pub const DRY_RUN: &str = "dry_run";
     pub const IDEMPOTENCY_KEY: &str = "idempotency_key";
+
+    /// The keyword by which an argument's schema names the entity that it is the id of.
+    pub const REFERENCES: &str = "x-references";
 
     pub fn new(name: &'static str, handler: Callback) -> Self {
         Self {
@@ -162,6 +166,35 @@ impl Operation {
         self.builtin && self.module != TENANCY_MODULE
     }
 
+    /// Whether a call can be rolled back, to show what it would do.
+    pub fn has_dry_run(&self) -> bool {
+        self.writes() && !self.is_background() && !self.outside_effects
+    }
+
+    /// Whether a call that only makes a transition can stand for a call of it.
+    pub fn is_plain_write(&self) -> bool {
+        self.has_dry_run() && !self.takes_confirm()
+    }
+
+    /// The first of its arguments that is the id of a record of this entity.
+    pub fn argument_for(&self, entity: &Entity) -> Option<&str> {
+        let mut arguments = self.input["properties"].as_object()?.iter();
+        arguments.find(|(_, schema)| schema[Self::REFERENCES] == entity.name).map(|(name, _)| name.as_str())
+    }
+
+    /// The schema of the arguments that a transition takes for it: all but the record's id and those of the pipeline.
+    pub fn arguments_beside(&self, entity: &Entity) -> Json {
+        let (mut input, id) = (self.input.clone(), self.argument_for(entity));
+        let is_kept = |name: &str| Some(name) != id && !Self::CONTROLS.contains(&name);
+        input["properties"].as_object_mut().into_iter().for_each(|members| members.retain(|name, _| is_kept(name)));
+        input
+            .get_mut("required")
+            .and_then(Json::as_array_mut)
+            .into_iter()
+            .for_each(|names| names.retain(|name| name.as_str().is_some_and(is_kept)));
+        input
+    }
+
     /// The least scope that calling it needs.
     pub(crate) fn scope(&self) -> Scope {
         match self.effect {
@@ -179,7 +212,7 @@ impl Operation {
     pub(super) fn complete(&mut self) -> Result<(), String> {
         let controls = [
             (self.takes_confirm(), Self::CONFIRM, json!({"type": "boolean", "description": "True goes ahead."})),
-            (self.writes(), Self::DRY_RUN, json!({"type": "boolean", "description": "Only preview it."})),
+            (self.has_dry_run(), Self::DRY_RUN, json!({"type": "boolean", "description": "Only preview it."})),
             (
                 self.commits(),
                 Self::IDEMPOTENCY_KEY,

@@ -58,10 +58,11 @@ impl Record {
         format!("{} {}", self.entity.name, spelling::excerpt(&self.id()))
     }
 
-    /// The start of its label field's value.
+    /// The start of its label fields' values, joined.
     pub fn label(&self) -> Option<String> {
-        let field = self.entity.fields.iter().find(|field| field.label && !self.get(field).is_null())?;
-        Some(spelling::excerpt(&field.kind.to_text(self.get(field))))
+        let fields = self.entity.fields.iter().filter(|field| field.label && !self.get(field).is_null());
+        let texts = fields.map(|field| spelling::excerpt(&field.kind.to_text(self.get(field))));
+        texts.reduce(|first, next| format!("{first} {next}")).map(|label| label.trim().to_owned())
     }
 
     /// Tells records apart across entities.

@@ -15,9 +15,21 @@ pub enum Reach {
 }
 
 /// A role, as [`roles!`](crate::roles) declares it.
+///
+/// ```
+/// # use onefold::prelude::*;
+/// onefold::roles! { global { manager } }
+///
+/// fn most_discount(cx: &Cx) -> Decimal<2> {
+///     if cx.has_role(roles::manager) { dec!(0.50) } else { dec!(0.10) }
+/// }
+/// # fn main() {}
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Role {
+    /// As users and memberships hold it.
     pub name: &'static str,
+    #[doc(hidden)]
     pub reach: Reach,
 }
 
@@ -80,6 +92,7 @@ macro_rules! roles {
             $($(pub const $global: Role = Role { name: stringify!($global), reach: Reach::Global };)*)?
             $($(pub const $staff: Role = Role { name: stringify!($staff), reach: Reach::Staff };)*)?
             $($(pub const $guest: Role = Role { name: stringify!($guest), reach: Reach::Guest };)*)?
+            pub const admin: Role = Role { name: "admin", reach: Reach::Global };
             pub const ALL: &[Role] = &[$($($global,)*)? $($($staff,)*)? $($($guest,)*)?];
         }
     };

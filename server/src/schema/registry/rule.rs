@@ -119,6 +119,8 @@ pub enum Test {
     Missing(Operand),
     /// Some record of a to-many relation passes.
     Some(&'static [&'static str], Box<Test>),
+    /// The record passes, or one that is reached by following its relation to its own kind any number of times.
+    Chain(&'static str, Box<Test>),
     Not(Box<Test>),
     All(Vec<Test>),
     Any(Vec<Test>),

@@ -86,6 +86,13 @@ impl Checker {
             (Test::Some([before @ .., last], inner), Some(entity)) => {
                 self.test(Some(self.hop(self.walk(entity, before)?, last)?.target), inner)
             }
+            (Test::Chain(name, inner), Some(entity)) => match self.hop(entity, name)?.target {
+                target if target.name == entity.name => self.test(Some(entity), inner),
+                target => Err(format!(
+                    "a chain needs a relation from `{}` to itself, and `{name}` leads to `{}`",
+                    entity.name, target.name
+                )),
+            },
             (Test::Changed(name), Some(entity)) if entity.computed_field(name).is_some() => {
                 Err(format!("`{name}` is computed, so ask whether its parts have changed"))
             }

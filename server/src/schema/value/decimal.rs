@@ -1,6 +1,6 @@
 //! Exact decimals, held as whole numbers of their smallest unit.
 
-use std::{borrow::Cow, fmt, iter::Sum, ops, str::FromStr};
+use std::{borrow::Cow, fmt, str::FromStr};
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error as _};
@@ -68,14 +68,18 @@ impl fmt::Display for Scaled {
 
 /// An exact decimal with `SCALE` places and at most eighteen digits in all. It travels as a string.
 ///
-/// The operators panic beyond eighteen digits; use the `checked_` methods on a caller's numbers.
+/// Sums and differences of one scale, and products with a whole number, are decimals again. Any other product, and any
+/// quotient, is [`Unrounded`](crate::Unrounded) until it is rounded. In a call, a result beyond eighteen digits or a
+/// division by zero fails the call with 422. Elsewhere it panics.
 ///
 /// ```
-/// use onefold::Decimal;
+/// use onefold::prelude::*;
 ///
-/// let price: Decimal<2> = "0.99".parse()?;
-/// assert_eq!((price * 3).to_string(), "2.97");
-/// # Ok::<(), onefold::Error>(())
+/// let (price, discount) = (dec!(7.75), dec!(0.125));
+/// assert_eq!(price * 2, "15.50".parse::<Decimal<2>>()?);
+/// let amount: Decimal<2> = (price * 2 * (1 - discount)).round();
+/// assert_eq!(amount, dec!(13.56));
+/// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Decimal<const SCALE: u8>(i64);
@@ -84,12 +88,12 @@ impl<const SCALE: u8> Decimal<SCALE> {
     /// Zero.
     pub const ZERO: Self = Self(0);
 
-    /// The decimal that is `units` of its last place: 199 is 1.99 at scale 2.
+    /// The decimal that is `units` of its last place, as its column has it: 199 is 1.99 at scale 2.
     pub const fn from_units(units: i64) -> Self {
         Self(units)
     }
 
-    /// The count of its last place: 1.99 is 199 at scale 2.
+    /// The count of its last place: 1.99 is 199 at scale 2. Its meaning changes with the scale, so do no sums with it.
     pub const fn units(self) -> i64 {
         self.0
     }
@@ -111,33 +115,6 @@ impl<const SCALE: u8> Decimal<SCALE> {
     /// The product with a whole number, or `None` beyond eighteen digits.
     pub fn checked_mul(self, factor: impl Into<i64>) -> Option<Self> {
         Self::within_range(i128::from(self.0) * i128::from(factor.into()))
-    }
-}
-
-impl<const SCALE: u8> ops::Add for Decimal<SCALE> {
-    type Output = Self;
-    fn add(self, other: Self) -> Self {
-        self.checked_add(other).expect("decimal sum beyond eighteen digits")
-    }
-}
-
-impl<const SCALE: u8> ops::Sub for Decimal<SCALE> {
-    type Output = Self;
-    fn sub(self, other: Self) -> Self {
-        self.checked_sub(other).expect("decimal difference beyond eighteen digits")
-    }
-}
-
-impl<const SCALE: u8, N: Into<i64>> ops::Mul<N> for Decimal<SCALE> {
-    type Output = Self;
-    fn mul(self, factor: N) -> Self {
-        self.checked_mul(factor).expect("decimal product beyond eighteen digits")
-    }
-}
-
-impl<const SCALE: u8> Sum for Decimal<SCALE> {
-    fn sum<I: Iterator<Item = Self>>(amounts: I) -> Self {
-        amounts.fold(Self::ZERO, ops::Add::add)
     }
 }
 
@@ -182,4 +159,43 @@ impl<const SCALE: u8> JsonSchema for Decimal<SCALE> {
     fn json_schema(_: &mut SchemaGenerator) -> Schema {
         Kind::Decimal(SCALE).schema().into()
     }
+}
+
+/// A [`Decimal`] with just the places that are written: `dec!(18.00)` is a `Decimal<2>`.
+///
+/// ```
+/// use onefold::prelude::*;
+///
+/// const VAT: Decimal<3> = dec!(0.195);
+/// assert_eq!(dec!(-1_000.50).to_string(), "-1000.50");
+/// ```
+#[macro_export]
+macro_rules! dec {
+    ($number:literal) => {
+        $crate::Decimal::<{ $crate::__private::decimal_literal(stringify!($number)).1 }>::from_units(
+            const { $crate::__private::decimal_literal(stringify!($number)).0 },
+        )
+    };
+}
+
+/// The units and the places of a number as Rust spells it.
+pub const fn decimal_literal(text: &str) -> (i64, u8) {
+    let (mut rest, mut units, mut places, mut sign) = (text.as_bytes(), 0, None, 1);
+    while let [next, later @ ..] = rest {
+        match (*next, &mut places) {
+            (b'0'..=b'9', places) => {
+                units = units * 10 + (*next - b'0') as i128;
+                if let Some(places) = places {
+                    *places += 1;
+                }
+            }
+            (b'.', None) => places = Some(0),
+            (b'-', None) => sign = -1,
+            (b'_' | b' ', _) => {}
+            _ => panic!("write a plain number, as in dec!(18.00)"),
+        }
+        assert!(units <= MOST_UNITS && !matches!(places, Some(19..)), "a Decimal has at most eighteen digits");
+        rest = later;
+    }
+    ((sign * units) as i64, if let Some(places) = places { places } else { 0 })
 }

@@ -19,7 +19,7 @@ use super::{
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be the type of an entity's field",
     label = "not a field type",
-    note = "use String, bool, i32, i64, f64, Decimal<SCALE>, Uuid, Date, Timestamp, an #[enumeration], \
+    note = "use String, bool, i16, i32, i64, f64, Decimal<SCALE>, Uuid, Date, Timestamp, an #[enumeration], \
             a Vec of those, Secret, Json, Json<T> or File, or an Option of one",
     note = "a Secret cannot be inside a Vec or a Json; give it a field of its own"
 )]
@@ -55,7 +55,7 @@ macro_rules! plain_field_types {
 }
 
 plain_field_types! {
-    String => Text as Text, bool => Bool as Bool, i32 => I32 as Int, i64 => I64 as Int, f64 => F64 as Float,
+    String => Text as Text, bool => Bool as Bool, i16 => I16 as Int, i32 => I32 as Int, i64 => I64 as Int, f64 => F64 as Float,
     Uuid => Uuid as Uuid, NaiveDate => Date as Date, DateTime<Utc> => Timestamp as Timestamp
 }
 

@@ -16,6 +16,7 @@ pub enum Kind {
     /// Text that is written and never read back.
     Secret,
     Bool,
+    I16,
     I32,
     I64,
     /// An `i64` of the full range, which travels as a string.
@@ -40,6 +41,7 @@ impl Kind {
             Kind::Text => "text",
             Kind::Secret => "secret",
             Kind::Bool => "bool",
+            Kind::I16 => "i16",
             Kind::I32 => "i32",
             Kind::I64 | Kind::WideI64 => "i64",
             Kind::F64 => "f64",
@@ -57,7 +59,7 @@ impl Kind {
     /// The decimal places of an exact number, or `None` for anything else.
     pub fn scale(&self) -> Option<u8> {
         match self {
-            Kind::I32 | Kind::I64 | Kind::WideI64 => Some(0),
+            Kind::I16 | Kind::I32 | Kind::I64 | Kind::WideI64 => Some(0),
             Kind::Decimal(scale) => Some(*scale),
             _ => None,
         }
@@ -68,7 +70,7 @@ impl Kind {
     }
 
     pub fn is_integer(&self) -> bool {
-        matches!(self, Kind::I32 | Kind::I64 | Kind::WideI64)
+        matches!(self, Kind::I16 | Kind::I32 | Kind::I64 | Kind::WideI64)
     }
 
     /// Whether values can be compared, sorted and grouped.
@@ -90,6 +92,7 @@ impl Kind {
         match self {
             Kind::Text | Kind::Secret => "Must be text.".into(),
             Kind::Bool => "Must be true or false.".into(),
+            Kind::I16 => format!("Must be a whole number from {} to {}.", i16::MIN, i16::MAX),
             Kind::I32 => format!("Must be a whole number from {} to {}.", i32::MIN, i32::MAX),
             Kind::I64 => format!("Must be a whole number within ±{SAFE_INTEGER}."),
             Kind::WideI64 => "Must be a whole number that fits 64 bits, written as a string.".into(),
@@ -115,6 +118,7 @@ impl Kind {
             _ if given.is_null() => Some(Value::Null),
             Kind::Text | Kind::Secret => text.map(plain_text).transpose()?.map(|text| Value::Text(text.to_owned())),
             Kind::Bool => given.as_bool().or_else(|| text?.to_ascii_lowercase().parse().ok()).map(Value::Bool),
+            Kind::I16 => whole(given).filter(|n| i16::try_from(*n).is_ok()).map(Value::Int),
             Kind::I32 => whole(given).filter(|n| i32::try_from(*n).is_ok()).map(Value::Int),
             Kind::I64 => whole(given).filter(|n| (-SAFE_INTEGER..=SAFE_INTEGER).contains(n)).map(Value::Int),
             Kind::WideI64 => whole(given).map(Value::Int),
@@ -184,6 +188,7 @@ impl Kind {
             Kind::Text => json!({"type": "string"}),
             Kind::Secret => json!({"type": "string", "writeOnly": true}),
             Kind::Bool => json!({"type": "boolean"}),
+            Kind::I16 => json!({"type": "integer", "format": "int16"}),
             Kind::I32 => json!({"type": "integer", "format": "int32"}),
             Kind::I64 => json!({"type": "integer", "format": "int64"}),
             Kind::WideI64 => json!({"type": "string", "pattern": "^-?[0-9]{1,19}$"}),

@@ -1,5 +1,6 @@
 //! Field types: how a value is parsed, checked, compared and shown.
 
+pub(super) mod arithmetic;
 pub(super) mod constraints;
 pub(super) mod decimal;
 pub(super) mod field_type;

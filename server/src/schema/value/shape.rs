@@ -134,6 +134,7 @@ impl Shape {
                 });
             }
             ("boolean", _) => Kind::Bool,
+            ("integer", Some("int16")) => Kind::I16,
             ("integer", Some("int32")) => Kind::I32,
             ("integer", _) => Kind::I64,
             ("number", _) => Kind::F64,

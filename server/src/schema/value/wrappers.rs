@@ -33,6 +33,12 @@ use crate::schema::Result;
 #[schemars(description = "")]
 pub struct Json<T = serde_json::Value>(pub T);
 
+impl<T> From<T> for Json<T> {
+    fn from(value: T) -> Self {
+        Self(value)
+    }
+}
+
 impl<T> ops::Deref for Json<T> {
     type Target = T;
     fn deref(&self) -> &T {

@@ -156,6 +156,11 @@ impl View<'_> {
 }
 
 impl Aggregate {
+    /// What it works out for each record.
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.groupings.iter().map(|each| &each.term).chain(self.measures.iter().map(|each| &each.term))
+    }
+
     /// The fields whose values its answer may have.
     pub fn quoted_fields(&self) -> impl Iterator<Item = (&'static Entity, &'static Field)> {
         let measured =

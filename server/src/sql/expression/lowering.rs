@@ -5,7 +5,10 @@ use sea_orm::sea_query::{BinOper, Expr, ExprTrait, Func};
 use super::term::{Node, Sign, Term};
 use crate::{
     schema::{Codec, Kind, Value},
-    sql::query::sql::{Joins, Sql},
+    sql::{
+        Dialect,
+        query::sql::{Joins, Sql},
+    },
 };
 
 fn grouped(value: Expr) -> Expr {
@@ -45,7 +48,8 @@ impl Term {
             Node::Converted(inner) => {
                 let value = grouped(inner.unchecked(sql, from));
                 let power = |places: u8| Expr::cust(10_i64.pow(places.into()).to_string());
-                let whole = if matches!(self.kind, Kind::I32) { "integer" } else { "bigint" };
+                let whole =
+                    Dialect::Postgres.column_type(if self.kind.is_integer() { self.kind.name() } else { "i64" });
                 match (&inner.kind, inner.kind.scale(), self.kind.scale()) {
                     (Kind::Timestamp, _, None) => sql.dialect.date_at(sql.dialect.seconds(value)),
                     (Kind::Date, _, None) => sql.dialect.time_at(sql.dialect.seconds(value)),

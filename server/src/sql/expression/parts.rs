@@ -5,7 +5,10 @@ use std::collections::BTreeSet;
 use super::term::{Node, Sign, Term};
 use crate::{
     schema::{Entity, Field, Kind, Result, limits},
-    sql::query::path::{Path, Step},
+    sql::query::{
+        hops::EachHop,
+        path::{Path, Step},
+    },
 };
 
 pub fn check_size(size: usize) -> Result<(), String> {
@@ -71,6 +74,26 @@ impl Term {
             Node::If(cond, then, otherwise) => {
                 cond.each_field(&[entity], each);
                 [then, otherwise].into_iter().for_each(|side| side.each_field(entity, each));
+            }
+        }
+    }
+
+    pub fn each_hop(&self, each: EachHop<'_>) {
+        match &self.node {
+            Node::Field(path) => path.steps.iter().for_each(|step| each(step.hop, true)),
+            Node::Beyond(steps, _, inner) => {
+                steps.iter().for_each(|step| each(step.hop, true));
+                inner.each_hop(each);
+            }
+            Node::Constant(_) | Node::Now | Node::Column(_) | Node::Relevance(..) => {}
+            Node::Converted(inner) | Node::Whole(inner) => inner.each_hop(each),
+            Node::Arithmetic(left, _, right) | Node::Joined(left, right) => {
+                [left, right].into_iter().for_each(|side| side.each_hop(each))
+            }
+            Node::Holds(cond) => cond.each_hop(false, &mut |hop, _| each(hop, true)),
+            Node::If(cond, then, otherwise) => {
+                cond.each_hop(false, &mut |hop, _| each(hop, true));
+                [then, otherwise].into_iter().for_each(|side| side.each_hop(each));
             }
         }
     }

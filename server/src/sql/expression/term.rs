@@ -136,7 +136,7 @@ impl Term {
 
     /// As arithmetic and measures take it.
     pub(super) fn widened(self) -> Self {
-        if matches!(self.kind, Kind::I32) { self.converted(Kind::I64) } else { self }
+        if matches!(self.kind, Kind::I16 | Kind::I32) { self.converted(Kind::I64) } else { self }
     }
 
     /// As a value of `kind`, which for a constant may be one that it spells.

@@ -50,7 +50,7 @@ pub fn as_text(dialect: Dialect, ty: &Type, value: &str) -> Option<String> {
             )
         }
         ("text" | "enum" | "secret" | "list" | "json", _) => value.to_owned(),
-        ("i32" | "i64" | "decimal" | "date" | "uuid", _) => format!("CAST({value} AS text)"),
+        ("i16" | "i32" | "i64" | "decimal" | "date" | "uuid", _) => format!("CAST({value} AS text)"),
         _ => return None,
     })
 }
@@ -58,6 +58,7 @@ pub fn as_text(dialect: Dialect, ty: &Type, value: &str) -> Option<String> {
 /// The largest stored number that a type takes.
 fn largest(ty: &Type) -> i64 {
     match ty.name.as_str() {
+        "i16" => i16::MAX.into(),
         "i32" => i32::MAX.into(),
         "decimal" => 999_999_999_999_999_999,
         _ => i64::MAX,
@@ -82,7 +83,7 @@ pub fn conversion(dialect: Dialect, old: &Column, new: &Column) -> Option<Conver
 
 fn retype(dialect: Dialect, from: &Type, new: &Column) -> Option<Conversion> {
     let (to, old) = (&new.ty, quoted(&new.name));
-    let exact = |ty: &Type| matches!(ty.name.as_str(), "i32" | "i64" | "decimal");
+    let exact = |ty: &Type| matches!(ty.name.as_str(), "i16" | "i32" | "i64" | "decimal");
     let power = |scale: u8| 10_i64.pow(scale.into());
     let too_large = format!("hold a number that is too large for {to}");
     let same = Conversion::to(old.clone());
@@ -90,7 +91,7 @@ fn retype(dialect: Dialect, from: &Type, new: &Column) -> Option<Conversion> {
         _ if from == to => same,
         ("enum", "enum") => revalue(dialect, from, new),
         ("list", "list") if from.item == to.item && !to.values.is_empty() => revalue(dialect, from, new),
-        ("i32", "i64") | ("text", "secret") | ("list", "json") => same,
+        ("i16", "i32") | ("i16" | "i32", "i64") | ("text", "secret") | ("list", "json") => same,
         // Such a list was never encrypted, and can no longer be declared.
         ("list", "list") if from.item.as_deref() == Some("secret") && to.item.as_deref() == Some("text") => same,
         ("secret", "text") => same.losing("makes secrets readable"),
@@ -101,7 +102,7 @@ fn retype(dialect: Dialect, from: &Type, new: &Column) -> Option<Conversion> {
         (_, "text") => Conversion::to(as_text(dialect, from, &old)?),
         _ if exact(from) && exact(to) && to.scale >= from.scale => {
             let (factor, most) = (power(to.scale - from.scale), largest(to) / power(to.scale - from.scale));
-            let least = if to.name == "i32" { -most - 1 } else { -most };
+            let least = if matches!(to.name.as_str(), "i16" | "i32") { -most - 1 } else { -most };
             let value = if factor == 1 { old.clone() } else { format!("CAST({old} AS bigint) * {factor}") };
             Conversion::to(value).unless(format!("{old} NOT BETWEEN {least} AND {most}"), too_large)
         }
@@ -114,7 +115,11 @@ fn retype(dialect: Dialect, from: &Type, new: &Column) -> Option<Conversion> {
         }
         (_, "f64") if exact(from) => {
             let floating = Conversion::to(format!("CAST({old} AS double precision) / {}", power(from.scale)));
-            if from.name == "i32" { floating } else { floating.losing("keeps only about fifteen digits") }
+            if matches!(from.name.as_str(), "i16" | "i32") {
+                floating
+            } else {
+                floating.losing("keeps only about fifteen digits")
+            }
         }
         ("f64", _) if exact(to) => {
             let rounded = format!("{old} * {} + sign({old}) * 0.5", power(to.scale));
@@ -128,8 +133,8 @@ fn retype(dialect: Dialect, from: &Type, new: &Column) -> Option<Conversion> {
                 .unless(format!("abs({old}) >= {limit}"), too_large)
                 .losing(format!("rounds to {} places", to.scale))
         }
-        ("bool", "i32" | "i64") => Conversion::to(format!("CASE WHEN {old} THEN 1 WHEN NOT {old} THEN 0 END")),
-        ("text", "i32" | "i64") => {
+        ("bool", "i16" | "i32" | "i64") => Conversion::to(format!("CASE WHEN {old} THEN 1 WHEN NOT {old} THEN 0 END")),
+        ("text", "i16" | "i32" | "i64") => {
             let number = format!("CAST({old} AS bigint)");
             // Only text that reads back the same, so that a code such as 0171 does not silently become 171.
             let is_number = match dialect {
@@ -163,22 +168,21 @@ fn revalue(dialect: Dialect, from: &Type, new: &Column) -> Conversion {
         let renamed =
             new.renamed_values.iter().find(|(former, _)| former == value).map(|(_, now)| Value::Text((*now).into()));
         removed.extend(renamed.is_none().then_some(value.as_str()));
-        let stand_in = || new.fill.clone().or(new.nullable.then_some(Value::Null)).filter(|_| !is_list);
+
+        let cure = format!("put `#[value(renamed_from = {value})]` on the variant that takes them");
         let item = text(&format!("\"{value}\""));
-        match (renamed.or_else(stand_in), is_list) {
+        match (renamed, is_list) {
             (Some(Value::Text(now)), true) => {
                 conversion.value = format!("replace({}, {item}, {})", conversion.value, text(&format!("\"{now}\"")))
             }
             (Some(now), _) => arms += &format!(" WHEN {} THEN {}", text(value), literal(dialect, &now)),
             (None, true) => {
-                conversion =
-                    conversion.unless(format!("replace({old}, {item}, '') <> {old}"), format!("still list `{value}`"))
+                conversion = conversion
+                    .unless(format!("replace({old}, {item}, '') <> {old}"), format!("still list `{value}`; {cure}"))
             }
             (None, false) => {
-                conversion = conversion.unless(
-                    format!("{old} = {}", text(value)),
-                    format!("still hold `{value}`; declare a `backfill` for them"),
-                );
+                conversion =
+                    conversion.unless(format!("{old} = {}", text(value)), format!("still hold `{value}`; {cure}"));
             }
         }
     }
@@ -188,6 +192,6 @@ fn revalue(dialect: Dialect, from: &Type, new: &Column) -> Conversion {
     if removed.is_empty() {
         return conversion;
     }
-    let hint = "if it was renamed, put `#[value(renamed_from = …)]` on the new variant";
+    let hint = "say where its records go, with `#[value(renamed_from = …)]` on that variant or in a data step";
     conversion.losing(format!("removes the value {} ({hint})", removed.join(", ")))
 }

@@ -36,9 +36,9 @@ const RUNTIME: [(&str, &str, &str); 4] = [
         include_str!("../../../migrations/0003_agents/postgres.sql"),
     ),
     (
-        "0004_indexes",
-        include_str!("../../../migrations/0004_indexes/sqlite.sql"),
-        include_str!("../../../migrations/0004_indexes/postgres.sql"),
+        "0004_indexes_and_numbers",
+        include_str!("../../../migrations/0004_indexes_and_numbers/sqlite.sql"),
+        include_str!("../../../migrations/0004_indexes_and_numbers/postgres.sql"),
     ),
 ];
 

@@ -45,14 +45,21 @@ pub fn write(dialect: Dialect, steps: &[String], old: &Schema, new: &Schema) -> 
         }
         script.rename(old, new);
     }
-    let mut rebuilt = Vec::new();
+    let (mut rebuilt, mut halfway) = (Vec::new(), Vec::new());
     for (old, new) in &pairs {
-        match old {
-            None => script.run(ddl::create_table(dialect, new, &new.name)),
-            Some(old) => rebuilt.extend(script.reshape(old, new).then_some(&new.name)),
-        }
+        let Some(old) = old else {
+            script.run(ddl::create_table(dialect, new, &new.name));
+            continue;
+        };
+        let table = before_data_steps(dialect, old, new);
+        rebuilt.extend(script.reshape(old, &table).then_some(&new.name));
+        script.number(old, new);
+        halfway.push((table, new));
     }
     script.text += &format!("\n{DATA_STEPS}\n\n");
+    for (table, new) in &halfway {
+        rebuilt.extend(script.reshape(table, new).then_some(&new.name));
+    }
     for table in old.tables.iter().filter(|table| counterpart(new, table).is_none()) {
         script.run(format!("DROP TABLE {}", quoted(&table.name)));
     }
@@ -63,6 +70,17 @@ pub fn write(dialect: Dialect, steps: &[String], old: &Schema, new: &Schema) -> 
         script.refer(*old, new);
     }
     script.text.trim().replace("\n\n\n", "\n\n") + "\n"
+}
+
+/// A column whose values could stand in the way of its change stays as it is, so that a data step can mend them.
+fn before_data_steps(dialect: Dialect, old: &Table, new: &Table) -> Table {
+    let columns = new.columns.iter().map(|column| match same_column(old, column) {
+        Some(before) if conversion(dialect, before, column).is_some_and(|change| !change.obstacles.is_empty()) => {
+            Column { name: column.name.clone(), ..before.clone() }
+        }
+        _ => column.clone(),
+    });
+    Table { columns: columns.collect(), ..new.clone() }
 }
 
 impl Script {
@@ -169,6 +187,21 @@ impl Script {
         self.run(format!("DROP TABLE {}", quoted(name)));
         self.run(format!("ALTER TABLE {} RENAME TO {}", quoted(&successor), quoted(name)));
         true
+    }
+
+    /// Numbers the records that there are, in the order in which they were made.
+    fn number(&mut self, old: &Table, new: &Table) {
+        let (table, key) = (quoted(&new.name), list(&new.key));
+        for column in new.columns.iter().filter(|column| same_column(old, column).is_none_or(|before| before.nullable))
+        {
+            let Some(series) = &column.series else { continue };
+            let within = if series.is_empty() { String::new() } else { format!("PARTITION BY {} ", list(series)) };
+            let same: Vec<_> = new.key.iter().map(|part| format!("{table}.{0} = places.{0}", quoted(part))).collect();
+            let name = quoted(&column.name);
+            self.run(format!(
+"UPDATE {table} SET {name} = places._number FROM (\n    SELECT {key}, max({name}) OVER ({within}) + row_number() OVER ({within}ORDER BY {name} <> 0, \"created_at\", {key}) AS _number FROM {table}\n) AS places WHERE {} AND {table}.{name} = 0",
+same.join(" AND ")));
+        }
     }
 
     fn index(&mut self, old: Option<&Table>, new: &Table, rebuilt: bool) {

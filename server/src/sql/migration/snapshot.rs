@@ -5,7 +5,7 @@ use sha2::{Digest, Sha256};
 
 use super::{Migration, convert, shapes};
 use crate::{
-    schema::{Entity, Field, Kind, Registry, Result, Value, hex},
+    schema::{Entity, Field, Kind, Registry, Result, Source, Value, hex},
     sql::{Dialect, quoted},
 };
 
@@ -64,6 +64,9 @@ pub struct Column {
     /// The value for rows that have none.
     #[serde(skip)]
     pub fill: Option<Value>,
+    /// For a number of a series: the columns that tell the series apart.
+    #[serde(skip)]
+    pub series: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -132,10 +135,13 @@ impl Column {
         former.zip(self.shape.as_ref()).filter(|(former, shape)| former != shape)
     }
 
-    fn of(field: &Field) -> impl Iterator<Item = Column> + use<> {
+    fn of(entity: &Entity, field: &Field) -> impl Iterator<Item = Column> + use<> {
         let fill = field.backfill.or(field.default).and_then(|make| field.kind.parse(&make()).ok());
+        let is_numbered = field.source == Source::Series;
+        let series = entity.tenant.iter().chain(field.series).map(|at| entity.fields[*at].name.to_owned());
         let column = Column {
             name: field.name.into(),
+            series: is_numbered.then(|| series.collect()),
             audit_name: String::new(),
             ty: Type::of(&field.kind),
             nullable: field.nullable,
@@ -143,7 +149,7 @@ impl Column {
             folds: None,
             renamed_from: field.renamed_from.map(Into::into),
             renamed_values: field.renamed_values,
-            fill: fill.filter(|value| !value.is_null()),
+            fill: fill.filter(|value| !value.is_null()).or(is_numbered.then_some(Value::Int(0))),
         };
         let folded = field.fold_column().map(|name| Column {
             name,
@@ -208,7 +214,7 @@ impl Table {
             name: entity.mapping.table.into(),
             audit_name: String::new(),
             counts_up: entity.generated_key().is_some_and(|key| key.kind.is_integer()),
-            columns: entity.fields.iter().flat_map(Column::of).collect(),
+            columns: entity.fields.iter().flat_map(|field| Column::of(entity, field)).collect(),
             key,
             indexes,
             references,

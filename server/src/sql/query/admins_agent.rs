@@ -6,7 +6,7 @@ use crate::schema::{Entity, Operand, Test};
 
 fn names_caller(test: &Test) -> bool {
     match test {
-        Test::Not(inner) | Test::Some(_, inner) => names_caller(inner),
+        Test::Not(inner) | Test::Some(_, inner) | Test::Chain(_, inner) => names_caller(inner),
         Test::All(parts) | Test::Any(parts) => parts.iter().any(names_caller),
         Test::Compare(left, _, right) => {
             [left, right].iter().any(|side| matches!(side, Operand::CallerId | Operand::CallerEmail))
@@ -21,7 +21,7 @@ impl Binder<'_> {
     pub fn asks_for_agent(self, entity: Option<&'static Entity>, test: &Test) -> bool {
         match test {
             Test::IsAgent => true,
-            Test::Not(inner) => self.asks_for_agent(entity, inner),
+            Test::Not(inner) | Test::Chain(_, inner) => self.asks_for_agent(entity, inner),
             Test::All(parts) | Test::Any(parts) => parts.iter().any(|part| self.asks_for_agent(entity, part)),
             Test::Some(relations, inner) => {
                 let hops = entity.and_then(|entity| self.walk(entity, relations)).unwrap_or_default();

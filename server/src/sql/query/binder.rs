@@ -142,6 +142,11 @@ impl Binder<'_> {
                     if negated { Cond::related(last, inner.negate()).negate() } else { Cond::related(last, inner) },
                 )
             }
+            Test::Chain(relation, inner) => {
+                let Some(hop) = self.registry.hop(entity, relation) else { return Cond::FALSE };
+                let inner = self.across(hop).bind(entity, inner, negated);
+                if negated { Cond::chain(hop, inner.negate()).negate() } else { Cond::chain(hop, inner) }
+            }
             Test::Changed(name) => match (self.change, entity.field(name)) {
                 (Change::Possible, _) => Cond::TRUE,
                 (Change::Actual { old, new }, Some(field)) => {

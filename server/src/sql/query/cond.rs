@@ -37,6 +37,8 @@ pub enum Cond {
     Given(Vec<(&'static Field, Value)>, Box<Cond>),
     /// Some related record passes.
     Related(Hop, Box<Cond>),
+    /// The record passes, or a live one that any number of these hops lead to.
+    Chain(Hop, Box<Cond>),
     /// Some record of an entity passes, whatever the record at hand.
     Exists(&'static Entity, Box<Cond>),
 }
@@ -125,6 +127,10 @@ impl Cond {
         if inner.is(false) { inner } else { Cond::Related(hop, Box::new(Cond::live(hop.target).and(inner))) }
     }
 
+    pub fn chain(hop: Hop, inner: Cond) -> Cond {
+        if matches!(inner, Cond::Always(_)) { inner } else { Cond::Chain(hop, inner.into()) }
+    }
+
     /// The records at the far end of a hop from `record`.
     pub fn beyond(hop: Hop, record: &Record) -> Cond {
         let same_tenant = hop.target.tenant_field().zip(record.tenant());
@@ -154,6 +160,9 @@ impl Cond {
             Cond::Not(inner) => return inner.given(record).negate(),
             Cond::Outer(field, op, _, other) => {
                 return Cond::compare(field, *op, record.get(other).clone()).given(record);
+            }
+            Cond::Chain(hop, inner) => {
+                return Cond::any([(**inner).clone(), Cond::related(*hop, self.clone())]).given(record);
             }
             Cond::Related(hop, inner) => {
                 let found = Cond::beyond(*hop, record).and(inner.with_outer(record, 1));
@@ -200,6 +209,7 @@ impl Cond {
             Cond::Terms(left, _, right) => [left, right].into_iter().for_each(|side| side.each_field(entity, each)),
             Cond::TermIn(term, _) | Cond::TermText(term, ..) => term.each_field(entity, each),
             Cond::Search(query) => query.each_field(each),
+            Cond::Chain(hop, inner) => Cond::related(*hop, (**inner).clone()).each_field(outer, each),
             Cond::Related(hop, inner) => {
                 each(entity, hop.here);
                 each(hop.target, hop.there);
@@ -213,7 +223,11 @@ impl Cond {
     pub fn size(&self) -> usize {
         match self {
             Cond::All(parts) | Cond::Any(parts) => parts.iter().map(Cond::size).sum(),
-            Cond::Not(inner) | Cond::Related(_, inner) | Cond::Exists(_, inner) | Cond::Given(_, inner) => inner.size(),
+            Cond::Not(inner)
+            | Cond::Chain(_, inner)
+            | Cond::Related(_, inner)
+            | Cond::Exists(_, inner)
+            | Cond::Given(_, inner) => inner.size(),
             Cond::Terms(left, _, right) => left.checked_size() + right.checked_size(),
             Cond::TermIn(term, _) | Cond::TermText(term, ..) => term.checked_size(),
             _ => 0,

@@ -4,6 +4,7 @@ mod admins_agent;
 pub(super) mod binder;
 pub(super) mod cond;
 pub(super) mod filter;
+pub(super) mod hops;
 pub(super) mod order;
 pub(super) mod path;
 pub(super) mod select;

@@ -21,6 +21,9 @@ use crate::{
 /// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
 pub const CURSOR_TEXT_BYTES: usize = 512;
 
+/// The column that a ranked statement sorts by, which spares it working that out twice.
+pub(super) const RELEVANCE: &str = "_relevance";
+
 #[derive(Clone, Debug)]
 pub struct SortKey {
     pub term: Term,
@@ -134,6 +137,12 @@ impl Order {
         Self::then_by_key(entity, Vec::new())
     }
 
+    /// For a field whose values differ among the records at hand.
+    pub fn by_field(entity: &'static Entity, field: &'static Field, descending: bool) -> Self {
+        let key = SortKey { term: Path::own(field).into(), name: String::new(), descending, role: Role::Asked };
+        Self { entity, keys: vec![key], ranking: None }
+    }
+
     /// Takes each key with whether it sorts downwards. It makes no cursor.
     pub fn by(entity: &'static Entity, keys: Vec<(Term, bool)>) -> Self {
         Self::then_by_key(
@@ -162,7 +171,7 @@ impl Order {
     pub fn or_ranked(mut self, search: &Search) -> Self {
         if let Some(query) = search.query.as_ref().filter(|_| self.keys.iter().all(|key| key.role == Role::TieBreak)) {
             let term = Term::relevance(query.clone(), Vec::new());
-            self.keys.insert(0, SortKey { term, name: "?".into(), descending: true, role: Role::Relevance });
+            self.keys.insert(0, SortKey { term, name: query.to_string(), descending: true, role: Role::Relevance });
             self.ranking = Some((query.clone(), Vec::new()));
         }
         self
@@ -182,7 +191,11 @@ impl Order {
     /// The direction, where the order is by a single key field alone.
     pub(super) fn key_direction(&self) -> Option<sea_query::Order> {
         let [only] = self.keys.as_slice() else { return None };
-        Some(only.direction())
+        (only.own_field()?.index == *self.entity.key.first()?).then(|| only.direction())
+    }
+
+    pub(super) fn is_ranked(&self) -> bool {
+        self.ranking.is_some()
     }
 
     /// Ties a cursor to the entity and the order that it was made for.
@@ -353,6 +366,7 @@ impl Order {
             let direction = key.direction();
             match at {
                 // PostgreSQL does not know that `IS NULL` fixes a column, and walks the index only if it is named.
+                _ if key.role == Role::Relevance => select.order_by(RELEVANCE, direction),
                 _ if at < fixed => select.order_by_expr(rank, sea_query::Order::Asc),
                 _ if key.nullable() && present != Some(at) => {
                     select.order_by_expr_with_nulls(rank, direction, NullOrdering::Last)

@@ -6,7 +6,7 @@ use sea_orm::sea_query::{
 
 use super::{
     cond::Cond,
-    order::{Band, CURSOR_TEXT_BYTES, Order},
+    order::{Band, CURSOR_TEXT_BYTES, Order, RELEVANCE},
     sql::{Joins, Sql, column},
     view::View,
 };
@@ -97,6 +97,10 @@ impl Select {
         Self { is_visible: true, ..Self::new(entity, columns, view.readable(entity).and(cond)) }
     }
 
+    pub fn only(self, field: &'static Field) -> Self {
+        Self { columns: vec![(field, Cond::TRUE)], ..self }
+    }
+
     pub fn limit(self, limit: usize) -> Self {
         Self { limit: Some(limit), ..self }
     }
@@ -159,6 +163,7 @@ impl Select {
         }
         columns.extend(self.terms.iter().map(|term| term.lower(&sql, &mut from)));
         let mut window = WindowStatement::new();
+        let relevance = self.order.as_ref().filter(|order| order.is_ranked()).map(|_| columns.len());
         if let Some(order) = &self.order {
             let values: Vec<_> = order.keys.iter().map(|key| key.term.lower(&sql, &mut from)).collect();
             match self.per_parent {
@@ -179,6 +184,8 @@ impl Select {
             // Only the columns of a subquery need names, which must differ.
             if self.per_parent.is_some() {
                 select.expr_as(column, format!("c{at}"))
+            } else if relevance == Some(at) {
+                select.expr_as(column, RELEVANCE)
             } else {
                 select.expr(column)
             };

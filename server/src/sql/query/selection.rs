@@ -38,6 +38,15 @@ impl Selection {
         Self { entity, fields: None, terms: Vec::new(), related: Vec::new(), window: None }
     }
 
+    /// Its computed values, and those of its related records.
+    pub fn each_term(&self) -> Vec<&Term> {
+        self.terms
+            .iter()
+            .map(|(_, term)| term)
+            .chain(self.related.iter().flat_map(|(_, related)| related.each_term()))
+            .collect()
+    }
+
     /// Whether a field goes into the answer. The key always does, so that the record can be named again.
     pub fn shows(&self, field: &Field) -> bool {
         self.entity.key.contains(&field.index) || self.fields.as_ref().is_none_or(|named| named.contains(&field.index))

@@ -3,7 +3,9 @@
 use std::cell::{Cell, OnceCell};
 
 use chrono::SubsecRound;
-use sea_orm::sea_query::{BinOper, DynIden, Expr, ExprTrait, JoinType, Query, SelectStatement};
+use sea_orm::sea_query::{
+    BinOper, CommonTableExpression, DynIden, Expr, ExprTrait, JoinType, Query, SelectStatement, UnionType, WithClause,
+};
 
 use super::{
     cond::Cond,
@@ -177,8 +179,35 @@ impl Sql {
                 Some(near) => link(*hop, near, far),
                 None => Expr::null(),
             }),
+            Cond::Chain(hop, inner) => {
+                Self::any(vec![self.cond(scopes, inner), own(hop.here).in_subquery(self.chain(*hop, inner))])
+            }
             Cond::Exists(entity, inner) => self.exists(entity, scopes, inner, |_| Self::all(Vec::new())),
         }
+    }
+
+    /// The values that a hop looks for, of the live records from which a chain of such hops reaches one that passes. It
+    /// is worked out once, from the far ends, and a circle ends where it meets a record again.
+    fn chain(&self, hop: Hop, inner: &Cond) -> SelectStatement {
+        let (name, live) = (self.alias(), Cond::live(hop.target));
+        let [mut ends, mut nearer] = [live.clone().and(inner.clone()), live].map(|cond| {
+            let mut from = self.from(hop.target);
+            from.select
+                .expr(column(&from.alias, hop.there))
+                .and_where(self.cond(std::slice::from_ref(&from.alias), &cond));
+            from
+        });
+        nearer.select.inner_join(name.clone(), column(&nearer.alias, hop.here).eq(Expr::col((name.clone(), "link"))));
+        let mut links = CommonTableExpression::new();
+        links
+            .table_name(name.clone())
+            .column("link")
+            .query(ends.select.union(UnionType::Distinct, nearer.select).take());
+        Query::select()
+            .column("link")
+            .from(name)
+            .with_cte(WithClause::new().recursive(true).cte(links).to_owned())
+            .take()
     }
 
     /// Some record of `entity` passes both `inner` and what `tie` makes of its alias.
@@ -255,9 +284,12 @@ impl Sql {
     }
 }
 
-/// A value to compare a column with. An `i32` column may meet a wider number from another field.
+/// A value to compare a column with. A narrow column may meet a wider number from another field.
 fn parameter(field: &Field, value: &Value) -> Expr {
-    Expr::val(bind(if field.column.codec == Codec::Int32 { Codec::Int64 } else { field.column.codec }, value))
+    Expr::val(bind(
+        if matches!(field.column.codec, Codec::Int16 | Codec::Int32) { Codec::Int64 } else { field.column.codec },
+        value,
+    ))
 }
 
 fn link(hop: Hop, near: &DynIden, far: &DynIden) -> Expr {

@@ -175,10 +175,20 @@ impl<'a> View<'a> {
 
     /// The moves of the entity's state machines that the caller may make on some record.
     pub fn transitions(&self, entity: &'static Entity) -> Vec<(&'static Field, &'static Transition)> {
-        let open = |rule| {
-            self.may(entity, Action::Read) && !self.passing(entity, rule, Action::Update, Change::Possible).is(false)
-        };
-        entity.transitions().filter(|(_, transition)| open(&transition.access)).collect()
+        let is_open =
+            |transition| self.may(entity, Action::Read) && !self.moving(entity, transition, Change::Possible).is(false);
+        entity.transitions().filter(|(_, transition)| is_open(transition)).collect()
+    }
+
+    /// The records that the caller may make a transition on, whatever their state.
+    pub fn moving(&self, entity: &'static Entity, transition: &Transition, change: Change<'a>) -> Cond {
+        let passing = |rule| self.passing(entity, rule, Action::Update, change);
+        let owner = transition.operation.and_then(|name| self.registry.operation(name)).filter(|_| self.under_rules());
+        passing(&transition.access).and(match owner {
+            Some(owner) if !self.may_call(owner) => Cond::FALSE,
+            Some(owner) if entity.tenant.is_some() => passing(&owner.access),
+            _ => Cond::TRUE,
+        })
     }
 
     /// The actions that both the rules and the credential allow.

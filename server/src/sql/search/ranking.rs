@@ -1,4 +1,4 @@
-//! How well a record matches: BM25 for each field, added up.
+//! How well a record matches: for each word, BM25 in its label and in the best of its other fields.
 //!
 //! The databases' own ranks differ, and count records that the caller may not see. Here a word's rarity is counted
 //! among the caller's matches alone, and a text's length is held against a fixed one. All is in whole numbers, so that both
@@ -41,7 +41,7 @@ impl WordQuery {
     pub fn relevance(&self, sql: &Sql, record: &DynIden, weights: &[u8]) -> Expr {
         let mut scores = Vec::new();
         for (place, wanted) in self.wanted.iter().enumerate() {
-            let mut shares = Vec::new();
+            let (mut labels, mut others) = (Vec::new(), vec![number(0)]);
             for (at, source) in self.sources.iter().enumerate() {
                 let patterns = wanted.patterns(source.field.language);
                 let counts = patterns.whole.iter().map(|pattern| {
@@ -55,10 +55,13 @@ impl WordQuery {
                 // BM25's usual k1 of 1.2 and b of 0.75. Its `count / (count + half)` is written with the count once.
                 let usual = if source.field.label { LABEL_BYTES } else { TEXT_BYTES };
                 let half = bytes(words_of(at)).mul(number(900)).div(number(usual)).add(number(300));
-                let most = number(if source.field.label && source.steps.is_empty() { 200_000 } else { 100_000 });
+                let is_label = source.field.label && source.steps.is_empty();
+                let (most, shares) =
+                    if is_label { (number(200_000), &mut labels) } else { (number(100_000), &mut others) };
                 shares.push(most.clone().sub(most.mul(half.clone()).div(count.add(half))));
             }
-            scores.push(sum(shares).mul(i64::from(weights.get(place).copied().unwrap_or(1))));
+            labels.push(if others.len() > 1 { Func::greatest(others).into() } else { number(0) });
+            scores.push(sum(labels).mul(i64::from(weights.get(place).copied().unwrap_or(1))));
         }
         Func::coalesce([self.on_words(sql, record, sum(scores)), number(0)]).into()
     }

@@ -1,6 +1,9 @@
 //! Parses what a caller searches for, and finds the fields in which they may look.
 
-use std::sync::{Arc, LazyLock};
+use std::{
+    fmt,
+    sync::{Arc, LazyLock},
+};
 
 use onefold_macros::enumeration;
 use regex::Regex;
@@ -138,7 +141,9 @@ impl View<'_> {
             let message = format!("{} has no search fields; use a filter with `contains`.", entity.name);
             return Err(Error::field("search", message));
         }
-        let wanted = (text.chars().count() <= limits::SEARCH_CHARS).then(|| parse(text, needs_all));
+        let mut wanted = (text.chars().count() <= limits::SEARCH_CHARS).then(|| parse(text, needs_all));
+        // A sentence without spaces has more pairs than words.
+        wanted.iter_mut().filter(|_| !needs_all).for_each(|wanted| wanted.truncate(limits::SEARCH_WORDS));
         let fits = |wanted: &Vec<_>| wanted.len().max(text.split_whitespace().count()) <= limits::SEARCH_WORDS;
         let Some(wanted) = wanted.filter(fits) else {
             let message =
@@ -166,6 +171,13 @@ impl View<'_> {
 impl WordQuery {
     pub fn each_field(&self, each: &mut dyn FnMut(&'static Entity, &'static Field)) {
         self.sources.iter().map(|source| source.end(self.entity)).for_each(|(entity, field)| each(entity, field));
+    }
+}
+
+/// It ties a cursor to its search.
+impl fmt::Display for WordQuery {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.wanted.iter().flat_map(|wanted| wanted.patterns(None).whole).try_for_each(|words| f.write_str(&words))
     }
 }
 

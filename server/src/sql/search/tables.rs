@@ -77,10 +77,14 @@ impl WordTable {
         );
         let [old, new] = ["k{at} = OLD.{column}", "k{at} = NEW.{column}"].map(|pattern| self.keys(pattern, " AND "));
         let copy = format!("{insert} VALUES ({})", values("NEW.{column}"));
+        let is_not = if self.dialect == Dialect::Postgres { "IS DISTINCT FROM" } else { "IS NOT" };
+        let differs = format!("({}) {is_not} ({})", values("OLD.{column}"), values("NEW.{column}"));
         if self.dialect == Dialect::Postgres {
             return format!(
                 "CREATE TABLE {name} (id bigint GENERATED ALWAYS AS IDENTITY, {columns}, tokens tsvector);
                  CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql SECURITY DEFINER AS $$ BEGIN
+                     IF TG_OP = 'TRUNCATE' THEN DELETE FROM {name}; RETURN NULL; END IF;
+                     IF TG_OP = 'UPDATE' AND NOT ({differs}) THEN RETURN NULL; END IF;
                      IF TG_OP <> 'INSERT' THEN DELETE FROM {name} WHERE {old}; END IF;
                      IF TG_OP <> 'DELETE' THEN {copy} ON CONFLICT ({keys}) DO UPDATE SET {}, tokens = NULL; END IF;
                      RETURN NULL;
@@ -91,6 +95,7 @@ impl WordTable {
                  END $$;
                  CREATE TRIGGER {name}_update AFTER INSERT OR DELETE OR UPDATE OF {} ON {table}
                      FOR EACH ROW EXECUTE FUNCTION {name}();
+                 CREATE TRIGGER {name}_truncate AFTER TRUNCATE ON {table} EXECUTE FUNCTION {name}();
                  {fill}
                  ALTER TABLE {name} ADD PRIMARY KEY USING INDEX {name}_key",
                 self.texts("w{at} = excluded.w{at}", ", "),
@@ -106,7 +111,8 @@ impl WordTable {
                  words, content = '', detail = none, columnsize = 0, tokenize = \"ascii tokenchars '#'\");
              INSERT INTO {name}_index ({name}_index, rank) VALUES ('secure-delete', 1);
              CREATE TRIGGER {name}_insert AFTER INSERT ON {table} BEGIN {orphan} {new}; {copy}; END;
-             CREATE TRIGGER {name}_update AFTER UPDATE OF {} ON {table} BEGIN {orphan} {old}; {orphan} {new}; {copy}; END;
+             CREATE TRIGGER {name}_update AFTER UPDATE OF {} ON {table} WHEN {differs}
+                 BEGIN {orphan} {old}; {orphan} {new}; {copy}; END;
              CREATE TRIGGER {name}_delete AFTER DELETE ON {table} BEGIN {orphan} {old}; END;
              CREATE TRIGGER {name}_add AFTER UPDATE OF tokens ON {name} BEGIN
                  INSERT INTO {name}_index (rowid, words) VALUES (NEW.id, {after});
@@ -187,8 +193,8 @@ impl WordTable {
         let stored: Vec<_> = self.entity.worded_fields().enumerate().map(stored).collect::<Result<_, E>>()?;
         let all =
             stored.iter().filter(|_| self.dialect == Dialect::Postgres).flat_map(|words| words.split_terminator('.'));
-        let tokens: String = all.collect::<BTreeSet<_>>().into_iter().collect();
-        let tokens = if tokens.len() > TOKEN_BYTES { TOO_MANY_WORDS } else { tokens.trim_start() };
+        let tokens = Vec::from_iter(all.map(str::trim_start).collect::<BTreeSet<_>>()).join(" ");
+        let tokens = if tokens.len() > TOKEN_BYTES { TOO_MANY_WORDS } else { &tokens };
         Ok(stored.iter().map(|words| json!(words)).chain([json!(tokens), json!(id)]).collect())
     }
 

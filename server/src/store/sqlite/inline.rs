@@ -33,7 +33,7 @@ impl Columns for rusqlite::Row<'_> {
             _ if stored == ValueRef::Null => Value::Null,
             Codec::Text | Codec::Encrypted => Value::Text(stored.as_str()?.to_owned()),
             Codec::Bool => Value::Bool(stored.as_i64()? != 0),
-            Codec::Int32 | Codec::Int64 => Value::Int(stored.as_i64()?),
+            Codec::Int16 | Codec::Int32 | Codec::Int64 => Value::Int(stored.as_i64()?),
             Codec::Float => Value::Float(stored.as_f64()?),
             Codec::Uuid => Value::Uuid(uuid::Uuid::from_slice(stored.as_blob()?)?),
             Codec::Date => Value::Date(stored.as_str()?.parse()?),
@@ -76,6 +76,7 @@ impl InlineReader {
     fn parameter(value: &Bound) -> Option<ToSqlOutput<'_>> {
         Some(match value {
             Bound::Bool(Some(flag)) => (*flag).into(),
+            Bound::SmallInt(Some(number)) => (*number).into(),
             Bound::Int(Some(number)) => (*number).into(),
             Bound::BigInt(Some(number)) => (*number).into(),
             Bound::Double(Some(number)) => (*number).into(),

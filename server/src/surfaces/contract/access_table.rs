@@ -1,7 +1,7 @@
 //! Who may do what, as Markdown, so that a change of rules shows in review.
 
 use crate::schema::{
-    Action, ApprovalRule, Entity, Exposure, Field, Operation, Registry, Rule, Source, UntrustedPolicy,
+    Action, ApprovalRule, Entity, Exposure, Field, Operation, Registry, Rule, Source, Test, Transition, UntrustedPolicy,
 };
 
 const LEGEND: &str = "\
@@ -38,6 +38,7 @@ fn field_row(entity: &Entity, field: &Field) -> Option<Vec<String>> {
     let read = if field.is_secret() { Some("nobody (secret)".into()) } else { field.read.as_ref().map(cell) };
     let write = match field.source {
         Source::CallerId | Source::CallerEmail => Some("set from the caller".into()),
+        Source::Series => Some("numbered by the server".into()),
         _ if !field.transitions.is_empty() => Some("by transitions".into()),
         _ => match (
             field.write.as_ref().or(field.read.as_ref()).map(cell),
@@ -52,6 +53,14 @@ fn field_row(entity: &Entity, field: &Field) -> Option<Vec<String>> {
     let marks: String = marks.into_iter().filter(|(is_set, _)| *is_set).map(|(_, mark)| mark).collect();
     (read.is_some() || write.is_some() || !marks.is_empty())
         .then(|| vec![format!("{}.{}{marks}", entity.name, field.name), or_usual(read), or_usual(write)])
+}
+
+fn who_moves(transition: &Transition) -> String {
+    match (transition.operation, &transition.access.test) {
+        (Some(operation), Test::Public) => format!("by {operation}"),
+        (Some(operation), _) => format!("by {operation}, and {}", cell(&transition.access)),
+        (None, _) => cell(&transition.access),
+    }
 }
 
 fn operation_row(operation: &Operation) -> Vec<String> {
@@ -113,8 +122,8 @@ pub fn markdown(registry: &Registry) -> String {
                 format!("{}.{}", entity.name, each.name),
                 each.from.join(", "),
                 each.to.into(),
-                cell(&each.access),
-                cell(&each.undo),
+                who_moves(each),
+                if each.operation.is_some() { "as the operation".into() } else { cell(&each.undo) },
             ]
         })
     });

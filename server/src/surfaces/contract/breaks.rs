@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use serde_json::Value as Json;
 
+use crate::{engine::Approval, schema::Operation};
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Flow {
     /// Callers send it, so it may only widen.
@@ -79,6 +81,10 @@ fn types(schema: &Json) -> BTreeSet<String> {
     each.collect()
 }
 
+fn is_about_previews(parameter: &Json) -> bool {
+    parameter["name"] == Operation::DRY_RUN || parameter["name"] == Approval::HEADER
+}
+
 impl<'a> Comparison<'a> {
     fn note(&mut self, place: &str, what: &str) {
         self.breaks.insert(format!("{place}: {what}"));
@@ -92,6 +98,9 @@ impl<'a> Comparison<'a> {
         for parameter in items(&before["parameters"]) {
             match twin(parameter, after) {
                 Some(now) => self.schema(&place(parameter), &parameter["schema"], &now["schema"], Flow::In),
+                // A write that has no dry run has refused one all along.
+                None if is_about_previews(parameter)
+                    && items(&after["parameters"]).any(|now| now["name"] == "Idempotency-Key") => {}
                 None => self.note(&place(parameter), "it is gone"),
             }
         }
@@ -127,6 +136,7 @@ impl<'a> Comparison<'a> {
             }
             return;
         }
+        let new = self.resolved(1, new);
         let [then, now] = [old, new].map(types);
         let (narrow, wide) = if flow == Flow::In { (&then, &now) } else { (&now, &then) };
         let is_text = |name: &str| ["uuid", "date", "date-time", "decimal"].contains(&name);
@@ -146,7 +156,7 @@ impl<'a> Comparison<'a> {
             if old.get("$ref").is_some() {
                 self.schema(place, old, new, flow)
             } else {
-                self.branch(place, old, new, flow)
+                self.branch(place, old, self.resolved(1, new), flow)
             }
         }
     }
@@ -165,6 +175,7 @@ impl<'a> Comparison<'a> {
         for (name, member) in members(&old["properties"]) {
             match new["properties"].get(name) {
                 Some(now) => self.schema(&format!("{place}.{name}"), member, now, flow),
+                None if name == Operation::DRY_RUN && new["properties"].get(Operation::IDEMPOTENCY_KEY).is_some() => {}
                 None => self.note(&format!("{place}.{name}"), "it is gone"),
             }
         }

@@ -33,17 +33,18 @@ pub fn shared() -> Map<String, Json> {
     );
     let problem = json!({
         "title": text, "status": {"type": "integer"}, "code": text, "detail": text, "errors": {"type": "array", "items": fault},
-        "request_id": text, "proposal_id": text, "approval_url": text,
+        "request_id": text, "hook": text, "proposal_id": text, "approval_url": text,
     });
     let change = object(
         json!({"entity": text, "id": text, "action": text, "before": values, "after": values}),
         &["entity", "id", "action"],
     );
-    let dry_run = json!({"dry_run": {"type": "boolean", "const": true}, "counts": counts(), "changes": {"type": "array", "items": change}});
+    let mut dry_run = json!({"dry_run": {"type": "boolean", "const": true}, "counts": counts(), "changes": {"type": "array", "items": change}});
     let count = json!({"type": "integer"});
     let mut imported =
         json!({"created": count, "updated": count, "unchanged": count, "ignored": {"type": "array", "items": text}});
     members_of(dry_run.clone()).into_iter().for_each(|(name, schema)| imported[name] = schema);
+    dry_run["result"] = json!({"description": "What an application's operation would answer."});
     Map::from_iter([
         (IMPORTED.into(), with_change_id(object(imported, &["created", "updated", "unchanged", "ignored"]))),
         (PROBLEM.into(), object(problem, &["status", "code", "detail", "errors"])),

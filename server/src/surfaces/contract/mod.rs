@@ -1,6 +1,7 @@
 //! What callers are told: the OpenAPI document, the tool listing, and the files that `gen` writes from them.
 
 pub mod access_table;
+pub mod advice;
 pub mod breaks;
 mod components;
 mod describe;

@@ -123,6 +123,10 @@ impl Builder<'_> {
             vec![None]
         };
         for transition in variants.into_iter().filter(|_| is_offered) {
+            let owner = transition.and_then(|each| view.registry.operation(each.operation?));
+            if owner.is_some_and(|owner| !owner.is_plain_write() || entity.key.len() > 1) {
+                continue;
+            }
             let mut endpoint = Endpoint::of(route, format!("{name}.{verb}"), route.operation.name);
             endpoint.tag = name;
             endpoint.summary = format!("{}: {name}", route.operation.title);
@@ -164,6 +168,10 @@ impl Builder<'_> {
                 if verb == EntityRoute::Create { ("create", Action::Create) } else { ("patch", Action::Update) };
             endpoint.data =
                 (route.body == Body::Data).then(|| (format!("{name}.{part}"), components::data(&view, entity, action)));
+            if let Some(owner) = owner {
+                endpoint.summary += &format!(", by {}", owner.name);
+                endpoint.data = Some((endpoint.id.clone(), owner.arguments_beside(entity)));
+            }
             self.add(endpoint);
         }
     }
@@ -191,7 +199,8 @@ impl Builder<'_> {
         let arguments = (body == Body::Arguments && has_arguments)
             .then(|| (format!("{}.input", endpoint.stem), endpoint.arguments));
         if let Some(schema) = endpoint.data.or(arguments) {
-            let required = if verb == Some(EntityRoute::Transition) { Required::False } else { Required::True };
+            let is_optional = verb == Some(EntityRoute::Transition) && schema.1["required"].get(0).is_none();
+            let required = if is_optional { Required::False } else { Required::True };
             let body =
                 RequestBodyBuilder::new().content("application/json", self.content(schema)).required(Some(required));
             built = built.request_body(Some(body.build()));
@@ -201,7 +210,7 @@ impl Builder<'_> {
             ResponseBuilder::new().description(description).content(kind, content).build()
         };
         let (name, result) = (endpoint.result.0.clone(), self.content(endpoint.result));
-        built = match (verb, operation.writes()) {
+        built = match (verb, operation.has_dry_run()) {
             (Some(EntityRoute::Create), _) => {
                 built.response("201", answer("The new record.", "application/json", result)).response(
                     "200",

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value as Json, json};
 
-use crate::schema::File;
+use crate::schema::{File, Operation, members_of};
 
 const FORMATS: [&str; 5] = ["uuid", "date", "date-time", "email", "uri"];
 const BRANCHES: [&str; 3] = ["anyOf", "oneOf", "allOf"];
@@ -20,9 +20,9 @@ pub fn portable(schema: &Json, is_input: bool) -> Json {
             ("description", _) if value == "" => continue,
             // No model comes near the most names that a call takes.
             ("maxItems", _) if schema.contains_key("x-commas") => continue,
-            ("properties", Json::Object(members)) => {
-                Json::Object(members.iter().map(|(name, member)| (name.clone(), portable(member, is_input))).collect())
-            }
+            ("properties", Json::Object(members)) => Json::Object(
+                members.iter().map(|(name, member)| (name.clone(), member_schema(name, member, is_input))).collect(),
+            ),
             ("items", _) | ("additionalProperties", Json::Object(_)) => portable(value, is_input),
             ("anyOf" | "oneOf" | "allOf" | "prefixItems", Json::Array(schemas)) => each(schemas).into(),
             ("enum", Json::Array(values)) => values.iter().filter(|value| !value.is_null()).cloned().collect(),
@@ -30,6 +30,7 @@ pub fn portable(schema: &Json, is_input: bool) -> Json {
         };
         kept.insert(keyword.clone(), value);
     }
+
     if schema.contains_key(File::KEYWORD) {
         let own = schema.get("description").and_then(Json::as_str).unwrap_or_default();
         kept.insert(
@@ -62,6 +63,16 @@ pub fn portable(schema: &Json, is_input: bool) -> Json {
             merged.extend(kept);
             kept = merged;
         }
+    }
+    kept.into()
+}
+
+/// Says in words what an argument is the id of, unless its name does.
+fn member_schema(name: &str, schema: &Json, is_input: bool) -> Json {
+    let mut kept = members_of(portable(schema, is_input));
+    let entity = [schema, &schema["items"]].into_iter().find_map(|schema| schema[Operation::REFERENCES].as_str());
+    if let Some(entity) = entity.filter(|entity| !name.starts_with(&format!("{entity}_id"))) {
+        kept.entry("description").or_insert(format!("Refers to {entity} by id.").into());
     }
     kept.into()
 }

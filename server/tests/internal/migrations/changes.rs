@@ -94,6 +94,8 @@ async fn each_change_of_type_converts_the_values_and_says_whether_it_loses_any()
     let cases = [
         (Kind::I32, json!([7, -2147483648_i64]), Kind::I64, json!([7, -2147483648_i64]), false),
         (Kind::I64, json!([7, -2147483648_i64]), Kind::I32, json!([7, -2147483648_i64]), false),
+        (Kind::I32, json!([7, -32768]), Kind::I16, json!([7, -32768]), false),
+        (Kind::I16, json!([7, -32768]), Kind::Decimal(2), json!(["7.00", "-32768.00"]), false),
         (Kind::I32, json!([2000000000, -3]), Kind::Decimal(2), json!(["2000000000.00", "-3.00"]), false),
         (Kind::Decimal(2), json!(["0.99", "-1.05"]), Kind::Decimal(4), json!(["0.9900", "-1.0500"]), false),
         (Kind::Decimal(2), json!(["0.94", "-1.05"]), Kind::Decimal(1), json!(["0.9", "-1.1"]), true),
@@ -121,7 +123,7 @@ async fn each_change_of_type_converts_the_values_and_says_whether_it_loses_any()
         ),
         (Kind::Text, json!(["b", "a"]), Kind::Enum(&["a", "b"]), json!(["b", "a"]), false),
         (Kind::Enum(&["a", "b"]), json!(["b", "a"]), Kind::Enum(&["c", "b", "a"]), json!(["b", "a"]), false),
-        (Kind::Enum(&["a", "b"]), json!(["b", "a"]), Kind::Enum(&["a"]), json!([null, "a"]), true),
+        (Kind::Enum(&["a", "b"]), json!(["a", "a"]), Kind::Enum(&["a"]), json!(["a", "a"]), true),
     ];
     let name = |at: usize| &*format!("f{at}").leak();
     let spec = |kinds: Vec<Kind>| {
@@ -154,7 +156,7 @@ async fn each_change_of_type_converts_the_values_and_says_whether_it_loses_any()
 }
 
 #[tokio::test]
-async fn an_enum_value_is_renamed_or_replaced_by_the_backfill() {
+async fn the_author_says_where_a_removed_enum_values_records_go() {
     let fields = |kind: Kind| [Field::new("state", kind.clone()), Field::new("states", Kind::List(Box::new(kind)))];
     let mut project = Project::new(&[entity("job", fields(Kind::Enum(&["new", "working", "lost"])))]).await;
     for state in ["working", "lost"] {
@@ -162,9 +164,14 @@ async fn an_enum_value_is_renamed_or_replaced_by_the_backfill() {
     }
     let [state, states] = fields(Kind::Enum(&["new", "in_progress"]))
         .map(|field| Field { renamed_values: &[("working", "in_progress")], ..field });
-    let failure = project.evolve(&[entity("job", [state.clone(), states.clone()])]).await.unwrap_err();
-    assert!(failure.detail().contains("still hold `lost`; declare a `backfill` for them: 2."), "{failure}");
-    project.evolve(&[entity("job", [Field { backfill: Some(|| json!("new")), ..state }, states])]).await.unwrap();
+    let new = Some((|| json!("new")) as fn() -> Json);
+    for state in [Field { default: new, backfill: new, ..state.clone() }, Field { nullable: true, ..state.clone() }] {
+        let failure = project.evolve(&[entity("job", [state, states.clone()])]).await.unwrap_err();
+        let advice = "still hold `lost`; put `#[value(renamed_from = lost)]` on the variant that takes them: 2.";
+        assert!(failure.detail().contains(advice), "{failure}");
+    }
+    let state = Field { renamed_values: &[("working", "in_progress"), ("lost", "new")], ..state };
+    project.evolve(&[entity("job", [state, states])]).await.unwrap();
     assert_eq!(project.column("job", "state").await, json!(["in_progress", "new"]));
     assert_eq!(project.column("job", "states").await[0], json!(["new", "in_progress"]));
 }
@@ -257,4 +264,46 @@ async fn a_changed_struct_makes_the_stored_json_fit_or_names_the_records() {
     assert_eq!((&*plan.steps[0], &*plan.losses[0].name), ("change the struct of shop.address", "shop.address"));
     project.evolve(&without_fax).await.unwrap();
     assert_eq!(project.column("shop", "address").await, json!([{"city": "Oslo"}, {}, null]));
+}
+
+#[tokio::test]
+async fn a_data_step_can_mend_whatever_stands_in_the_way() {
+    let state = |values| Field::new("state", Kind::Enum(values));
+    let mut project = Project::new(&[entity(
+        "job",
+        [optional("code", Kind::Text), optional("size", Kind::Text), state(&["new", "held"])],
+    )])
+    .await;
+    project.create("job", json!({"size": "many", "state": "held"})).await.unwrap();
+    let after = [entity(
+        "job",
+        [
+            Field::new("code", Kind::Text),
+            optional("size", Kind::I16),
+            state(&["new", "void"]),
+            optional("added", Kind::Text),
+        ],
+    )];
+    let mut next = project.plan(&after).migration(None);
+    for sql in [&mut next.sqlite, &mut next.postgres] {
+        let step = "UPDATE job SET code = 'A', added = size, size = '7', state = 'void';";
+        *sql = sql.replace(crate::sql::DATA_STEPS, &format!("{}\n{step}", crate::sql::DATA_STEPS));
+    }
+    project.start(&after, next).await.unwrap();
+    let job = &project.records("job").await[0];
+    assert_eq!(json!([job["code"], job["size"], job["state"], job["added"]]), json!(["A", 7, "void", "many"]));
+    project.assert_as_if_fresh(&after).await;
+}
+
+#[tokio::test]
+async fn a_new_number_counts_the_records_that_there_are() {
+    let year = Field::new("year", Kind::I16);
+    let mut project = Project::new(&[entity("bill", [year.clone()])]).await;
+    for year in [2026, 2027, 2026] {
+        project.create("bill", json!({"year": year})).await.unwrap();
+    }
+    let number = Field { source: crate::schema::Source::Series, series: &[1], ..Field::new("number", Kind::I64) };
+    project.evolve(&[Entity { uniques: vec![vec![1, 2]], ..entity("bill", [year, number]) }]).await.unwrap();
+    project.create("bill", json!({"year": 2026})).await.unwrap();
+    assert_eq!(project.column("bill", "number").await, json!([1, 1, 2, 3]));
 }

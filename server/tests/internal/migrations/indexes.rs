@@ -81,4 +81,15 @@ async fn what_another_program_writes_is_indexed_by_the_next_upkeep_and_never_fou
     assert_eq!(project.finds("first").await, 0);
     project.age_indexes().await;
     assert_eq!([project.finds("first").await, project.finds("second").await, project.finds("third").await], [0, 1, 1]);
+
+    let db = project.store.writer().await.unwrap();
+    db.script("UPDATE note SET text = text").await.unwrap();
+    db.commit().await.unwrap();
+    assert_eq!(project.finds("third").await, 1);
+    let (db, registry) = (project.store.writer().await.unwrap(), project.instance.as_ref().unwrap().engine.registry);
+    db.script(if db.dialect() == Dialect::Sqlite { "DELETE FROM note" } else { "TRUNCATE note" }).await.unwrap();
+    db.commit().await.unwrap();
+    project.age_indexes().await;
+    let words = format!("SELECT count(*) FROM {}", registry.entity("note").unwrap().words.as_ref().unwrap().table);
+    assert_eq!(project.store.reader().one(&words, Vec::new()).await.unwrap(), Some(0_i64));
 }

@@ -5,3 +5,9 @@ CREATE TABLE onefold_indexes (
     columns TEXT NOT NULL,
     used_at TEXT NOT NULL
 ) STRICT;
+
+-- The last number of each series, by a digest of what tells the series apart.
+CREATE TABLE onefold_numbers (
+    series TEXT NOT NULL PRIMARY KEY,
+    last INTEGER NOT NULL
+) STRICT;

@@ -13,3 +13,9 @@ EXCEPTION WHEN feature_not_supported THEN
     EXECUTE format('CREATE COLLATION onefold_text (locale = %L)',
         (SELECT datcollate FROM pg_database WHERE datname = current_database()));
 END $$;
+
+-- The last number of each series, by a digest of what tells the series apart.
+CREATE TABLE onefold_numbers (
+    series text NOT NULL PRIMARY KEY,
+    last bigint NOT NULL
+);
