@@ -133,9 +133,9 @@ async fn a_hook_that_adds_up_lines_misses_none() {
     assert_eq!(succeeded(&admin, lines).await, 16);
     assert_eq!(admin.column("basket", "total", json!({})).await, json!(["87.75", "87.75"]));
 
-    let moves =
-        (1..=16).map(|id| admin.update("line", id, json!({"basket_id": if id % 4 < 2 { 1 } else { 2 }, "price": id})));
-    assert!(join_all(moves).await.iter().all(Result::is_ok));
+    let ids = items(&admin.column("line", "id", json!({})).await).into_iter().zip(1..);
+    let moves = ids.map(|(id, at)| admin.update("line", id, json!({"basket_id": at % 4 / 2 + 1, "price": at})));
+    join_all(moves).await.into_iter().for_each(|moved| drop(moved.unwrap()));
     assert_eq!(admin.column("basket", "total", json!({})).await, json!(["68.00", "68.00"]));
 }
 

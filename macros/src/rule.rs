@@ -192,17 +192,27 @@ impl Lowering<'_, '_> {
                 let missing = quote!(rt::Test::Missing(#operand));
                 if method == "is_none" { missing } else { not(missing) }
             }
-            ("some" | "none" | "every", Some(inner), ref path) if call.args.len() == 1 && let Some((path, chain)) = path.clone().map(|path| (path, None)).or_else(|| chain(&call.receiver)) => {
+            ("some" | "none" | "every", Some(inner), ref path)
+                if call.args.len() == 1
+                    && let Some((path, chain)) =
+                        path.clone().map(|path| (path, None)).or_else(|| chain(&call.receiver)) =>
+            {
                 let inner = Lowering { subject: Subject::Related, negated: false, mistakes: self.mistakes }.test(inner);
                 let inner = if method == "every" { not(inner) } else { inner };
-                let inner = chain.map_or(inner.clone(), |name| quote!(rt::Test::Chain(#name, ::std::boxed::Box::new(#inner))));
-let path: Vec<_> = path.iter().map(|name| name.unraw().to_string()).collect();
-let some = if path.is_empty() { inner } else { quote!(rt::Test::Some(&[#(#path),*], ::std::boxed::Box::new(#inner))) };
+                let inner =
+                    chain.map_or(inner.clone(), |name| quote!(rt::Test::Chain(#name, ::std::boxed::Box::new(#inner))));
+                let path: Vec<_> = path.iter().map(|name| name.unraw().to_string()).collect();
+                let some = if path.is_empty() {
+                    inner
+                } else {
+                    quote!(rt::Test::Some(&[#(#path),*], ::std::boxed::Box::new(#inner)))
+                };
                 if method == "some" { some } else { not(some) }
             }
             _ => self.wrong(
                 &call.method,
-                "write `relation.some(…)`, `.none(…)`, `.every(…)`, `chain(relation).some(…)`, `field.is_none()` or `.is_some()`",
+                "write `relation.some(…)`, `.none(…)`, `.every(…)`, `chain(relation).some(…)`, \
+                 `field.is_none()` or `.is_some()`",
             ),
         }
     }

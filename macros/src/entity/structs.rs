@@ -10,9 +10,11 @@ pub fn expand(entity: &Entity, descriptor: &TokenStream) -> TokenStream {
     let (record, conversions) = (record(entity), conversions(entity, descriptor));
     let (new, patch) = (new(entity), patch(entity));
     let aliases = declared(entity).filter_map(|field| {
-let (alias, ty) = (field.alias(entity)?, field.value_type());
-let check = quote_spanned!(ty.span()=> ::onefold::__private::field_type::<#ty>());
-Some(quote!(#[allow(non_camel_case_types)] type #alias = <[(); #check] as ::onefold::__private::Checked<#ty>>::Type;)) });
+        let (alias, ty) = (field.alias(entity)?, field.value_type());
+        let check = quote_spanned!(ty.span()=> ::onefold::__private::field_type::<#ty>());
+        let checked = quote!(<[(); #check] as ::onefold::__private::Checked<#ty>>::Type);
+        Some(quote!(#[allow(non_camel_case_types)] type #alias = #checked;))
+    });
     quote!(#(#aliases)* #record #conversions #new #patch)
 }
 
@@ -58,10 +60,13 @@ fn record(entity: &Entity) -> TokenStream {
     let added_columns =
         added.iter().map(|(name, _, ty)| column(name, name, crate::syntax::inside(ty, "Option").unwrap_or(ty)));
     let is_free = |name: &str| !entity.fields.iter().any(|field| field.ident == name);
-    let relations = entity.fields.iter().filter_map(Field::relation).filter(|(name, _)| is_free(name)).map(|(name, target)| {
-let (constant, doc) = (format_ident!("{}", name.to_uppercase()), format!("The `{name}` relation, for filters and sorting."));
-quote!(#[doc = #doc] pub const #constant: ::onefold::Relation<Self, #target> = ::onefold::Relation::named(#name);)
-});
+    let relations = entity.fields.iter().filter_map(Field::relation).filter(|(name, _)| is_free(name));
+    let relations = relations.map(|(name, target)| {
+        let (constant, doc) =
+            (format_ident!("{}", name.to_uppercase()), format!("The `{name}` relation, for filters and sorting."));
+        let ty = quote!(::onefold::Relation<Self, #target>);
+        quote!(#[doc = #doc] pub const #constant: #ty = ::onefold::Relation::named(#name);)
+    });
     let mut moves: Vec<_> = entity.fields.iter().flat_map(|field| &field.transitions).map(|each| &each.ident).collect();
     moves.sort();
     moves.dedup();

@@ -53,7 +53,8 @@ impl Session {
     }
 
     /// Takes the locks in their order. From then on the transaction fails rather than wait longer than `patience` for any
-    /// lock, unless that is zero. With `is_last` it also [announces](Session::announce_audit_entries) its audit entries.
+    /// lock, unless that is zero. With `is_last` that holds for these alone, and it also
+    /// [announces](Session::announce_audit_entries) its audit entries.
     pub async fn take_locks(&self, locks: &BTreeSet<Lock>, patience: Duration, is_last: bool) -> Result<()> {
         static STATEMENTS: LazyLock<[String; 2]> = LazyLock::new(|| {
             let take = format!(
@@ -62,7 +63,11 @@ impl Session {
      FROM unnest(string_to_array($1, ',', '')::bigint[]) n WHERE set_config('lock_timeout', $2, true) <> ''",
                 scope("onefold_indexes")
             );
-            let announce = format!("SELECT count, {}::text FROM ({take}) AS taken", announcement());
+            let announce = format!(
+                "SELECT count, {}::text, set_config('lock_timeout', before, true) \
+                 FROM (SELECT current_setting('lock_timeout') AS before OFFSET 0) AS setting, LATERAL ({take} AND before <> '') AS taken",
+                announcement()
+            );
             [take, announce]
         });
         let locks: String =

@@ -20,7 +20,7 @@ use super::{
 };
 use crate::{
     engine::{Call, Engine, answer_write, write_alone},
-    schema::{Code, CoreTool, Error, Object, Result, Source},
+    schema::{Code, CoreTool, Entity, Error, Object, Result, Source},
     sql::Dialect,
     store::{Charge, Session},
 };
@@ -67,15 +67,19 @@ pub fn may_group(engine: &Engine, Call { requester, operation, arguments, contro
     let is_plain = operation.tool == Some(CoreTool::CreateRecord)
         || (operation.tool == Some(CoreTool::UpdateRecord) && engine.store.dialect() == Dialect::Sqlite);
     let entity = arguments["entity"].as_str().and_then(|name| engine.registry.entity(name));
+    let is_simple = |entity: &Entity| {
+        let moves = entity.transitions().filter(|(_, each)| arguments["transition"] == each.name);
+        let runs_code = entity.hooks.is_some() || moves.filter_map(|(_, each)| each.operation).next().is_some();
+        let is_numbered = entity.fields.iter().any(|field| field.source == Source::Series);
+        !runs_code && !is_numbered && !entity.builtin && !entity.has_secrets()
+    };
     is_plain
         // An agent locks its budget, which would hold up the others.
         && !requester.caller.as_ref().is_some_and(|caller| caller.is_agent)
         && !controls.dry_run
         && controls.idempotency_key.is_none()
         && controls.approval == Approval::None
-        && entity.is_some_and(|entity| {
-let runs_code = entity.hooks.is_some() || entity.transitions().any(|(_, each)| each.operation.is_some() && arguments["transition"] == each.name);
-!runs_code && !entity.builtin && !entity.has_secrets() && entity.fields.iter().all(|field| field.source != Source::Series) })
+        && entity.is_some_and(is_simple)
 }
 
 pub async fn write_in_group(engine: &Engine, call: Call, _permit: WritePermit) -> Result<Object> {

@@ -5,11 +5,14 @@
 //! So a write that would change what code has read waits for that code's end, and a read waits only for commits under way.
 //!
 //! Code takes its locks in any order, so it can deadlock. It therefore waits only briefly, and then runs again in its turn,
-//! which one unit has at a time. Code that cannot run again waits for as long as it must, and the others give way.
+//! which one unit has at a time. A write that has had to give way first waits for the code, while it holds no row. Code that cannot run again waits for as long as it must, and the others give way.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex, PoisonError,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -24,9 +27,9 @@ use crate::{
     store::{Lock, Session},
 };
 
-/// How long a unit waits for a lock at its first attempt, and at later ones. Both are below the second after which
-/// PostgreSQL looks for a deadlock, and ends whichever transaction has looked.
-const PATIENCE: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(800)];
+/// How long a unit waits for a lock at its first attempt, and at later ones. Even in a queue for one row, they add up to
+/// less than the second after which PostgreSQL looks for a deadlock, and ends whichever transaction has looked.
+const PATIENCE: [Duration; 2] = [Duration::from_millis(30), Duration::from_millis(450)];
 /// PostgreSQL has room for about so many locks for each connection.
 const MOST_NAMES: usize = 64;
 
@@ -35,6 +38,8 @@ const MOST_NAMES: usize = 64;
 pub struct Attempts {
     pub has_lost: AtomicBool,
     pub has_run_code: AtomicBool,
+    /// What the last one had to share at its commit.
+    shared: Mutex<BTreeSet<Lock>>,
 }
 
 #[derive(Default)]
@@ -104,6 +109,14 @@ async fn take(work: &Work, mut locks: BTreeSet<Lock>) -> Result<()> {
     if is_known && locks.is_empty() { Ok(()) } else { work.db().take_locks(&locks, patience, false).await }
 }
 
+/// Call first in each attempt.
+pub async fn await_earlier_readers(work: &Work) -> Result<()> {
+    let attempts = work.unit.attempts.iter().filter(|attempts| !attempts.has_run_code.load(Ordering::Relaxed));
+    let locks: BTreeSet<_> =
+        attempts.flat_map(|attempts| attempts.shared.lock().unwrap_or_else(PoisonError::into_inner).clone()).collect();
+    if locks.is_empty() { Ok(()) } else { Box::pin(take(work, locks)).await }
+}
+
 /// Call before code runs that may lock records in an order of its own.
 #[boxed]
 pub async fn begin_code(work: &Work) -> Result<()> {
@@ -170,8 +183,10 @@ pub async fn await_readers(db: &Session, units: &[Work]) -> Result<()> {
         }
         locks.insert(whole(entity, false));
     }
-    match units.first().filter(|_| !locks.is_empty()) {
-        Some(work) => db.take_locks(&locks, work.patience(), true).await,
-        None => Ok(()),
+    let Some(work) = units.first().filter(|_| !locks.is_empty()) else { return Ok(()) };
+    let taken = db.take_locks(&locks, work.patience(), true).await;
+    if let Some(attempts) = work.unit.attempts.as_ref().filter(|_| taken.is_err()) {
+        *attempts.shared.lock().unwrap_or_else(PoisonError::into_inner) = locks;
     }
+    taken
 }

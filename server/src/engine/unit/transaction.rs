@@ -15,7 +15,7 @@ use onefold_macros::boxed;
 use uuid::Uuid;
 
 use super::{
-    isolation::{Attempts, await_readers},
+    isolation::{Attempts, await_earlier_readers, await_readers},
     journal::publish_entries,
     state::{Unit, UnitState},
     work::Work,
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// How often a write runs before a deadlock or a lost race is reported.
-const ATTEMPTS: u32 = 14;
+const ATTEMPTS: u32 = 20;
 const EFFECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// After so many rows the planner's statistics may be out of date.
 pub const MANY_ROWS: u64 = 500;
@@ -164,6 +164,7 @@ pub async fn attempt<T, F: Future<Output = Result<T>>>(
     job: impl FnOnce(Work) -> F,
 ) -> Result<T> {
     let whole = async {
+        await_earlier_readers(work).await?;
         // The caller may have lost their access while the call waited for the database.
         work.check_access().await?;
         let value = job(work.clone()).await?;

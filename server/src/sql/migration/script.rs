@@ -198,9 +198,12 @@ impl Script {
             let within = if series.is_empty() { String::new() } else { format!("PARTITION BY {} ", list(series)) };
             let same: Vec<_> = new.key.iter().map(|part| format!("{table}.{0} = places.{0}", quoted(part))).collect();
             let name = quoted(&column.name);
+            let place = format!("row_number() OVER ({within}ORDER BY {name} <> 0, \"created_at\", {key})");
+            let places = format!("SELECT {key}, max({name}) OVER ({within}) + {place} AS _number FROM {table}");
+            let these = format!("{} AND {table}.{name} = 0", same.join(" AND "));
             self.run(format!(
-"UPDATE {table} SET {name} = places._number FROM (\n    SELECT {key}, max({name}) OVER ({within}) + row_number() OVER ({within}ORDER BY {name} <> 0, \"created_at\", {key}) AS _number FROM {table}\n) AS places WHERE {} AND {table}.{name} = 0",
-same.join(" AND ")));
+                "UPDATE {table} SET {name} = places._number FROM (\n    {places}\n) AS places WHERE {these}"
+            ));
         }
     }
 
