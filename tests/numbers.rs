@@ -98,3 +98,13 @@ async fn a_proposal_stays_good_while_others_take_numbers() {
     assert_eq!(world.person("ann").await.approve(&proposal).await.status, 200);
     assert_eq!(numbers(&ann, 2027).await, json!([1, 2]));
 }
+
+#[tokio::test]
+async fn an_imported_number_is_not_used_again_once_its_record_is_gone() {
+    let (world, ann) = world().await;
+    let tenant = ann.create("voucher", json!({"year": 2027})).await["tenant_id"].clone();
+    let file = format!("tenant_id,year,number\n{},2027,2\n", tenant.as_str().unwrap());
+    let imported = world.admin.put("POST entities/voucher/-/import?name=a.csv", file).await.body;
+    world.admin.undo(&[&imported]).await.unwrap();
+    assert_eq!(ann.create("voucher", json!({"year": 2027})).await["number"], 3);
+}

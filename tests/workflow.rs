@@ -95,7 +95,7 @@ pub async fn void_sale(cx: &Cx, Which { sale_id }: Which) -> Result<()> {
 /// Ship a sale by the wrong way.
 #[operation(access = role(sales))]
 pub async fn sneak(cx: &Cx, Which { sale_id }: Which) -> Result<()> {
-    cx.transition(sale_id, Sale::ship()).await.map(drop)
+    cx.elevated().transition(sale_id, Sale::ship()).await.map(drop)
 }
 
 /// Tell a secret, once a person agrees.
@@ -129,7 +129,8 @@ async fn a_transition_is_made_only_by_its_operation_which_each_surface_offers() 
     for api in [&rep, &world.admin] {
         api.refused("update_record", ship(2, json!({}))).await.is(422, "on: Is required");
         api.refused("sneak", json!({"sale_id": 2})).await.is(422, "made by the operation ship_sale");
-        let all = json!({"action": "update", "entity": "sale", "filter": {"id": 2}, "transition": "ship"});
+        let all =
+            json!({"action": "update", "entity": "sale", "filter": {"id": 2}, "transition": "ship", "data": date});
         api.refused("apply_changes", json!({"steps": [all], "confirm": true}))
             .await
             .is(422, "made by the operation ship_sale");
@@ -144,6 +145,8 @@ async fn a_transition_is_made_only_by_its_operation_which_each_surface_offers() 
         .await
         .is(422, "void_sale");
 
+    let preview = rep.rest("POST entities/sale/2/transitions/ship?dry_run=true", date.clone()).await.body;
+    assert_eq!(preview["result"], json!({"result": "2027-01-05"}));
     let shipped = rep.rest("POST entities/sale/2/transitions/ship", date.clone()).await.body;
     assert_has(
         &shipped,
@@ -205,6 +208,8 @@ async fn an_answer_says_where_rules_may_have_kept_related_records_from_it() {
         ("list_records", json!({"sort": ["sales.count()"]}), true),
         ("get_record", json!({"id": 1, "fields": ["sales.exists()"]}), true),
         ("aggregate_records", json!({"group_by": ["sales.count()"]}), true),
+        ("export_records", json!({"filter": none}), true),
+        ("list_records", json!({"related": {"sales": {"filter": {"buyer.sales": {"none": {}}}}}}), true),
         ("aggregate_records", json!({"filter": {"sales.count()": 0}}), true),
         ("list_records", json!({"filter": {"sales": {"some": {}}}, "expand": ["sales"]}), false),
     ];
@@ -245,4 +250,15 @@ async fn a_handler_asks_for_roles_as_a_rule_does() {
     let ann = world.app.member(home, "ann@example.com", "agent").await.unwrap();
     assert_eq!(ann.transact(ask).await.unwrap(), ([true, false, false, true], [true, false, false]));
     assert_eq!(world.app.admin().transact(ask).await.unwrap(), ([true; 4], [true; 3]));
+}
+
+#[tokio::test]
+async fn an_operation_in_a_batch_finds_what_the_steps_before_it_have_led_to() {
+    let World { app: _app, admin } = World::with_demo().await;
+    let invoice = admin.ok("place_order", json!({"customer_id": 1, "lines": [{"track_id": 1, "quantity": 5}]})).await;
+    let this = json!({"invoice_id": invoice["invoice_id"]});
+    let fewer = json!({"action": "update", "entity": "invoice_line", "filter": this, "data": {"quantity": 1}});
+    let refund = json!({"action": "call", "operation": "refund_invoice", "arguments": this});
+    let done = admin.ok("apply_changes", json!({"steps": [fewer, refund], "confirm": true})).await;
+    assert_has(&done["results"][1], json!({"total": "0.99", "refunded": "0.99"}));
 }

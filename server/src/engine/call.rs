@@ -203,8 +203,12 @@ pub async fn answer_write(work: Work, Call { operation, arguments, controls, .. 
         if controls.dry_run {
             let mut preview = preview_of(&work, work.is_tool_call() && controls.approval != Approval::Ask).await?;
             // Otherwise a dry run would get what an approval is to guard.
-            if !operation.builtin && !work.state().awaits_approval {
-                let result = if operation.wraps_result { result.shift_remove("result") } else { Some(result.into()) };
+            if !work.state().awaits_approval {
+                let result = match (operation.builtin, operation.wraps_result) {
+                    (true, _) => result.shift_remove("_result"),
+                    (_, true) => result.shift_remove("result"),
+                    _ => Some(result.into()),
+                };
                 preview.extend(result.map(|result| ("result".into(), result)));
             }
             return Ok(preview);

@@ -48,6 +48,9 @@ pub async fn run_handler(work: &Work, operation: &'static Operation, mut argumen
     if operation.effect == Effect::Destructive {
         work.require_confirmation();
     }
+    if !operation.builtin {
+        work.catch_up().await?;
+    }
     if let Some(gate) = work.gate() {
         gate.on_operation(work, operation, &arguments).await?;
     }

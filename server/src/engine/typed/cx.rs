@@ -80,7 +80,7 @@ async fn atomically<T>(work: &Work, write: BoxFuture<'_, Result<T>>) -> Result<T
 fn or_gone<E: Entity>(work: &Work, key: &Key, error: Error) -> Result<E> {
     let entity = entity_of::<E>(work)?;
     let gone = work.state().gone.get(&(entity.name, entity.format_id(key))).cloned();
-    let gone = gone.filter(|_| work.hook.is_some() && error.code() == Code::NotFound);
+    let gone = gone.filter(|_| work.follows_delete && error.code() == Code::NotFound);
     let record = gone.and_then(|(whole, seen)| if work.view().under_rules() { seen } else { Some(whole) });
     from_record(record.ok_or(error)?)
 }

@@ -6,10 +6,13 @@ use futures_util::TryFutureExt;
 use onefold_macros::boxed;
 use uuid::Uuid;
 
-use super::state::{CallerState, Deferred, Unit, UnitState};
+use super::{
+    state::{CallerState, Deferred, Unit, UnitState},
+    transaction::catch_panic,
+};
 use crate::{
     engine::{Engine, Surface},
-    schema::{Caller, Entity, Error, Exposure, Operation, Result, Rule, Test, Timestamp, sign_in},
+    schema::{Action, Caller, Entity, Error, Exposure, Operation, Result, Rule, Test, Timestamp, sign_in},
     sql::{Authority, View},
     store::Session,
 };
@@ -24,12 +27,22 @@ pub struct Work {
     pub origin: Origin,
     /// The hook that is running: its entity and its name.
     pub hook: Option<(&'static Entity, &'static str)>,
+    /// Whether it follows from the hook on a delete.
+    pub follows_delete: bool,
 }
 
 impl From<Unit> for Work {
     fn from(unit: Unit) -> Self {
         let (depth, reach) = (unit.requester.surface.depth(unit.callers.caller.as_deref()), &ANY_MEMBERSHIP);
-        Self { unit: Arc::new(unit), authority: Authority::Caller, depth, reach, origin: Origin::default(), hook: None }
+        Self {
+            unit: Arc::new(unit),
+            authority: Authority::Caller,
+            depth,
+            reach,
+            origin: Origin::default(),
+            hook: None,
+            follows_delete: false,
+        }
     }
 }
 
@@ -86,10 +99,11 @@ impl Work {
     }
 
     /// For a hook, which behaves the same whoever's authority made the write.
-    pub fn for_hook(&self, entity: &'static Entity, name: &'static str) -> Work {
+    pub fn for_hook(&self, entity: &'static Entity, name: &'static str, action: Action) -> Work {
         let origin =
             Origin { derived: true, transition: None, hooks_entered: self.origin.hooks_entered + 1, ..self.origin };
-        Work { authority: Authority::Caller, origin, hook: Some((entity, name)), ..self.in_code() }
+        let follows_delete = self.follows_delete || action == Action::Delete;
+        Work { authority: Authority::Caller, origin, hook: Some((entity, name)), follows_delete, ..self.in_code() }
     }
 
     /// For an error that leaves a hook.
@@ -173,10 +187,10 @@ impl Work {
         &self,
         job: impl FnOnce(Work) -> F + Send + 'static,
     ) -> Deferred {
-        let (authority, &Work { depth, reach, origin, hook, .. }) = (self.authority.clone(), self);
+        let (authority, &Work { depth, reach, origin, hook, follows_delete, .. }) = (self.authority.clone(), self);
         Box::new(move |unit| {
-            let work = Work { unit, authority, depth, reach, origin, hook };
-            Box::pin(job(work.clone()).map_err(move |error| work.name_hook(error)))
+            let work = Work { unit, authority, depth, reach, origin, hook, follows_delete };
+            Box::pin(catch_panic(job(work.clone())).map_err(move |error| work.name_hook(error)))
         })
     }
 
@@ -195,6 +209,15 @@ impl Work {
         check: impl FnOnce(Work) -> F + Send + 'static,
     ) {
         self.state().last_checks.entry(name).or_insert_with(|| self.defer(check));
+    }
+
+    /// Runs the jobs that wait, so that an operation in a batch finds what the steps before it have led to.
+    #[boxed]
+    pub async fn catch_up(&self) -> Result<()> {
+        loop {
+            let Some((_, job)) = self.state().before_commit.shift_remove_index(0) else { return Ok(()) };
+            job(self.unit.clone()).await?;
+        }
     }
 
     /// Runs those jobs and checks. It fails if a write has failed half way, even where the handler went on.

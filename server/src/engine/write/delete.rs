@@ -11,6 +11,7 @@ use sea_orm::sea_query::LockType;
 
 use super::{
     hooks::{run_after_hook, run_before_hook},
+    numbers::retire_numbers,
     purge::{erase_former_children, erase_record},
     rows::{check_weight, delete_row, reload, update_row},
     update::store_update,
@@ -153,6 +154,7 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
             work.state().gone.insert(record.identity(), (record.clone(), seen.clone()));
         }
         if purge {
+            retire_numbers(work, record).await?;
             delete_row(work, record).await?;
             erase_record(work, record, seen).await?;
         } else {
@@ -172,6 +174,7 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
 
 /// Moves one record to the bin at `time`, or without a time removes its row.
 pub async fn remove_record(work: &Work, old: &Record, time: Option<Value>, seen: Option<Record>) -> Result<()> {
+    retire_numbers(work, old).await?;
     let mut binned = None;
     match old.entity.deleted_at().zip(time) {
         Some((field, time)) => {

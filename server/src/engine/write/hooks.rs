@@ -31,7 +31,7 @@ async fn run_hook(
         return Err(Error::internal(format!("hooks set each other off more than {} levels deep", limits::HOOK_DEPTH)));
     }
     begin_code(work).await?;
-    let work = work.for_hook(entity, name);
+    let work = work.for_hook(entity, name, write.action);
     catch_panic(hook(&work, write)).await.map_err(|error| work.name_hook(error))
 }
 
@@ -68,7 +68,7 @@ pub async fn run_before_hook(
             new.set(field, value);
         }
     }
-    faults.finish().map_err(|error| work.for_hook(entity, "before_write").name_hook(error.passed_on()))
+    faults.finish().map_err(|error| work.for_hook(entity, "before_write", action).name_hook(error.passed_on()))
 }
 
 /// Runs the hook, and brings `new` up to date with anything that it wrote.

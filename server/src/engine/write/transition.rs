@@ -30,6 +30,15 @@ pub async fn move_on(
     Err(work.view().refusal(format!("{sentence} {}", possible_moves(work, old, field).await?)))
 }
 
+pub fn check_owner(work: &Work, Transition { name, operation, .. }: &Transition) -> Result<()> {
+    match operation.filter(|_| work.origin.operation != *operation) {
+        Some(owner) => {
+            Err(Error::field("transition", format!("`{name}` is made by the operation {owner}. Call that.")))
+        }
+        None => Ok(()),
+    }
+}
+
 /// The operation that a transition of this name belongs to.
 pub fn owner_of(work: &Work, entity: &'static Entity, name: &str) -> Result<Option<&'static Operation>> {
     Ok(transition_named(work, entity, name)?.1.operation.and_then(|name| work.view().registry.operation(name)))

@@ -9,11 +9,11 @@ use super::{
     input::{check_writable, read_data},
     integrity::{check_references, check_unique},
     rows::{reload, update_row, weigh},
-    transition::{move_on, refuse_state, transition_named},
+    transition::{check_owner, move_on, refuse_state, transition_named},
 };
 use crate::{
     engine::{Origin, Work, holds, journal_update, mask_fields, spill_journal},
-    schema::{Action, Entity, Error, Field, FieldErrors, Record, Relative, Result, Rule, Source, Transition},
+    schema::{Action, Entity, Field, FieldErrors, Record, Relative, Result, Rule, Source, Transition},
     sql::Change,
 };
 
@@ -28,14 +28,14 @@ pub struct Edit<'a> {
 pub async fn update_one(work: &Work, old: Record, edit: Edit<'_>) -> Result<Record> {
     let (entity, view) = (old.entity, work.view());
     view.need_scope(Action::Update)?;
-    if let Some(name) = edit.transition.filter(|_| view.under_rules())
-        && let named @ (_, Transition { operation: Some(owner), .. }) = transition_named(work, entity, name)?
+    if let Some(name) = edit.transition
+        && let named @ (_, Transition { operation: Some(_), .. }) = transition_named(work, entity, name)?
     {
         move_on(work, named, &old, &mut old.clone()).await?;
-        if work.origin.operation != Some(owner) {
-            return Err(Error::field("transition", format!("`{name}` is made by the operation {owner}. Call that.")));
+        check_owner(work, named.1)?;
+        if view.under_rules() {
+            return update_one(&work.elevated(), old, edit).await;
         }
-        return update_one(&work.elevated(), old, edit).await;
     }
     if (edit.transition.is_none() || !edit.data.is_empty()) && !view.may(entity, Action::Update) {
         return Err(refusal_of(work, Action::Update, &old));
@@ -92,6 +92,7 @@ pub async fn would_change(work: &Work, old: &Record, data: &Map<String, Json>) -
 /// Makes the same edit to each of the locked records. A mistake in it is reported even if there are none.
 pub async fn update_each(work: &Work, entity: &'static Entity, records: Vec<Record>, edit: Edit<'_>) -> Result<()> {
     let mut faults = FieldErrors::default();
+    edit.transition.map_or(Ok(()), |name| check_owner(work, transition_named(work, entity, name)?.1))?;
     let absolute =
         edit.data.iter().map(|(name, value)| match entity.fields.iter().find(|field| field.answers_to(name)) {
             Some(field) if Relative::parse(&field.kind, value).is_some() && work.view().may_write(entity, field) => {
@@ -102,7 +103,6 @@ pub async fn update_each(work: &Work, entity: &'static Entity, records: Vec<Reco
     let absolute = absolute.flatten().collect();
     read_data(work, entity, &absolute, None, &mut faults).await?;
     faults.finish()?;
-    edit.transition.map(|name| transition_named(work, entity, name)).transpose()?;
     for record in records {
         // A hook on an earlier record may have changed this one.
         spill_journal(work).await?;

@@ -10,14 +10,27 @@ use crate::{
         files::{UploadTarget, file_in, limits_for},
         transfer::{Export, ImportOptions},
     },
-    schema::{Error, File, Id, Result},
+    schema::{Error, File, Id, Object, Result},
+    sql::{Order, parse_filter},
 };
+
+#[output]
+pub struct ExportLink {
+    #[serde(flatten)]
+    link: Link,
+    #[serde(flatten)]
+    notes: Object,
+}
 
 /// Get a short-lived link to all matching records as a file.
 #[operation(access = signed_in, read_only)]
-async fn export_records(Cx { work }: &Cx, input: Export) -> Result<Link> {
-    input.check(&work.view())?;
-    make_link(work, LinkPurpose::Export(input)).await
+async fn export_records(Cx { work }: &Cx, input: Export) -> Result<ExportLink> {
+    let view = work.view();
+    let (_, select) = input.check(&view)?;
+    let filter = parse_filter(&view, select.entity, input.filter.clone())?;
+    let note = view.note_on_hidden(&[&filter], select.terms.iter().chain(select.order.iter().flat_map(Order::terms)));
+    let notes = note.map(|note| ("_note".into(), note.into())).into_iter().collect();
+    Ok(ExportLink { link: make_link(work, LinkPurpose::Export(input)).await?, notes })
 }
 
 #[input]

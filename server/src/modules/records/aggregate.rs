@@ -105,7 +105,7 @@ async fn aggregate_records(Cx { work }: &Cx, input: AggregateRecords) -> Result<
     let why = if is_empty && work.is_tool_call() { why_empty(work, entity, &filter.texts, None).await } else { None };
     let advice = search?.advice.filter(|_| is_empty && having.is_none()).map(str::to_owned);
     result.extend(
-        joined([note, why, advice, filter.note, view.note_on_hidden(&filter.cond, aggregate.terms())])
+        joined([note, why, advice, filter.note, view.note_on_hidden(&[&filter.cond], aggregate.terms())])
             .map(|note| ("_note".into(), note.into())),
     );
     Ok(result)

@@ -7,7 +7,7 @@ use super::empty::{joined, why_empty};
 use crate::{
     engine::{Answer, Cx, Deleted, Listing, budget, read_one, read_page},
     schema::{Error, Id, Names, Object, Result, limits},
-    sql::{Cond, Filter, SearchMatch},
+    sql::{Filter, SearchMatch},
 };
 
 #[input]
@@ -49,7 +49,7 @@ async fn list_records(Cx { work }: &Cx, input: ListRecords) -> Result<Answer> {
     Error::together([filter.as_ref().err(), search.as_ref().err(), order.as_ref().err(), selection.as_ref().err()])?;
     let (Filter { cond, note, texts }, deleted) = (filter?, input.deleted.unwrap_or_default());
     let (search, order, selection) = (search?, order?, selection?);
-    let hidden = view.note_on_hidden(&cond, order.terms().chain(selection.each_term()));
+    let hidden = view.note_on_hidden(&[&cond, &selection.all_filters()], order.terms().chain(&selection.all_terms()));
     let (wanted, explains) = (cond.and(search.cond.clone()), work.is_tool_call() && input.cursor.is_none());
     let in_bin = (explains && entity.soft_delete && deleted == Deleted::Exclude).then(|| wanted.clone());
     let listing = Listing {
@@ -93,7 +93,8 @@ async fn get_record(Cx { work }: &Cx, input: GetRecord) -> Result<Object> {
     )?;
     entity.version().into_iter().for_each(|version| selection.include(version));
     let mut record = read_one(work, &selection, &input.id.key(entity)?, input.deleted.unwrap_or_default()).await?;
-    record.extend(view.note_on_hidden(&Cond::TRUE, selection.each_term()).map(|note| ("_note".into(), note.into())));
+    let note = view.note_on_hidden(&[&selection.all_filters()], &selection.all_terms());
+    record.extend(note.map(|note| ("_note".into(), note.into())));
     let offset = input.text_offset.unwrap_or_default();
     Ok(if work.is_tool_call() || offset > 0 { budget::fit_record(record, entity, offset) } else { record })
 }

@@ -157,7 +157,7 @@ pub async fn lock_selection(
     lock: LockType,
 ) -> Result<Vec<Record>> {
     let cond = parse_selection(&work.view(), entity, filter)?;
-    work.view().note_on_hidden(&cond, []).into_iter().for_each(|note| work.add_note(note));
+    work.view().note_on_hidden(&[&cond], []).into_iter().for_each(|note| work.add_note(note));
     lock_all(work, entity, cond, lock).await
 }
 

@@ -53,12 +53,12 @@ pub fn write(dialect: Dialect, steps: &[String], old: &Schema, new: &Schema) -> 
         };
         let table = before_data_steps(dialect, old, new);
         rebuilt.extend(script.reshape(old, &table).then_some(&new.name));
-        script.number(old, new);
-        halfway.push((table, new));
+        halfway.push((*old, table, new));
     }
     script.text += &format!("\n{DATA_STEPS}\n\n");
-    for (table, new) in &halfway {
+    for (old, table, new) in &halfway {
         rebuilt.extend(script.reshape(table, new).then_some(&new.name));
+        script.number(old, new);
     }
     for table in old.tables.iter().filter(|table| counterpart(new, table).is_none()) {
         script.run(format!("DROP TABLE {}", quoted(&table.name)));

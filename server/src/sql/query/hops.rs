@@ -39,14 +39,14 @@ impl View<'_> {
 
     /// Says so where a query counts related records, or looks for their absence, and cannot see them all. It goes by
     /// the rules alone, so it does not tell whether any record is hidden.
-    pub fn note_on_hidden<'t>(&self, filter: &Cond, terms: impl IntoIterator<Item = &'t Term>) -> Option<String> {
+    pub fn note_on_hidden<'t>(&self, filters: &[&Cond], terms: impl IntoIterator<Item = &'t Term>) -> Option<String> {
         let mut names = Vec::new();
         let each = &mut |hop: Hop, matters| {
             if matters && hop.many && !names.contains(&hop.target.name) && self.may_hide(hop) {
                 names.push(hop.target.name);
             }
         };
-        filter.each_hop(false, each);
+        filters.iter().for_each(|filter| filter.each_hop(false, each));
         terms.into_iter().for_each(|term| term.each_hop(each));
         (!names.is_empty()).then(|| format!("This covers only the {} records that you may see.", names.join(" and ")))
     }

@@ -38,13 +38,18 @@ impl Selection {
         Self { entity, fields: None, terms: Vec::new(), related: Vec::new(), window: None }
     }
 
-    /// Its computed values, and those of its related records.
-    pub fn each_term(&self) -> Vec<&Term> {
-        self.terms
-            .iter()
-            .map(|(_, term)| term)
-            .chain(self.related.iter().flat_map(|(_, related)| related.each_term()))
-            .collect()
+    /// What it works out, for its records and their related ones.
+    pub fn all_terms(&self) -> Vec<Term> {
+        let mut all: Vec<_> = self.terms.iter().map(|(_, term)| term.clone()).collect();
+        all.extend(self.window.iter().flat_map(|window| window.order.terms().cloned()));
+        all.extend(self.related.iter().flat_map(|(_, related)| related.all_terms()));
+        all
+    }
+
+    /// The conditions on its related records.
+    pub fn all_filters(&self) -> Cond {
+        let own = self.window.iter().map(|window| window.cond.clone());
+        Cond::all(own.chain(self.related.iter().map(|(_, related)| related.all_filters())))
     }
 
     /// Whether a field goes into the answer. The key always does, so that the record can be named again.
