@@ -57,6 +57,10 @@ need_chromium() {
   from_debian chromium
 }
 
+need_sqlite() {
+  command -v sqlite3 >/dev/null || from_conda sqlite3 sqlite
+}
+
 need_seaweedfs() {
   command -v weed >/dev/null || from_conda weed seaweedfs=4.18
 }

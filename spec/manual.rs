@@ -4,6 +4,7 @@
 #[doc = include_str!("../docs/agents.md")]
 #[doc = include_str!("../docs/declarations.md")]
 #[doc = include_str!("../docs/deployment.md")]
+#[doc = include_str!("../docs/existing.md")]
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/migrations.md")]
 #[doc = include_str!("../docs/operations.md")]

@@ -19,6 +19,7 @@ mod contract;
 mod declarations;
 mod declared_approvals;
 mod events;
+mod existing;
 mod export;
 mod expressions;
 mod files;

@@ -8,9 +8,11 @@ use syn::{Fields, ItemEnum};
 use crate::{
     mistakes::Mistakes,
     names::{self, Docs},
-    options::Options,
+    options::{Examples, Options},
     syntax,
 };
+
+const OPTIONS: Examples = &["renamed_from = old_value", "text = \"PG-13\""];
 
 pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let mut mistakes = Mistakes::default();
@@ -32,15 +34,18 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
             mistakes.add(&variant.fields, "an enumeration's variants hold no data; for structured data use `Json<T>`");
             variant.fields = Fields::Unit;
         }
+        let given = syntax::take_attributes(&mut variant.attrs, "value", &mut mistakes).into_iter();
+        let given: Vec<_> = given.map(|tokens| Options::parse(tokens, OPTIONS, &mut mistakes)).collect();
+        let text = given.iter().find_map(|options| options.text("text", &mut mistakes)).map(|text| text.value());
         let plain = variant.ident.to_string().to_snake_case();
-        let value = names::on_wire(&variant.attrs, &variant.ident, plain, "value", &mut mistakes);
+        let value =
+            text.unwrap_or_else(|| names::on_wire(&variant.attrs, &variant.ident, plain, "value", &mut mistakes));
         if values.contains(&value) {
             mistakes.add(&variant.ident, format!("the value `{value}` is taken twice; rename one"));
         }
         variant.attrs.retain(|attribute| !attribute.path().is_ident("serde"));
-        for tokens in syntax::take_attributes(&mut variant.attrs, "value", &mut mistakes) {
-            let former = Options::parse(tokens, &["renamed_from = old_value"], &mut mistakes)
-                .ident("renamed_from", &mut mistakes);
+        for options in &given {
+            let former = options.ident("renamed_from", &mut mistakes);
             renames.extend(
                 former.map(|former| former.to_string().to_snake_case()).map(|former| quote!((#former, #value))),
             );

@@ -96,6 +96,7 @@ pub use onefold_macros::operation;
 pub use onefold_macros::output;
 pub use schema::{
     Action, Caller, Code, Date, Decimal, Error, FieldError, File, Json, Result, Role, Secret, Timestamp, Unrounded,
+    value::existing,
 };
 pub use sea_orm;
 pub use serde_json;

@@ -7,7 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -128,11 +128,14 @@ class Site:
             yield console
 
 
+def demo_site(folder: Path, *emails: str, **settings: str) -> AbstractContextManager[Site]:
+    return site_on(Onefold(folder), ["--demo"], *emails, **settings)
+
+
 @contextmanager
-def demo_site(folder: Path, *emails: str, **settings: str) -> Iterator[Site]:
+def site_on(onefold: Onefold, flags: list[str], *emails: str, **settings: str) -> Iterator[Site]:
     """`emails` are the people who get a password."""
-    onefold = Onefold(folder)
-    with onefold.serve("--demo", **settings) as server, sync_playwright() as playwright:
+    with onefold.serve(*flags, **settings) as server, sync_playwright() as playwright:
         for email in emails:
             onefold.run("user", "set-password", email, stdin=PASSWORD)
         # Chromium calls home unless no name resolves.

@@ -16,7 +16,8 @@ from urllib.request import urlopen
 
 import pytest
 
-from onefold import Onefold, Server, free_address
+from databases import SAMPLES, Database, check, load
+from onefold import Onefold, Server, free_address, new_postgres_database
 from sdks import python_session
 
 pytestmark = pytest.mark.installs
@@ -228,3 +229,52 @@ def test_a_gateway_reaches_the_entity_that_a_service_gains(tracker: Path, own_bi
                 assert "tracker.label" in [entity["name"] for entity in session.call("list_entities")["entities"]]
                 assert gateway.get("/api/v1/entities/tracker.ledger")["records"] == []
                 assert "Unknown tracker entity" in session.refusal("list_records", entity="tracker.ledger")
+
+
+def adopted(own_binary: Path, database: Database, folder: Path) -> Path:
+    """The application that `new` writes for a database. It compiles as written, and its generated files are right."""
+    run(folder, own_binary, "new", "adopted", "--path", CHECKOUT, "--existing", database.url)
+    shutil.copy(CHECKOUT / "Cargo.lock", folder / "adopted")
+    assert "up to date" in shell(folder / "adopted", "cargo fmt --check; cargo xtask gen --check")
+    return folder / "adopted"
+
+
+@pytest.mark.parametrize("sample", SAMPLES)
+def test_a_sample_is_served_from_the_declarations_that_new_writes(
+    sample: str, own_binary: Path, tmp_path: Path
+) -> None:
+    database = load(sample, tmp_path)
+    before = database.schema()
+    with installation(TARGET / "debug/adopted", adopted(own_binary, database, tmp_path)).serve(
+        "--existing", database.url
+    ) as server:
+        check(server, database, sample)
+    assert database.schema() == before
+
+
+def test_adopt_adds_new_tables_and_leaves_edits_alone(own_binary: Path, tmp_path: Path) -> None:
+    database = Database(new_postgres_database())
+    database.run((CHECKOUT / "tests/existing/postgres.sql").read_text())
+    folder = adopted(own_binary, database, tmp_path)
+    [orders], [scans] = (list(folder.glob(f"spec/*/{name}.rs")) for name in ("order", "scan"))
+    edited = orders.read_text().replace("pub struct", "#[access(read = public)]\npub struct")
+    orders.write_text(edited)
+    scans.unlink()
+    scans.with_name("mod.rs").write_text(scans.with_name("mod.rs").read_text().replace("pub mod scan;\n", ""))
+    database.run(
+        'CREATE TABLE "type" (id serial PRIMARY KEY, order_id bigint REFERENCES "order", mood mood); INSERT INTO type VALUES (1, 2)'
+    )
+
+    assert re.findall(r"Wrote \S*/(\S+)", shell(folder, "cargo run --quiet -- adopt")) == ["type.rs"]
+    assert orders.read_text() == edited
+    assert "There is no new table." in shell(folder, "cargo xtask gen --allow-breaking; cargo run --quiet -- adopt")
+    application = installation(TARGET / "debug/adopted", folder)
+    with application.serve("--existing", database.url) as server:
+        assert server.get("/api/v1/entities/order/2?expand=types")["types"][0]["id"] == 1
+
+    database.run("ALTER TYPE mood ADD VALUE 'new'; ALTER TABLE parcel RENAME line TO line_no")
+    start = subprocess.run(
+        [application.binary, "serve", "--existing", database.url], capture_output=True, text=True, timeout=60
+    )
+    assert "has values that the enumeration lacks: new" in start.stderr
+    assert '"line" of public.parcel is not there' in start.stderr

@@ -29,6 +29,9 @@ const OPTIONS: Examples = &[
     "internal",
     "rest_only",
     "name = wire_name",
+    "table = \"ExistingTable\"",
+    "schema = \"sales\"",
+    "read_only",
     "renamed_from = old_name",
     approval::OPTION,
     "__builtin",
@@ -63,6 +66,8 @@ const FIELD_OPTIONS: Examples = &[
     "set = caller.id",
     "numbered(field_of_the_series)",
     "immutable",
+    "column = \"Existing Column\"",
+    "read_only",
     "renamed_from = old_name",
     "alias = old_name",
     "backfill = value",
@@ -81,6 +86,15 @@ const TRANSITION: Examples = &[
     approval::OPTION,
 ];
 
+const REFERENCE: Examples = &[
+    "to = Entity",
+    "relation = name",
+    "fields(first_field, second_field)",
+    "keys(first_field, second_field)",
+    "inverse = name",
+    "on_delete = cascade",
+];
+
 pub struct Entity {
     pub attributes: Vec<Attribute>,
     pub vis: Visibility,
@@ -89,6 +103,8 @@ pub struct Entity {
     pub description: String,
     pub options: Options,
     pub access: Options,
+    /// Each `#[reference(…)]`.
+    pub references: Vec<Options>,
     /// Those that are stored.
     pub fields: Vec<Field>,
     pub computed: Vec<Field>,
@@ -125,11 +141,14 @@ impl Entity {
         item.attrs.retain(|attribute| !attribute.path().is_ident("serde"));
         let description = Docs::require(&item.attrs, &item.ident, mistakes).description;
         let access = Options::take(&mut item.attrs, "access", ACCESS, mistakes);
+        let references = syntax::take_attributes(&mut item.attrs, "reference", mistakes).into_iter();
+        let references = references.map(|tokens| Options::parse(tokens, REFERENCE, mistakes)).collect();
         let fields = item.fields.into_iter().filter_map(|field| Field::parse(field, mistakes));
         let (computed, fields) = fields.partition(|field| field.options.has("computed"));
         Self {
             description,
             access,
+            references,
             fields,
             computed,
             attributes: item.attrs,
@@ -140,6 +159,11 @@ impl Entity {
         }
     }
 
+    /// Whether its table is one that Onefold did not make.
+    pub fn is_adopted(&self) -> bool {
+        self.options.has("table")
+    }
+
     pub fn keys(&self) -> Vec<&Field> {
         self.fields.iter().filter(|field| field.options.has("key")).collect()
     }
@@ -147,10 +171,9 @@ impl Entity {
     /// Whether the server makes this field's values. The runtime decides the same from the descriptor.
     pub fn generates(&self, field: &Field) -> bool {
         let is_given = field.options.has("references") || field.is_filled_in();
-        field.options.has("key")
-            && self.keys().len() == 1
-            && !is_given
-            && syntax::is_named(&field.ty, &["i16", "i32", "i64", "Uuid"])
+        let counts_up = !self.is_adopted() && syntax::is_named(&field.ty, &["i16", "i32", "i64"]);
+        let is_made = counts_up || syntax::is_named(&field.ty, &["Uuid"]) || field.is_left_to_database();
+        field.options.has("key") && self.keys().len() == 1 && !is_given && is_made
     }
 
     pub fn table(&self) -> String {
@@ -159,6 +182,10 @@ impl Entity {
 
     /// The fields that the runtime adds after the declared ones, in its order.
     pub fn added_fields(&self) -> Vec<(&'static str, &'static str, Type)> {
+        if self.is_adopted() {
+            let version = ("version", "A digest of the row, which changes whenever that does.", parse_quote!(i64));
+            return if self.keys().is_empty() { Vec::new() } else { vec![version] };
+        }
         let tenant = ("tenant_id", "The tenant that it belongs to.", parse_quote!(::onefold::Uuid));
         let deleted = ("deleted_at", "When it went to the bin.", parse_quote!(Option<::onefold::Timestamp>));
         let always = [
@@ -220,9 +247,13 @@ impl Field {
         syntax::inside(&self.ty, "Option").unwrap_or(&self.ty)
     }
 
-    /// Whether the runtime gives it its value in a create.
+    /// Whether the runtime or the database gives it its value in a create.
     pub fn is_filled_in(&self) -> bool {
-        self.options.has("set") || self.options.has("numbered")
+        ["set", "numbered", "read_only"].iter().any(|option| self.options.has(option))
+    }
+
+    pub fn is_left_to_database(&self) -> bool {
+        self.options.value("default").and_then(syntax::as_ident).is_some_and(|value| value == "database")
     }
 
     /// For a type that may be no field type: the alias through which generated code names it, so that a mistake is

@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{BinOp, Expr, Ident, Type, ext::IdentExt, spanned::Spanned};
 
 use super::{
+    adopted,
     ast::{Entity, Field, Transition},
     computed, search,
 };
@@ -46,13 +47,14 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let renamed_from = optional(name_option(options, "renamed_from", mistakes));
     let [soft_delete, tenanted, builtin] = ["soft_delete", "tenant", "__builtin"].map(|flag| options.has(flag));
     let (table, approvals) = (entity.table(), approvals(entity, &names, mistakes));
+    let mapping = adopted::expand(entity, mistakes).unwrap_or_else(|| quote!(mapping: rt::Mapping::owned(#table),));
     let searched = search::related_labels(entity, mistakes);
     let computed: Vec<_> =
         entity.computed.iter().filter_map(|field| computed::expand(entity, field, mistakes)).collect();
     let computed = (!computed.is_empty()).then(|| quote!(computed: ::std::vec![#(#computed),*],));
     quote! {
         rt::Entity {
-            mapping: rt::Mapping::owned(#table),
+            #mapping
             description: #description,
             fields: ::std::vec![#(#fields),*],
             key: ::std::vec![#(#key),*],
@@ -86,7 +88,7 @@ fn approvals(entity: &Entity, names: &[&str], mistakes: &mut Mistakes) -> Option
     (!all.is_empty()).then(|| quote!(approvals: ::std::vec![#(#all),*],))
 }
 
-fn position(entity: &Entity, name: &Ident, mistakes: &mut Mistakes) -> Option<usize> {
+pub fn position(entity: &Entity, name: &Ident, mistakes: &mut Mistakes) -> Option<usize> {
     let names = entity.field_names();
     let found = entity.fields.iter().position(|field| field.ident == *name);
     let found = found.or_else(|| names.iter().position(|known| name == known));
@@ -162,8 +164,12 @@ fn field(entity: &Entity, field: &Field, fields: &[&str], mistakes: &mut Mistake
     for (option, value) in
         ["default", "backfill"].into_iter().filter_map(|option| Some((option, options.value(option)?)))
     {
+        if option == "default" && field.is_left_to_database() {
+            set("is_left_to_database", quote!(true));
+            continue;
+        }
         let wire = syntax::wire_value(value, ty);
-        set(option, optional(Some(quote!(|| #wire))));
+        set(option, optional(Some(quote!(&|| #wire))));
         let is_constant =
             syntax::json_literal(value).is_some() || matches!(value, Expr::Path(path) if path.path.segments.len() > 1);
         if option == "default" && !is_constant {
@@ -194,7 +200,18 @@ fn field(entity: &Entity, field: &Field, fields: &[&str], mistakes: &mut Mistake
         set("series", quote!(&[#(#series),*]));
     }
     if let Some(target) = options.value("references") {
-        set("reference", optional(Some(reference(field, target, mistakes))));
+        if !matches!(target, Expr::Path(_)) {
+            mistakes.add(target, "name the entity's struct, without quotes: `references = Artist`");
+        }
+        // In a table of others, a reference may be a narrower integer than its key.
+        let target = match entity.is_adopted() {
+            true => quote!(<#target as ::onefold::Entity>::__NAME),
+            false => quote_spanned!(ty.span()=> rt::target::<#target, #ty>()),
+        };
+        set("reference", optional(Some(reference(options, target, field.name.strip_suffix("_id"), mistakes))));
+    }
+    if options.has("read_only") {
+        set("source", quote!(rt::Source::Database));
     }
     if !field.transitions.is_empty() {
         let transitions: Vec<_> = field.transitions.iter().map(|each| transition(each, ty, fields, mistakes)).collect();
@@ -205,29 +222,25 @@ fn field(entity: &Entity, field: &Field, fields: &[&str], mistakes: &mut Mistake
     }
     let ty = field.checked_type(entity);
     let plain = quote!(rt::field::<#ty>(#name));
+    let plain = options.text("column", mistakes).map_or(plain.clone(), |column| quote!(rt::in_column(#column, #plain)));
     if settings.is_empty() { plain } else { quote!(rt::Field { #(#settings,)* ..#plain }) }
 }
 
-fn reference(field: &Field, target: &Expr, mistakes: &mut Mistakes) -> TokenStream {
-    let options = &field.options;
+pub fn reference(options: &Options, target: TokenStream, usual: Option<&str>, mistakes: &mut Mistakes) -> TokenStream {
     let relation = name_option(options, "relation", mistakes);
-    let relation = relation.as_deref().or(field.name.strip_suffix("_id"));
+    let relation = relation.as_deref().or(usual);
     let inverse = optional(name_option(options, "inverse", mistakes));
     let on_delete = options.ident("on_delete", mistakes);
     let on_delete = match on_delete.as_ref().map(Ident::to_string).as_deref() {
         None | Some("restrict") => quote!(Restrict),
         Some("cascade") => quote!(Cascade),
         Some("set_null") => quote!(SetNull),
+        Some("database") => quote!(Database),
         Some(other) => {
             mistakes.unknown(&on_delete, "choice", other, &["restrict", "cascade", "set_null"]);
             quote!(Restrict)
         }
     };
-    if !matches!(target, Expr::Path(_)) {
-        mistakes.add(target, "name the entity's struct, without quotes: `references = Artist`");
-    }
-    let ty = field.value_type();
-    let target = quote_spanned!(ty.span()=> rt::target::<#target, #ty>());
     quote!(rt::Reference { target: #target, relation: #relation, inverse: #inverse, on_delete: rt::OnDelete::#on_delete })
 }
 

@@ -1,5 +1,6 @@
 //! `#[entity]`: a struct becomes a descriptor, typed structs for handlers, and a SeaORM entity.
 
+mod adopted;
 mod ast;
 mod computed;
 mod descriptor;
@@ -24,12 +25,14 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     };
     let entity = ast::Entity::parse(options, item, &mut mistakes);
     valid::check(&entity, &mut mistakes);
+    adopted::check(&entity, &mut mistakes);
     let descriptor = descriptor::expand(&entity, &mut mistakes);
     if !mistakes.is_empty() {
         let stub = structs::expand(&entity, &quote!(::core::unreachable!()));
         return quote!(#mistakes #stub);
     }
-    let (structs, orm) = (structs::expand(&entity, &descriptor), orm::expand(&entity));
+    // SeaORM would take the columns for those that Onefold makes.
+    let (structs, orm) = (structs::expand(&entity, &descriptor), (!entity.is_adopted()).then(|| orm::expand(&entity)));
     let members = computed::members(&entity);
     quote!(#structs #orm #members)
 }

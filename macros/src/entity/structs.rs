@@ -60,7 +60,10 @@ fn record(entity: &Entity) -> TokenStream {
     let added_columns =
         added.iter().map(|(name, _, ty)| column(name, name, crate::syntax::inside(ty, "Option").unwrap_or(ty)));
     let is_free = |name: &str| !entity.fields.iter().any(|field| field.ident == name);
-    let relations = entity.fields.iter().filter_map(Field::relation).filter(|(name, _)| is_free(name));
+    let wide = entity.references.iter().filter_map(|options| {
+        Some((crate::syntax::as_ident(options.value("relation")?)?.unraw().to_string(), options.value("to")?))
+    });
+    let relations = entity.fields.iter().filter_map(Field::relation).chain(wide).filter(|(name, _)| is_free(name));
     let relations = relations.map(|(name, target)| {
         let (constant, doc) =
             (format_ident!("{}", name.to_uppercase()), format!("The `{name}` relation, for filters and sorting."));
@@ -184,7 +187,7 @@ fn patch(entity: &Entity) -> TokenStream {
     let Entity { vis, ident, name, .. } = entity;
     let patch = format_ident!("{}Patch", ident.unraw());
     let is_fixed =
-        |field: &Field| ["key", "set", "numbered", "immutable"].iter().any(|option| field.options.has(option));
+        |field: &Field| field.is_filled_in() || ["key", "immutable"].iter().any(|option| field.options.has(option));
     let fields: Vec<_> = declared(entity).filter(|field| !is_fixed(field) && field.transitions.is_empty()).collect();
     let members = fields.iter().map(|field| {
         let (Field { ident, ty, .. }, docs) = (field, docs(field));

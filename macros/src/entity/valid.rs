@@ -47,7 +47,7 @@ pub fn check(entity: &Entity, mistakes: &mut Mistakes) {
     let mut transitions = Vec::new();
     for (at, field) in entity.fields.iter().enumerate() {
         let name = field.name.as_str();
-        if KEPT_FIELDS.contains(&name) {
+        if KEPT_FIELDS.contains(&name) && (!entity.is_adopted() || name == "version") {
             let mend =
                 if name == "tenant_id" { "declare the entity `tenant`" } else { "remove it, or choose another name" };
             mistakes.add(&field.ident, format!("`{name}` is reserved: the runtime adds this field; {mend}"));
@@ -70,6 +70,7 @@ pub fn check(entity: &Entity, mistakes: &mut Mistakes) {
 fn keys(entity: &Entity, mistakes: &mut Mistakes) {
     let keys = entity.keys();
     match keys.first() {
+        None if entity.is_adopted() => {}
         None => mistakes.add(&entity.ident, "an entity needs a key; mark a field with `#[field(key)]`"),
         Some(key) if entity.options.has("tenant") && !entity.generates(key) => mistakes.add(
             &key.ident,
@@ -116,6 +117,12 @@ fn field(entity: &Entity, field: &Field, mistakes: &mut Mistakes) {
         "references",
         is_named_well,
         "needs a name for the relation: add `relation = name`, or end the field's name in `_id`",
+    );
+    let is_left = options.value("on_delete").and_then(syntax::as_ident).is_some_and(|what| what == "database");
+    demand(
+        "on_delete",
+        !is_left || entity.is_adopted(),
+        "can be left to the database only in an entity with a `table`",
     );
     let clears = options.value("on_delete").and_then(syntax::as_ident).is_some_and(|what| what == "set_null");
     demand(

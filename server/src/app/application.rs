@@ -11,7 +11,7 @@ use crate::{
     app::mount,
     engine::States,
     schema::{Declared, Error, Registry, Result, Role, Roles, UntrustedPolicy},
-    sql::{Migration, Plan, Schema, View},
+    sql::{Catalog, Differences, Migration, Plan, Schema, View},
     surfaces::contract,
 };
 
@@ -41,6 +41,8 @@ pub struct App {
     pub(crate) routes: Router,
     pub(crate) demos: Vec<Demo>,
     pub(crate) instances: Vec<(&'static str, &'static str)>,
+    /// For the operator, at the start.
+    pub(crate) notices: Vec<String>,
 }
 
 /// The [`App`] of this crate. Call it at the crate's root, beside [`roles!`](crate::roles).
@@ -83,6 +85,7 @@ impl App {
             routes: Router::new(),
             demos: Vec::new(),
             instances: Vec::new(),
+            notices: Vec::new(),
         }
     }
 
@@ -196,8 +199,33 @@ impl App {
 
     /// Links and checks the declarations, as they stand after `migrations`.
     pub(crate) fn registry(&self, migrations: &[Migration]) -> Result<&'static Registry> {
+        self.adjusted_registry(migrations, |_| ())
+    }
+
+    /// The same, tied to the tables of others, with what the operator should know of those.
+    pub(crate) fn bound_registry(
+        &self,
+        migrations: &[Migration],
+        catalog: &Catalog,
+    ) -> Result<(&'static Registry, Vec<String>)> {
+        let mut found = Differences::default();
+        let registry = self.adjusted_registry(migrations, |registry| found = catalog.bind(registry));
+        if found.faults.is_empty() {
+            return Ok((registry?, [self.notices.clone(), found.notices].concat()));
+        }
+        Err(Error::invalid(format!("The database differs from the declarations:\n- {}", found.faults.join("\n- "))))
+    }
+
+    fn adjusted_registry(
+        &self,
+        migrations: &[Migration],
+        adjust: impl FnOnce(&mut Registry),
+    ) -> Result<&'static Registry> {
         let schema = Schema::after(migrations).map_err(Error::invalid)?;
-        let registry = self.declared.build(|registry| schema.lend_audit_names(registry));
+        let registry = self.declared.build(|registry| {
+            schema.lend_audit_names(registry);
+            adjust(registry);
+        });
         let mistakes = match registry.map(|registry| {
             (registry, [View::system(registry).computed_mistakes(), contract::mistakes(registry)].concat())
         }) {

@@ -9,7 +9,7 @@ use uuid::Uuid;
 
 use super::{application::App, modules::ModuleSettings};
 use crate::{
-    engine::{Cx, Engine, Requester, Surface, UnitOptions, Work},
+    engine::{Cx, Engine, Requester, Surface, UnitOptions, Work, finish_commits},
     modules::{
         identity::{
             NewToken, NewUser, UserPatch, caller_with_id, create_token, ensure_operator, operator_caller, operator_id,
@@ -17,7 +17,7 @@ use crate::{
         },
         tenancy::{Membership, NewMembership},
     },
-    schema::{Budget, Caller, Code, Error, Registry, Result, Scope, holds_secret, sign_in, spelling},
+    schema::{Budget, Caller, Code, Error, Registry, Result, Scope, hex, holds_secret, sign_in, spelling},
     sql::{Migration, Schema},
     store::{KeySource, Migrator, Store, StoreOptions, secret_columns},
 };
@@ -39,6 +39,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Instance {
     pub(crate) engine: Engine,
+    /// What the operator should know of the tables of others.
+    pub(crate) notices: Vec<String>,
 }
 
 /// Calls an [`Instance`] as one user, through the same pipeline as every other surface.
@@ -71,11 +73,9 @@ enum Who {
 }
 
 pub async fn open_store(url: &str, options: StoreOptions) -> Result<Store> {
+    let which = if options.beside.is_some() { "existing database" } else { "database of ONEFOLD_DATABASE_URL" };
     Store::open(url, options).await.map_err(|error| {
-        Error::invalid(format!(
-            "The database of ONEFOLD_DATABASE_URL cannot be opened. {}",
-            error.cause().unwrap_or(error.detail())
-        ))
+        Error::invalid(format!("The {which} cannot be opened. {}", error.cause().unwrap_or(error.detail())))
     })
 }
 
@@ -95,6 +95,10 @@ impl Instance {
         (store, modules, keys): (Store, ModuleSettings, KeySource),
         admin_email: &str,
     ) -> Result<Self> {
+        let (registry, notices) = match app.declared.adopts() {
+            Some(_) => app.bound_registry(migrations, &store.catalog().await?)?,
+            None => (registry, Vec::new()),
+        };
         let (migrator, keyring) =
             (Migrator::new(&store, migrations), keys.load(&store, has_secrets(registry, migrations)).await?);
         #[cfg(feature = "sqlite")]
@@ -103,7 +107,9 @@ impl Instance {
         migrator.build_indexes(registry).await?;
         migrator.protect(&keyring).await?;
         let engine = Engine::new(registry, store, keyring, app.states.clone(), modules.into_modules()).await?;
-        ensure_operator(&engine, admin_email).await.map(|()| Self { engine })
+        registry.entities.iter().for_each(|entity| entity.key_versions(&hex(&engine.seal_key)));
+        finish_commits(&engine).await?;
+        ensure_operator(&engine, admin_email).await.map(|()| Self { engine, notices })
     }
 
     /// A client that is not signed in.

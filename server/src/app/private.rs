@@ -24,7 +24,7 @@ pub use crate::{
     schema::{
         Action, ApprovalRule, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key, Kind,
         Limits, Mapping, OnDelete, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules, Source, Test,
-        Transition, Trigger, Value, decimal_literal, decode, words::Language,
+        Transition, Trigger, Value, WideReference, decimal_literal, decode, words::Language,
     },
 };
 
@@ -48,7 +48,13 @@ pub trait KeyOf<E> {}
 impl<E: engine::Entity<Key = K>, K> KeyOf<E> for K {}
 
 pub fn field<T: FieldType>(name: &'static str) -> Field {
-    Field { renamed_values: T::RENAMED_VALUES, ..Field::new(name, T::kind()) }
+    let limits = Limits { format: T::FORMAT, ..Limits::default() };
+    Field { renamed_values: T::RENAMED_VALUES, limits, ..Field::new(name, T::kind()) }
+}
+
+pub fn in_column(name: &'static str, mut field: Field) -> Field {
+    field.column.name = name;
+    field
 }
 
 pub fn target<E: engine::Entity, K: KeyOf<E>>() -> &'static str {

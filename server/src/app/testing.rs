@@ -21,7 +21,7 @@ use crate::{
     modules::inbox,
     schema::{AuthMethod, Caller, Error, Result, secrets},
     sql::{Plan, Schema},
-    store::{KeySource, Store},
+    store::{Beside, KeySource, Store, StoreOptions},
     surfaces::http::{HttpSettings, serve},
 };
 
@@ -133,6 +133,32 @@ impl TestApp {
     /// Applies the application's migrations, and then whatever its declarations have that those lack, so that a test
     /// can run before `cargo xtask gen`.
     pub async fn start(app: App) -> Result<Self> {
+        if app.declared.adopts().is_some() {
+            return Err(Error::invalid(
+                "Its entities have tables that Onefold does not make. Use `TestApp::with_tables`.",
+            ));
+        }
+        Self::on(app, TestDatabase::create().await?, None).await
+    }
+
+    /// As [`TestApp::start`], for entities with a `table`. `sql` makes their tables, as a dump of the schema would.
+    pub async fn with_tables(app: App, sql: &str) -> Result<Self> {
+        let database = TestDatabase::create().await?;
+        let store = open_store(database.url(), Default::default()).await?;
+        let db = store.migrator().await?;
+        db.script(sql).await?;
+        db.commit().await?;
+        store.close().await;
+        let file = database.folder().join("onefold.db");
+        Self::on(
+            app,
+            database,
+            Some(Beside { schema: Beside::USUAL_SCHEMA.into(), file, may_write: true, only_looks: false }),
+        )
+        .await
+    }
+
+    async fn on(app: App, database: TestDatabase, beside: Option<Beside>) -> Result<Self> {
         let mut migrations = app.migrations.clone().map_err(Error::invalid)?;
         let mut registry = app.registry(&migrations)?;
         let plan = Plan::new(&migrations, Schema::declared(&registry.entities)).map_err(Error::invalid)?;
@@ -142,8 +168,7 @@ impl TestApp {
             migrations.push(plan.migration(None));
             registry = app.registry(&migrations)?;
         }
-        let database = TestDatabase::create().await?;
-        let store = open_store(database.url(), Default::default()).await?;
+        let store = open_store(database.url(), StoreOptions { beside, ..Default::default() }).await?;
         let (site, keys) = (ModuleSettings::in_folder(database.folder())?, database.keys(&store));
         let instance = Instance::open(&app, registry, &migrations, (store, site, keys), "admin@localhost").await?;
 

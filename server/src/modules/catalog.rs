@@ -65,7 +65,7 @@ async fn list_entities(Cx { work }: &Cx) -> Result<Entities> {
 #[output]
 pub struct FieldMeta {
     name: String,
-    /// text, secret, bool, i16, i32, i64, f64, decimal, uuid, date, timestamp, enum, list, json or file.
+    /// text, secret, bool, i16, i32, i64, f64, decimal, numeric, uuid, date, timestamp, local_timestamp, enum, list, json or file.
     r#type: String,
     /// Whether a create must give it.
     required: bool,
@@ -86,7 +86,10 @@ pub struct RelationMeta {
     many: bool,
     /// The field that holds the reference: here if there is no `on_delete`, and otherwise at the far end.
     field: String,
-    /// What deleting a record here does to the related ones: restrict, cascade or set_null.
+    /// Where it does not go by one field and an id: each field here, with the one there that has the same value.
+    #[serde(default, skip_serializing_if = "Object::is_empty")]
+    pairs: Object,
+    /// What deleting a record here does to the related ones: restrict, cascade, set_null, or what the database does.
     #[serde(skip_serializing_if = "Option::is_none")]
     on_delete: Option<String>,
 }
@@ -135,6 +138,9 @@ pub struct EntityMeta {
     key: Vec<String>,
     /// Whether deleted records go to a bin, from which they can be restored.
     soft_delete: bool,
+    /// Whether other programs write its table too. Its `version` is then a digest, and it has no other field of the server's.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    existing: bool,
     fields: Vec<FieldMeta>,
     /// Fields that a record shows only where `fields` or `expand` names them. `computed` has each one's expression.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -171,9 +177,13 @@ async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<Entit
                 OnDelete::Restrict => "restrict".into(),
                 OnDelete::Cascade => "cascade".into(),
                 OnDelete::SetNull => "set_null".into(),
+                OnDelete::Database => "database".into(),
             });
         let field = if on_delete.is_some() { hop.there.name } else { hop.here.name }.into();
-        RelationMeta { name: hop.name.into(), entity: hop.target.name.into(), many: hop.many, field, on_delete }
+        let is_by_id = if on_delete.is_some() { hop.reversed() } else { hop }.is_by_id();
+        let pairs =
+            hop.pairs().filter(|_| !is_by_id).map(|(here, there)| (here.name.into(), there.name.into())).collect();
+        RelationMeta { name: hop.name.into(), entity: hop.target.name.into(), many: hop.many, field, pairs, on_delete }
     });
     let transitions =
         view.transitions(entity).into_iter().filter(|_| view.has_scope(Scope::Write)).map(|(field, each)| {
@@ -194,6 +204,7 @@ async fn get_entity_meta(Cx { work }: &Cx, input: GetEntityMeta) -> Result<Entit
         summary: summary(&view, entity),
         key: entity.key_fields().map(|field| field.name.into()).collect(),
         soft_delete: entity.soft_delete,
+        existing: !entity.mapping.is_owned,
         searches_also: view
             .search_sources(entity)
             .iter()

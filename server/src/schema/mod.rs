@@ -19,7 +19,7 @@ pub use error::{
     Error, FieldError, FieldErrors, ProposalLink, Result, cannot_cross,
     code::Code,
     confirmation::{CHANGED, Confirmation, NAMED, PlannedWrite, enumerate},
-    database::{classify_driver, out_of_keys, too_large, unavailable},
+    database::{Breach, classify_driver, out_of_keys, too_large, unavailable},
     sign_in,
 };
 pub use limits::RESULT_CHARS;
@@ -27,7 +27,8 @@ pub use registry::{
     Declaration, Hop, RUNS_MODULE, Registry,
     approval::{ApprovalRule, SafeWrite, Trigger, UntrustedPolicy},
     entity::{Entity, Exposure},
-    field::{Field, OnDelete, Reference, Source, Transition},
+    existing::{Constraint, ExistingColumn, ExistingTable, Form, Loss},
+    field::{Field, OnDelete, Reference, Source, Transition, WideReference},
     link::Declared,
     mapping::{Codec, Mapping},
     operation::{Callback, CoreTool, Effect, Operation},
@@ -46,7 +47,8 @@ pub use value::{
     field_type::FieldType,
     file::{File, FileLimits},
     input::{Input, decode},
-    kind::{Kind, SAFE_INTEGER, exact as exact_number},
+    kind::{Kind, exact as exact_number},
+    moment,
     places::{holds_secret, marked, marked_schemas, mask_secrets, remove_marked},
     query_text,
     relative::Relative,

@@ -23,13 +23,21 @@ pub fn bind(codec: Codec, value: &Value) -> Bound {
         (Codec::Uuid, Value::Null) => Bound::Uuid(None),
         (Codec::Date, Value::Null) => Bound::ChronoDate(None),
         (Codec::Timestamp, Value::Null) => Bound::ChronoDateTimeUtc(None),
-        (Codec::Text | Codec::Encrypted | Codec::Json, Value::Null) => Bound::String(None),
+        (Codec::Text | Codec::Encrypted | Codec::Json | Codec::Numeric | Codec::Loose, Value::Null) => {
+            Bound::String(None)
+        }
     }
 }
 
 pub fn read_value(row: &QueryResult, at: impl ColIdx, codec: Codec) -> Result<Value, DbErr> {
     let value = match codec {
-        Codec::Text | Codec::Encrypted => row.try_get_by::<Option<_>, _>(at)?.map(Value::Text),
+        #[cfg(feature = "sqlite")]
+        Codec::Numeric | Codec::Loose if let Some(row) = row.try_as_sqlite_row() => {
+            Some(loose(row, at).map_err(|error| DbErr::Type(error.to_string()))?.read_as(codec))
+        }
+        Codec::Text | Codec::Encrypted | Codec::Numeric | Codec::Loose => {
+            row.try_get_by::<Option<_>, _>(at)?.map(Value::Text)
+        }
         Codec::Bool => row.try_get_by::<Option<_>, _>(at)?.map(Value::Bool),
         Codec::Int16 => row.try_get_by::<Option<i16>, _>(at)?.map(|number| Value::Int(number.into())),
         Codec::Int32 => row.try_get_by::<Option<i32>, _>(at)?.map(|number| Value::Int(number.into())),
@@ -44,6 +52,41 @@ pub fn read_value(row: &QueryResult, at: impl ColIdx, codec: Codec) -> Result<Va
         }
     };
     Ok(value.unwrap_or(Value::Null))
+}
+
+#[cfg(feature = "sqlite")]
+fn loose(row: &sqlx::sqlite::SqliteRow, at: impl ColIdx) -> Result<Value, sqlx::Error> {
+    use sqlx::{Row, TypeInfo, ValueRef};
+
+    let at = at.as_sqlx_sqlite_index();
+    let stored = row.try_get_raw(&at)?;
+    Ok(match stored.type_info().name() {
+        _ if stored.is_null() => Value::Null,
+        "INTEGER" => Value::Int(row.try_get_unchecked(at)?),
+        "REAL" => Value::Float(row.try_get_unchecked(at)?),
+        class => Value::of_bytes(row.try_get_unchecked(at)?, class == "TEXT"),
+    })
+}
+
+#[cfg(feature = "sqlite")]
+impl Value {
+    /// Other programs put text of any encoding into SQLite.
+    pub fn of_bytes(bytes: &[u8], is_text: bool) -> Self {
+        use base64::{Engine, engine::general_purpose::STANDARD};
+
+        Self::Text(if is_text { String::from_utf8_lossy(bytes).into_owned() } else { STANDARD.encode(bytes) })
+    }
+
+    /// SQLite has an exact number of any size as an integer or a float, of which 15 digits count.
+    pub fn read_as(self, codec: Codec) -> Self {
+        match (codec, self) {
+            (Codec::Numeric, Self::Int(number)) => Self::Text(number.to_string()),
+            (Codec::Numeric, Self::Float(number)) => {
+                Self::Text(format!("{number:.14e}").parse().unwrap_or(number).to_string())
+            }
+            (_, value) => value,
+        }
+    }
 }
 
 /// One row of an answer, from any driver.

@@ -24,6 +24,8 @@ pub enum Match {
     Anywhere,
     Start,
     End,
+    /// It is a regular expression that both databases read alike.
+    Pattern,
 }
 
 /// A table's or a column's name, for SQL.
@@ -51,6 +53,9 @@ impl Dialect {
     /// Matches a literal in any case. Neither database folds case beyond ASCII in the same way, or whatever its
     /// locale, so the pattern spells every letter's cases out: `[éÉ]`.
     pub fn matches(self, text: Expr, place: Match, literal: &str) -> Expr {
+        if place == Match::Pattern {
+            return self.fits(text, literal.into());
+        }
         let mut pattern = String::new();
         for c in literal.chars() {
             let mut cases = ClassUnicode::new([ClassUnicodeRange::new(c, c)]);
@@ -62,7 +67,7 @@ impl Dialect {
             }
         }
         let pattern = match place {
-            Match::Anywhere => pattern,
+            Match::Anywhere | Match::Pattern => pattern,
             Match::Start => format!("^{pattern}"),
             Match::End => format!("{pattern}$"),
         };
@@ -113,7 +118,17 @@ impl Dialect {
 
     /// A bound value that compares as a column would.
     pub fn constant(self, codec: Codec, value: &Value) -> Expr {
-        self.as_stored(codec, Expr::val(bind(codec, value)))
+        self.as_stored(codec, Self::bound(codec, value))
+    }
+
+    pub fn bound(codec: Codec, value: &Value) -> Expr {
+        let bound = Expr::val(bind(codec, value));
+        if codec == Codec::Numeric { bound.cast_as("numeric") } else { bound }
+    }
+
+    /// A value as a statement gives it out.
+    pub fn shown(self, kind: &Kind, value: Expr) -> Expr {
+        if matches!(kind, Kind::Numeric) { self.typed(value, "text") } else { value }
     }
 
     /// PostgreSQL compares no two texts of different collations.
@@ -155,8 +170,12 @@ impl Dialect {
     pub fn key_part(self, key: Expr, at: usize, kind: &Kind) -> Expr {
         let part = |json: Expr| json.binary(BinOper::Custom("->>"), Expr::cust(at.to_string()));
         match (self, kind) {
+            (_, Kind::Decimal(places)) => {
+                Func::round(part(self.typed(key, "json")).cast_as("numeric").mul(10_i64.pow((*places).into()))).into()
+            }
             (Dialect::Postgres, _) => part(key.cast_as("json")).cast_as(self.column_type(kind.name())),
             (Dialect::Sqlite, Kind::Uuid) => Func::cust("unhex").arg(part(key)).arg("-").into(),
+            (Dialect::Sqlite, Kind::LocalTimestamp) => part(key).binary(BinOper::Custom("||"), Expr::cust("'+00:00'")),
             (Dialect::Sqlite, Kind::Timestamp) => Func::cust("replace").arg(part(key)).arg("Z").arg("+00:00").into(),
             (Dialect::Sqlite, _) => part(key),
         }
@@ -176,7 +195,8 @@ impl Dialect {
             (Dialect::Postgres, "f64") => "double precision",
             (Dialect::Postgres, "uuid") => "uuid",
             (Dialect::Postgres, "date") => "date",
-            (Dialect::Postgres, "timestamp") => "timestamptz",
+            (Dialect::Postgres, "numeric") => "numeric",
+            (Dialect::Postgres, "timestamp" | "local_timestamp") => "timestamptz",
             (Dialect::Postgres, _) => "text",
         }
     }

@@ -4,6 +4,7 @@ mod arguments;
 mod codec;
 mod derived;
 mod dialect;
+mod existing;
 mod expression;
 mod migration;
 mod query;
@@ -14,6 +15,13 @@ pub use arguments::{parse_filter, parse_selection};
 pub use codec::{Columns, bind, read_value};
 pub use derived::DerivedIndex;
 pub use dialect::{Dialect, Match, quoted};
+pub use existing::{
+    binding::Differences,
+    catalog::{ATTACHED, Catalog, CatalogColumn, CatalogIndex, CatalogTable, CatalogTrigger, ForeignKey},
+    reflect::{Reflection, TableChoice},
+    source::identifier,
+    statements as existing_row,
+};
 pub use expression::{aggregate::GroupRequest, measure::Function, term::Term};
 pub use migration::{
     Migration, STORAGE_FORMAT, plan::Plan, script::DATA_STEPS, shapes::Shapes, snapshot::Schema, step::MigrationStep,

@@ -9,7 +9,7 @@ use std::{
 use super::session::Session;
 use crate::{
     schema::{Error, Result},
-    sql::Dialect,
+    sql::{ATTACHED, Dialect},
 };
 
 /// Advisory locks belong to the whole database, in which each schema may have an application. So the first half of
@@ -85,7 +85,14 @@ impl Session {
             Dialect::Postgres => {
                 self.script("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SAVEPOINT start").await.map(|()| None)
             }
-            Dialect::Sqlite => self.one("PRAGMA data_version", Vec::new()).await,
+            Dialect::Sqlite => {
+                let mut sum = 0;
+                for file in ["main"].into_iter().chain((!self.store.own_schema.is_empty()).then_some(ATTACHED)) {
+                    sum +=
+                        self.one::<i64>(&format!("PRAGMA {file}.data_version"), Vec::new()).await?.unwrap_or_default();
+                }
+                Ok(Some(sum))
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! The databases: connections, transactions, encryption, and migrations applied.
 
 mod budget;
+mod catalog;
 mod encryption;
 mod locks;
 mod meta;
@@ -18,7 +19,7 @@ mod tables;
 mod words;
 
 use std::{
-    path::Path,
+    path::{Path, PathBuf},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -61,16 +62,33 @@ pub fn private_folder(path: &Path) -> std::io::Result<()> {
 }
 
 /// What a process may ask of its database.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct StoreOptions {
     pub statement_timeout: Duration,
     /// To PostgreSQL; at least 10.
     pub connections: u32,
+    pub beside: Option<Beside>,
+}
+
+/// Says that the database has tables of others, from which Onefold keeps its own apart.
+#[derive(Clone)]
+pub struct Beside {
+    /// Onefold's schema on PostgreSQL.
+    pub schema: String,
+    /// Onefold's file on SQLite, to which theirs is attached.
+    pub file: PathBuf,
+    pub may_write: bool,
+    /// Whether it is opened only for its catalog, so that no schema is made.
+    pub only_looks: bool,
+}
+
+impl Beside {
+    pub const USUAL_SCHEMA: &str = "onefold";
 }
 
 impl Default for StoreOptions {
     fn default() -> Self {
-        Self { statement_timeout: Duration::from_secs(10), connections: 30 }
+        Self { statement_timeout: Duration::from_secs(10), connections: 30, beside: None }
     }
 }
 
@@ -79,6 +97,7 @@ impl Default for StoreOptions {
 pub struct Store {
     backend: Backend,
     statement_timeout: Duration,
+    own_schema: Arc<str>,
     /// Grows whenever this process commits a change to users, memberships or credentials.
     identity_epoch: Arc<AtomicU64>,
     pub memory: Arc<Budget>,
@@ -98,11 +117,12 @@ impl Store {
     pub async fn open(url: &str, options: StoreOptions) -> Result<Self> {
         let backend = match url.split_once(':') {
             #[cfg(feature = "postgres")]
-            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, options).await?.into()),
+            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, &options).await?.into()),
             #[cfg(feature = "sqlite")]
-            Some(("sqlite", path)) => Backend::Sqlite(Arc::new(
-                sqlite::SqliteFile::open(Path::new(path.strip_prefix("//").unwrap_or(path))).await?,
-            )),
+            Some(("sqlite", path)) => {
+                let path = Path::new(path.strip_prefix("//").unwrap_or(path));
+                Backend::Sqlite(sqlite::SqliteFile::open(path, options.beside.as_ref()).await?.into())
+            }
             #[cfg(not(feature = "postgres"))]
             Some(("postgres" | "postgresql", _)) => return Err(Error::built_without("postgres")),
             #[cfg(not(feature = "sqlite"))]
@@ -112,6 +132,7 @@ impl Store {
         Ok(Self {
             backend,
             statement_timeout: options.statement_timeout,
+            own_schema: options.beside.map(|beside| beside.schema.into()).unwrap_or_default(),
             identity_epoch: Arc::default(),
             memory: Arc::default(),
         })
@@ -186,7 +207,7 @@ impl Store {
             return Ok(());
         }
         let db = self.writer().await?;
-        db.script("PRAGMA optimize = 0x10002").await?;
+        db.script("PRAGMA main.optimize = 0x10002").await?;
         db.commit().await
     }
 

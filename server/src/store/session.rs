@@ -153,6 +153,20 @@ impl Session {
         Ok(self.transaction()?.execute_raw(statement).await?.rows_affected())
     }
 
+    /// As [`Session::execute`], and with the rows of a statement that `returns` some.
+    pub async fn execute_counted(
+        &self,
+        statement: Statement,
+        returns: bool,
+    ) -> Result<(u64, Vec<sea_orm::QueryResult>)> {
+        if !returns {
+            return Ok((self.execute(statement).await?, Vec::new()));
+        }
+        tracing::trace!(sql = statement.sql);
+        let rows = self.transaction()?.query_all_raw(statement).await?;
+        Ok((rows.len() as u64, rows))
+    }
+
     /// Inserts one row whose integer key the database makes. Gives the key, or `None` where nothing was inserted.
     pub async fn insert_counted(&self, mut insert: InsertStatement, key: &'static str) -> Result<Option<i64>> {
         // On SQLite the key is the rowid, and `RETURNING` would cost a temporary table and a wake-up more.

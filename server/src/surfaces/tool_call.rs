@@ -19,7 +19,7 @@ fn with_query(path: String, names: &[&str], values: &Map<String, Json>) -> Strin
 }
 
 fn record_page(entity: &Entity, record: &Map<String, Json>) -> Option<String> {
-    let key = entity.key_fields().map(|field| field.kind.parse(record.get(field.name)?).ok());
+    let key = entity.key_fields().map(|field| field.recall(record.get(field.name)?).ok());
     let id = entity.format_id(&key.collect::<Option<Vec<_>>>()?);
     let segment = utf8_percent_encode(&id, const { &NON_ALPHANUMERIC.remove(b'-') });
     Some(format!("records/{}/{segment}", entity.name))

@@ -52,5 +52,5 @@ fn a_required_field_that_a_creator_may_not_write_is_named() {
         advice::unwritable_fields(app.registry(&[]).unwrap()).concat()
     };
     assert!(advice("rep", &limit).starts_with("customer.limit is required, but the role `rep` may create"));
-    assert_eq!(advice("manager", &limit) + &advice("rep", &Field { default: Some(|| json!(0)), ..limit }), "");
+    assert_eq!(advice("manager", &limit) + &advice("rep", &Field { default: Some(&|| json!(0)), ..limit }), "");
 }

@@ -13,7 +13,8 @@ import { faint } from "../ui/page.js";
 const fieldOf = (entity, key) => fieldAt(entity, key.split(":")[0]);
 
 /** @param {Entity} entity @param {string} key */
-export const isTime = (entity, key) => ["date", "timestamp"].includes(fieldOf(entity, key)?.type ?? "");
+export const isTime = (entity, key) =>
+  ["date", "timestamp", "local_timestamp"].includes(fieldOf(entity, key)?.type ?? "");
 
 /** @param {Entity} entity @param {string} key */
 export function keyCaption(entity, key) {

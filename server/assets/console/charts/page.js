@@ -143,11 +143,17 @@ function results(entity, groupBy, names, kind, { groups, truncated }) {
 /** @param {Entity} entity */
 function likelyGrouping({ fields, key }) {
   const own = fields.filter((field) => !isBookkeeping(field) && field.name !== "tenant_id");
-  const dated = own.find((field) => field.type === "date" && !field.nullable);
+  /** @param {Field} field */
+  const isOwnTime = (field) => field.kept && field.name === "created_at";
+  const dated =
+    own.find((field) => field.type === "date" && !field.nullable) ??
+    own.find((field) => !fields.some(isOwnTime) && field.type.endsWith("timestamp"));
   const sorted =
     own.find((field) => field.type === "enum") ??
     own.find((field) => field.references && !(key.length === 1 && key[0] === field.name));
-  return dated ? `${dated.name}:month` : (sorted?.name ?? "created_at:day");
+  return dated
+    ? `${dated.name}:month`
+    : (sorted?.name ?? (fields.some(isOwnTime) ? "created_at:day" : (own.find(isScalar)?.name ?? "")));
 }
 
 /** @param {Entity} entity @param {string[]} present @returns {[string, string][]} */
@@ -157,7 +163,7 @@ function groupings(entity, present) {
     const isOwnKey = entity.key.length === 1 && entity.key[0] === path;
     if (!isScalar(field) || isOwnKey || ["version", "deleted_at"].includes(path)) return [];
     return isTime(entity, path)
-      ? [...BUCKETS, ...(field.type === "timestamp" ? ["hour"] : [])].map((bucket) => `${path}:${bucket}`)
+      ? [...BUCKETS, ...(field.type.endsWith("timestamp") ? ["hour"] : [])].map((bucket) => `${path}:${bucket}`)
       : [path];
   };
   const keys = new Set([...reachableFields(entity).flatMap(keysOf), ...present]);

@@ -11,6 +11,12 @@ export let boot;
 
 export async function loadCatalog() {
   boot = await request("/console/api/boot");
+  for (const { fields, existing } of boot.entities) {
+    for (const field of fields) {
+      const digest = existing && field.name === "version";
+      Object.assign(field, { digest, kept: existing ? digest : BOOKKEEPING.includes(field.name) });
+    }
+  }
   // Roles are stored as text, but only the declared ones are accepted.
   const [global, tenant] = [fieldNamed(entityNamed("user"), "roles"), fieldNamed(entityNamed("membership"), "role")];
   if (global) global.items = { type: "string", enum: boot.roles.global };
@@ -62,14 +68,19 @@ export const canPreview = (operation) =>
 export const confirmed = (name, args) => (operationNamed(name)?.takes_confirm ? { ...args, confirm: true } : args);
 
 /** @param {Field} field */
-export const isBookkeeping = (field) => BOOKKEEPING.includes(field.name);
+export const isBookkeeping = (field) => Boolean(field.kept);
+
+/** @param {Entity} entity @param {Values} record */
+export const isBinned = (entity, record) => entity.soft_delete && Boolean(record.deleted_at);
 
 /** Whether it is an amount, as opposed to a number that only identifies. @param {Field} field */
 export const isAmount = (field) =>
-  ["i16", "i32", "i64", "f64", "decimal"].includes(field.type) && !field.references && !/(^|_)id$/.test(field.name);
+  ["i16", "i32", "i64", "f64", "decimal", "numeric"].includes(field.type) &&
+  !field.references &&
+  !/(^|_)id$/.test(field.name);
 
 /** Whether records can be sorted and grouped by it. @param {Field} field */
-export const isScalar = (field) => !["list", "json", "secret", "file", "object"].includes(field.type);
+export const isScalar = (field) => !field.digest && !["list", "json", "secret", "file", "object"].includes(field.type);
 
 /** @param {Entity} entity @param {Field} field */
 export const isGeneratedKey = (entity, field) =>
@@ -90,7 +101,7 @@ export function idOf(entity, record) {
 
 /** The relation whose reference a field holds. @param {Entity} entity @param {Field} field */
 export const relationOf = (entity, field) =>
-  entity.relations.find((relation) => relation.field === field.name && !relation.on_delete);
+  entity.relations.find((relation) => relation.field === field.name && !relation.on_delete && !relation.pairs);
 
 /**
  * The field at the end of a path such as `a.b.c`, if the path leads to one.
@@ -104,7 +115,9 @@ export function fieldAt(entity, path) {
 
 /** The entity's own fields, then those that are one relation away. @param {Entity} entity */
 export function reachableFields(entity) {
-  const near = allFields(entity).map((field) => ({ path: field.name, field }));
+  const near = allFields(entity)
+    .filter((field) => !field.digest)
+    .map((field) => ({ path: field.name, field }));
   const far = entity.relations
     .filter((relation) => !relation.many)
     .flatMap((relation) => {

@@ -18,13 +18,15 @@
  * @property {number} [maxLength]
  * @property {number} [minItems]
  * @property {boolean} [label]
+ * @property {boolean} [kept] Whether the server keeps it, as it does the version.
+ * @property {boolean} [digest] Whether no query can use it.
  * @property {boolean} [search]
  * @property {Values} [items] The JSON Schema of a list's items.
  * @property {Field[]} [members] The fields of an `object`.
  * @property {string[]} [accept]
  * @property {number} [max_bytes]
  *
- * @typedef {{ name: string, entity: string, many: boolean, field: string, on_delete?: string }} Relation
+ * @typedef {{ name: string, entity: string, many: boolean, field: string, pairs?: Values, on_delete?: string }} Relation
  * @typedef {{ name: string, field: string, from: string[], to: string, operation?: string, argument?: string }} Transition
  *
  * @typedef {object} Entity
@@ -34,6 +36,7 @@
  * @property {string[]} actions
  * @property {string[]} key
  * @property {boolean} soft_delete
+ * @property {boolean} [existing]
  * @property {Field[]} fields
  * @property {Field[]} [computed_fields] A record has these only where they are asked for.
  * @property {string[][]} unique

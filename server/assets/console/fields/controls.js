@@ -44,9 +44,11 @@ export function control(field, setting, first) {
     case "i64":
     case "f64":
     case "decimal":
+    case "numeric":
       return amount(field);
     case "date":
     case "timestamp":
+    case "local_timestamp":
       return moment(field);
     case "secret":
       return secret(field, setting);
@@ -110,7 +112,9 @@ function amount({ type, scale }) {
     const text = given.trim();
     if (type.startsWith("i") && !/^-?\d+$/.test(text)) throw new Error("Must be a whole number.");
     if (!text || !Number.isFinite(Number(text))) throw new Error("Must be a number, such as 12.5.");
-    return type === "decimal" || (type === "i64" && !Number.isSafeInteger(Number(text))) ? text : Number(text);
+    return ["decimal", "numeric"].includes(type) || (type === "i64" && !Number.isSafeInteger(Number(text)))
+      ? text
+      : Number(text);
   });
 }
 
@@ -118,6 +122,7 @@ function amount({ type, scale }) {
 function moment({ type }) {
   if (type === "date") return typed(h("input", { type: "date", max: "9999-12-31" }));
   const input = h("input", { type: "datetime-local", step: 1, max: "9999-12-31T23:59:59" });
+  if (type === "local_timestamp") return typed(input, undefined, (value) => String(value).slice(0, 19));
   return typed(input, (text) => new Date(text).toISOString(), localTime);
 }
 

@@ -34,10 +34,11 @@ export function valueView(field, value, owner) {
     case "enum":
       return badge(words(value), `hue hue-${Math.max(field.enum?.indexOf(value) ?? 0, 0) % HUES}`);
     case "bool":
-      return value ? "Yes" : faint("No");
+      return typeof value === "string" ? value : value ? "Yes" : faint("No");
     case "date":
       return date(value);
     case "timestamp":
+    case "local_timestamp":
       return time(value);
     case "uuid":
       return h("code", {}, value);
@@ -48,8 +49,9 @@ export function valueView(field, value, owner) {
     case "file":
       return fileView(value, owner && { ...owner, field: field.name });
   }
+  if (field.format === "byte") return faint(bytes(Math.floor((value.replaceAll("=", "").length * 3) / 4)));
   // Four digits go without a separator, since they may be a year.
-  if (isAmount(field) && !/^\d{4}$/.test(value)) return number(value);
+  if (isAmount(field) && !/^\d{4}$/.test(value) && Number.isFinite(Number(value))) return number(value);
   if (field.format === "uri" && /^https?:\/\//i.test(value)) {
     return h("a", { href: value, target: "_blank", rel: "noopener noreferrer" }, value);
   }

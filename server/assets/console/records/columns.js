@@ -18,7 +18,9 @@ const choices = (entity) => JSON.parse(localStorage.getItem(stored(entity)) ?? "
 function candidates(entity) {
   /** @param {Field} field */
   const rank = (field) => (entity.key.includes(field.name) ? 0 : labelFields(entity).includes(field) ? 1 : 2);
-  const fields = allFields(entity).filter(({ type, name }) => type !== "secret" && name !== "deleted_at");
+  const fields = allFields(entity).filter(
+    ({ type, name, kept }) => type !== "secret" && !(kept && name === "deleted_at"),
+  );
   return fields.sort((a, b) => rank(a) - rank(b));
 }
 
@@ -28,6 +30,7 @@ function isShown(entity, field) {
   if (chosen != null) return chosen;
   if (entity.computed_fields?.includes(field)) return false;
   if (entity.key.includes(field.name)) return !hasOpaqueKey(entity) || !labelField(entity) || Boolean(field.references);
+  if (entity.existing) return !isBookkeeping(field) && field.format !== "byte";
   if (field.name === "tenant_id") return !impliedTenant();
   return field.name === "created_at" ? hasOpaqueKey(entity) : !isBookkeeping(field);
 }

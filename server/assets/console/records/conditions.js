@@ -18,7 +18,7 @@ const TIMES = { gte: "is on or after", gt: "is after", lt: "is before", lte: "is
 export function operatorsFor({ type, references, nullable }) {
   /** @type {Record<string, Record<string, string>>} */
   const byType = {
-    ...{ text: TEXT, date: TIMES, timestamp: TIMES, decimal: AMOUNTS },
+    ...{ text: TEXT, date: TIMES, timestamp: TIMES, local_timestamp: TIMES, decimal: AMOUNTS, numeric: AMOUNTS },
     ...{ i16: AMOUNTS, i32: AMOUNTS, i64: AMOUNTS, f64: AMOUNTS },
     ...{ bool: { eq: "is" }, list: { contains: "contains" }, json: {}, file: {} },
   };

@@ -31,7 +31,7 @@ export function newPage({ parts: [name] }) {
   const fixed = isPerTenant(entity) && tenants.length === 1 ? { tenant_id: values.tenant_id } : {};
   const fields = formFields(entity, "create")
     .filter((field) => !(field.name in fixed))
-    .map((field) => (field.name === "tenant_id" ? { ...field, required: true } : field));
+    .map((field) => (field.name === "tenant_id" && isPerTenant(entity) ? { ...field, required: true } : field));
   const form = fieldSet(fields, values, { entity: name });
   const idempotency_key = idempotencyKey();
 

@@ -2,7 +2,7 @@
 
 /** @import { Entity, Field, Values } from "../data/types.js" */
 /** @import { Content } from "../ui/dom.js" */
-import { entityNamed, hasOpaqueKey, idOf, isAmount, isScalar, relationOf } from "../data/catalog.js";
+import { entityNamed, hasOpaqueKey, idOf, isAmount, isBinned, isScalar, relationOf } from "../data/catalog.js";
 import { labelField, labelFields, labelOf } from "../data/labels.js";
 import { valueView } from "../fields/value.js";
 import { navigate } from "../shell/router.js";
@@ -24,7 +24,9 @@ const LONGEST_CELL = 200;
 
 /** @param {Entity} entity @param {Field[]} columns @param {Values[]} records @param {Extras} extras */
 export function grid(entity, columns, records, { sorting, selecting, actions } = {}) {
-  const named = columns.find((field) => field === labelField(entity));
+  // A record without a key has no page.
+  const opens = entity.key.length > 0;
+  const named = columns.find((field) => opens && field === labelField(entity));
   const linked = named ?? columns.find((field) => entity.key.includes(field.name) && !field.references);
   const head = [
     selecting && h("th", { class: "select" }, selecting.all),
@@ -42,6 +44,7 @@ export function grid(entity, columns, records, { sorting, selecting, actions } =
       const text = !isPart && (named || hasOpaqueKey(entity)) ? label : value;
       return h("td", { class: lookOf(entity, field) }, h("a", { class: "row-link", href }, text));
     });
+    if (!opens) return h("tr", {}, cells, h("td", { class: "row-actions" }));
     const open = linkButton(`Open ${label}`, href, { icon: "right", look: "quiet", bare: true });
     if (linked) [open.tabIndex, open.ariaHidden] = [-1, "true"];
     const last = h("td", { class: "row-actions" }, actions?.(record), open);
@@ -51,7 +54,7 @@ export function grid(entity, columns, records, { sorting, selecting, actions } =
       const onControl = target instanceof Element && target.closest("a, button, .select");
       if (!onControl && getSelection()?.isCollapsed !== false) void navigate(href);
     }
-    return h("tr", { class: record.deleted_at ? "opens binned" : "opens", onclick }, box, cells, last);
+    return h("tr", { class: isBinned(entity, record) ? "opens binned" : "opens", onclick }, box, cells, last);
   });
   return scrollingTable(head, rows);
 }

@@ -3,7 +3,7 @@
 /** @import { Entity, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 import { call, download } from "../data/api.js";
-import { computedAmong, fieldNamed, idOf, may, operationNamed } from "../data/catalog.js";
+import { computedAmong, fieldNamed, idOf, isBinned, may, operationNamed } from "../data/catalog.js";
 import { watch } from "../data/events.js";
 import { withinTenant } from "../data/tenants.js";
 import { amendUrl, navigate, urlObject, urlParameter } from "../shell/router.js";
@@ -68,7 +68,7 @@ export async function listPage({ parts: [name], signal }) {
       sorting: { keys: sortKeys(), by: (keys) => amend({ sort: keys.join(",") }) },
       selecting: may(entity, inBin() ? "restore" : "delete") ? boxes : undefined,
       actions: (record) =>
-        record.deleted_at &&
+        isBinned(entity, record) &&
         may(entity, "restore") &&
         button("Restore", () => restoreRecords(entity, [idOf(entity, record)])),
     });

@@ -12,6 +12,7 @@ import {
   boot,
   computedAmong,
   idOf,
+  isBinned,
   isBookkeeping,
   isBuiltIn,
   may,
@@ -67,12 +68,15 @@ export async function recordPage({ parts: [name, asked], signal }) {
 
 /** @param {Entity} entity @param {Values} record */
 function header(entity, record) {
-  const [id, live] = [idOf(entity, record), !record.deleted_at];
+  const [id, live] = [idOf(entity, record), !isBinned(entity, record)];
   const toList = () => navigate(listUrl(entity.name), { replace: true });
   const open = live ? entity.transitions.filter(({ field, from }) => from.includes(record[field])) : [];
   const others = [
     button("Show as JSON", () => openDialog({ title: labelOf(entity, record), body: json(record) })),
-    boot.user.admin && !isBuiltIn(entity) && button("Erase for good", () => eraseRecord(entity, record, toList)),
+    boot.user.admin &&
+      !isBuiltIn(entity) &&
+      (!entity.existing || may(entity, "delete")) &&
+      button("Erase for good", () => eraseRecord(entity, record, toList)),
   ];
   const editable = live && may(entity, "update") && writableFields(entity, "update").length > 0;
   const actions = [
@@ -92,7 +96,8 @@ function header(entity, record) {
       button("Delete", () => deleteRecord(entity, record, toList), { icon: "bin", bare: true }),
     menu("More", others, { icon: "more", bare: true }),
   ];
-  const about = ["Created ", time(record.created_at), record.version > 1 && [" · changed ", time(record.updated_at)]];
+  const changed = record.version > 1 && [" · changed ", time(record.updated_at)];
+  const about = !entity.existing && ["Created ", time(record.created_at), changed];
   return h("div", { class: "stack", "data-version": record.version }, [
     heading(labelOf(entity, record), { trail: trailTo(entity), about, actions }),
     !live && notice("warning", `This ${noun(entity.name)} has been in the bin since `, time(record.deleted_at), "."),
@@ -108,7 +113,7 @@ async function computedValues(entity, id) {
 
 /** @param {Entity} entity @param {Values} record */
 function details(entity, record) {
-  const owner = record.deleted_at ? undefined : { entity: entity.name, id: idOf(entity, record) };
+  const owner = isBinned(entity, record) ? undefined : { entity: entity.name, id: idOf(entity, record) };
   const shown = allFields(entity).filter(
     (field) => !isBookkeeping(field) && (field.name in record || field.type === "secret"),
   );

@@ -19,7 +19,10 @@ export function relatedCards(entity, record, signal) {
   return entity.relations.flatMap((relation) => {
     const target = entityNamed(relation.entity);
     if (!relation.on_delete || !target || !may(target, "read")) return [];
-    return [relatedCard(relation, target, { [relation.field]: record[entity.key[0]] }, record, signal)];
+    const pairs = Object.entries(relation.pairs ?? { [entity.key[0]]: relation.field });
+    if (pairs.some(([here]) => record[here] == null)) return [];
+    const filter = Object.fromEntries(pairs.map(([here, there]) => [there, record[here]]));
+    return [relatedCard(relation, target, filter, entity.existing ? {} : record, signal)];
   });
 }
 
@@ -33,7 +36,7 @@ function relatedCard(relation, target, filter, { tenant_id, deleted_at: binned }
     const columns = columnsOf(target).filter(
       ({ name }) => name !== relation.field && !(tenant_id && name === "tenant_id"),
     );
-    const adding = newUrl(target.name, { ...filter, tenant_id });
+    const adding = newUrl(target.name, { tenant_id, ...filter });
     const add = linkButton("Add", adding, { icon: "plus" });
     add.ariaLabel = `Add ${noun(target.name)}`;
     const actions = [

@@ -36,9 +36,12 @@ pub async fn back_up(app: &App, settings: &Settings, file: &Path) -> Result<()> 
     if file.exists() {
         return Err(Error::invalid(format!("{} exists. Name a new file.", file.display())));
     }
-    let (migrations, store) = (app.migrations.clone().map_err(Error::invalid)?, settings.open_store().await?);
+    let (migrations, store) = (app.migrations.clone().map_err(Error::invalid)?, settings.open_store(app).await?);
     let written = backup::back_up(&store, &settings.modules()?.storage, &migrations, file).await;
     store.close().await;
+    if app.declared.adopts().is_some() {
+        say("The tables that Onefold did not make are not in its backups. Back them up with the database's own tools.");
+    }
     report(
         format!("Wrote {}", file.display()),
         written.map_err(failure(format!("{} was not written.", file.display())))?,
@@ -49,6 +52,6 @@ pub async fn restore(app: &App, settings: &Settings, file: &Path) -> Result<()> 
     let (migrations, failed) =
         (app.migrations.clone().map_err(Error::invalid)?, failure(format!("{} was not restored.", file.display())));
     let checked = backup::check(file, &migrations).map_err(&failed)?;
-    let restored = checked.restore(settings.open_store().await?, &settings.modules()?.storage).await;
+    let restored = checked.restore(settings.open_store(app).await?, &settings.modules()?.storage).await;
     report(format!("Restored {}", file.display()), restored.map_err(failed)?)
 }

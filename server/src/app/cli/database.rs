@@ -9,14 +9,14 @@ use crate::{
 
 pub async fn open(app: &App, settings: &Settings) -> Result<Instance> {
     let (registry, migrations) = app.migrated_registry()?;
-    let store = settings.open_store().await?;
+    let store = settings.open_store(app).await?;
     let keys = settings.key_source(&store);
     Instance::open(app, registry, &migrations, (store, settings.modules()?, keys), &settings.admin_email).await
 }
 
 pub async fn migrate(app: &App, settings: &Settings, status: bool, preview: bool) -> Result<()> {
     let (_, migrations) = app.migrated_registry()?;
-    let store = settings.open_store().await?;
+    let store = settings.open_store(app).await?;
     let migrator = Migrator::new(&store, &migrations);
     let all = migrator.status().await?;
     let pending: Vec<_> = all.iter().filter(|each| each.applied_at.is_none()).collect();

@@ -1,9 +1,11 @@
 //! The command line.
 
 mod accounts;
+mod adopt;
 #[cfg(feature = "sqlite")]
 mod backup;
 mod database;
+mod existing;
 pub(super) mod mount;
 mod new;
 mod proposals;
@@ -82,6 +84,12 @@ enum Command {
     Gen(Options),
     /// Write a new application in a folder
     New(New),
+    /// Declare the tables that the database has gained, and leave the other declarations alone
+    Adopt {
+        /// The application's folder
+        #[arg(long, default_value = ".")]
+        root: PathBuf,
+    },
 }
 
 /// Writes a line of a command's output. A reader that has left, as `head` does, is no error.
@@ -112,11 +120,15 @@ pub fn run(app: App) -> ExitCode {
 }
 
 async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()> {
-    let instance = match &command {
+    let app = match &command {
         Command::Gen(options) => return generate::run(&app, options).map(say),
+        Command::New(new) => return new::run(new, &settings.existing).await,
+        Command::Adopt { root } => return adopt::run(&app, settings, root).await,
+        _ => settings.existing.resolve(app).await?,
+    };
+    let instance = match &command {
         Command::Migrate { status, preview } => return database::migrate(&app, settings, *status, *preview).await,
         Command::SecretKey(command) => return secret_key::run(&app, settings, command).await,
-        Command::New(new) => return new::run(new),
         #[cfg(not(feature = "sqlite"))]
         Command::Backup { .. } | Command::Restore { .. } => return Err(crate::schema::Error::built_without("sqlite")),
         #[cfg(feature = "sqlite")]
@@ -139,6 +151,7 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
         Command::Gen(_)
         | Command::SecretKey(_)
         | Command::New(_)
+        | Command::Adopt { .. }
         | Command::Migrate { .. }
         | Command::Backup { .. }
         | Command::Restore { .. } => Ok(()),

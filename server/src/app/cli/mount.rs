@@ -22,6 +22,7 @@ pub async fn mount(app: App, flags: Vec<String>) -> Result<(Router, Instance)> {
     let unknown =
         || Error::invalid("A mounted application needs ONEFOLD_PUBLIC_URL, since it cannot see where it is served.");
     let serving = settings.serving(settings.public_url.clone().ok_or_else(unknown)?, false)?;
+    let app = settings.existing.resolve(app).await?;
     let instance = database::open(&app, &settings).await?;
     let router = all_routes(&instance, app.routes, serving, false)?;
     instance.engine.start().await?;

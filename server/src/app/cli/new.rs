@@ -7,7 +7,11 @@ use std::{
 
 use serde_json::json;
 
-use super::say;
+use super::{
+    adopt::{note_seen, write_declarations},
+    existing::{ExistingSettings, file_of},
+    say,
+};
 use crate::{
     app::{App, Options, generate},
     schema::{Error, Result},
@@ -91,21 +95,60 @@ impl New {
     }
 }
 
-pub fn run(new: &New) -> Result<()> {
+/// The setting with which cargo runs the application. A password stays out of the project's files.
+fn database_setting(url: &str) -> Result<(String, bool)> {
+    let (url, has_password) = match file_of(url) {
+        Some(file) => (format!("sqlite://{}", file.canonicalize()?.display()), false),
+        None => {
+            let mut url = url::Url::parse(url)?;
+            let (secret, others): (Vec<_>, Vec<_>) =
+                url.query_pairs().into_owned().partition(|(name, _)| name == "password");
+            let has_password = url.password().is_some() || !secret.is_empty();
+            _ = url.set_password(None);
+            url.query_pairs_mut().clear().extend_pairs(others);
+            (url.as_str().trim_end_matches('?').into(), has_password)
+        }
+    };
+    Ok((format!("\n[env]\nONEFOLD_DATABASE_URL = {}\n", json!(url)), has_password))
+}
+
+pub async fn run(new: &New, existing: &ExistingSettings) -> Result<()> {
     let folder = std::path::absolute(&new.dir)?;
     let is_in_the_way = |entry: std::io::Result<fs::DirEntry>| !entry.is_ok_and(|entry| entry.file_name() == ".git");
     if folder.is_file() || fs::read_dir(&folder).is_ok_and(|mut entries| entries.any(is_in_the_way)) {
         return Err(Error::invalid(format!("{} is not empty. Name a new folder.", new.dir.display())));
     }
     let (name, dependency) = (new.package(&folder)?, new.dependency()?);
-    for (path, text) in FILES {
+    let catalog = match existing.url() {
+        Some(url) => Some((existing.catalog(&url).await?, database_setting(&url)?)),
+        None => None,
+    };
+    let reflection = catalog.as_ref().map(|(catalog, _)| existing.reflect(catalog, false)).transpose()?;
+    for (path, text) in FILES.into_iter().filter(|(path, _)| catalog.is_none() || !path.contains("notes")) {
         let text = text
             .replace("{name}", &name)
             .replace("{crate}", &name.replace('-', "_"))
             .replace("{dependency}", &dependency);
+        let text = match (path, &catalog, &reflection) {
+            (".cargo/config.toml", Some((_, (setting, _))), _) => text + setting,
+            (_, _, Some(reflection)) => text.replace("mod notes", &format!("mod {}", reflection.entities[0].module)),
+            _ => text,
+        };
         generate::write(&folder, path, &text)?;
     }
-    let app = App::new(name.leak(), "0.1.0").modules_in(module_path!()).guide("notes", GUIDE);
+    let mut app = App::new(name.leak(), "0.1.0");
+    if let Some(((catalog, (_, has_password)), reflection)) = catalog.zip(reflection) {
+        write_declarations(&folder, &catalog, &reflection.entities, &[])?;
+        note_seen(&folder, catalog.tables.iter().filter(|table| table.may_read()).map(|table| catalog.title(table)))?;
+        generate::write(&folder, "spec/migrations/.gitkeep", "")?;
+        reflection.notices.iter().for_each(say);
+        if has_password {
+            say("The password is in no file. Put it in PGPASSWORD, or the whole URL in ONEFOLD_DATABASE_URL.");
+        }
+        app.declared.entities = reflection.entities;
+    } else {
+        app = app.modules_in(module_path!()).guide("notes", GUIDE);
+    }
     generate::run(&app, &Options::first(folder))?;
     let dir = new.dir.to_string_lossy();
     say(format!("Wrote {dir}. To start it:\n  cd {}\n  cargo run -- serve", shlex::try_quote(&dir)?));

@@ -33,7 +33,7 @@ pub async fn run(app: &App, settings: &Settings, command: &SecretKeyCommand) -> 
 }
 
 async fn rotate(app: &App, settings: &Settings) -> Result<()> {
-    let store = settings.open_store().await?;
+    let store = settings.open_store(app).await?;
     let (source, before) = (settings.key_source(&store), stored::recorded_key(&store.reader()).await?);
     if settings.secret_key().is_none() {
         source.load(&store, false).await?;
@@ -54,7 +54,7 @@ async fn rotate(app: &App, settings: &Settings) -> Result<()> {
 }
 
 async fn forget(app: &App, settings: &Settings) -> Result<()> {
-    let ((_, migrations), store) = (app.migrated_registry()?, settings.open_store().await?);
+    let ((_, migrations), store) = (app.migrated_registry()?, settings.open_store(app).await?);
     if stored::recorded_key(&store.reader()).await?.is_none()
         || settings.key_source(&store).load(&store, false).await.is_ok()
     {

@@ -43,6 +43,11 @@ pub async fn run(app: App, instance: &Instance, settings: &Settings, demo: bool)
         (first_credentials(engine, settings.admin_token.is_none()).await?, engine.registry.name);
     say(format!("Serving {name} {}", engine.registry.version));
     say(format!("  Console  {url}/console\n  REST     {url}/api/v1\n  Docs     {url}/docs\n  MCP      {url}/mcp"));
+    instance
+        .notices
+        .iter()
+        .enumerate()
+        .for_each(|(at, notice)| say(format!("{}{notice}", if at == 0 { "\n" } else { "" })));
     if password.is_some() || token.is_some() {
         say(format!(
             "\nThe admin's credentials are shown only this once:\n  Email     {}",

@@ -5,9 +5,13 @@ use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
 use tracing_subscriber::EnvFilter;
 use url::Url;
 
-use super::{sign_in_settings::SignInSettings, work_settings::WorkSettings};
+use super::{
+    existing::{ExistingSettings, file_of},
+    sign_in_settings::SignInSettings,
+    work_settings::WorkSettings,
+};
 use crate::{
-    app::{ModuleSettings, open_store},
+    app::{App, ModuleSettings, open_store},
     modules::{net::parse_origin, oauth::SigningKeys},
     schema::{Error, Result},
     store::{self, KeySource, Store, StoreOptions},
@@ -99,6 +103,8 @@ pub struct Settings {
     #[arg(long, global = true, env = "ONEFOLD_LOG", value_name = "ONEFOLD_LOG")]
     log: Option<tracing::Level>,
     #[command(flatten)]
+    pub existing: ExistingSettings,
+    #[command(flatten)]
     pub sign_in: SignInSettings,
     #[command(flatten)]
     work: WorkSettings,
@@ -141,19 +147,27 @@ impl Settings {
         .map_err(Error::internal)
     }
 
-    pub async fn open_store(&self) -> Result<Store> {
-        let url = match self.database_url.clone().filter(|url| !url.is_empty()) {
-            Some(url) => url,
-            None => {
-                let failed = |error| {
-                    Error::invalid(format!("ONEFOLD_DATA_DIR: {} cannot be created: {error}.", self.data_dir.display()))
-                };
-                store::private_folder(&self.data_dir).map_err(failed)?;
-                format!("sqlite://{}", self.data_dir.join("onefold.db").display())
-            }
-        };
+    fn given_url(&self) -> Option<String> {
+        self.existing.url().or(self.database_url.clone().filter(|url| !url.is_empty()))
+    }
+
+    pub fn existing_url(&self) -> Result<String> {
+        self.given_url().ok_or_else(|| Error::invalid("This application serves tables that are there already. Name their database with --existing, or in ONEFOLD_DATABASE_URL."))
+    }
+
+    pub async fn open_store(&self, app: &App) -> Result<Store> {
+        let writes_existing = app.declared.adopts();
+        let url = if writes_existing.is_some() { Some(self.existing_url()?) } else { self.given_url() };
+        if url.as_deref().is_none_or(|url| writes_existing.is_some() && file_of(url).is_some()) {
+            let failed = |error| {
+                Error::invalid(format!("ONEFOLD_DATA_DIR: {} cannot be created: {error}.", self.data_dir.display()))
+            };
+            store::private_folder(&self.data_dir).map_err(failed)?;
+        }
+        let url = url.unwrap_or_else(|| format!("sqlite://{}", self.data_dir.join("onefold.db").display()));
+        let beside = writes_existing.map(|may_write| self.existing.beside(&url, &self.data_dir, may_write));
         let statement_timeout = Duration::from_millis(self.statement_timeout_ms.into());
-        open_store(&url, StoreOptions { statement_timeout, connections: self.database_connections }).await
+        open_store(&url, StoreOptions { statement_timeout, connections: self.database_connections, beside }).await
     }
 
     /// A key that is read from a file may end in a line break, and is the same key without it.

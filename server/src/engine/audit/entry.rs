@@ -48,6 +48,10 @@ pub struct AuditEntry {
 }
 
 impl AuditEntry {
+    /// Further members of `after`, for a table of others. No field has such a name.
+    pub const FILLED: &str = "%filled";
+    pub const FORMER_VERSION: &str = "%former_version";
+
     /// `None` for an entry about an entity that has since been removed, or whose key has changed its type.
     fn decode(registry: &'static Registry, row: &QueryResult) -> Result<Option<Self>> {
         let audit_name = AuditRow::entity.of(row)?;
@@ -55,7 +59,7 @@ impl AuditEntry {
             return Ok(None);
         };
         let parts: Vec<Json> = serde_json::from_str(&AuditRow::record_key.of(row)?)?;
-        let Ok(key) = entity.key_fields().zip(&parts).map(|(field, part)| field.kind.parse(part)).collect() else {
+        let Ok(key) = entity.key_fields().zip(&parts).map(|(field, part)| field.recall(part)).collect() else {
             return Ok(None);
         };
         let side = |text: Option<String>| text.map(|text| serde_json::from_str(&text)).transpose();
@@ -92,6 +96,27 @@ impl AuditEntry {
     /// The secrets that the write touched. Their values are recorded nowhere.
     pub fn secrets(&self) -> impl Iterator<Item = &'static Field> {
         self.entity.fields.iter().filter(|field| field.is_secret() && self.touched(field))
+    }
+
+    /// The fields of a table of others that the database filled in or changed, by their positions.
+    pub fn filled(&self) -> Vec<usize> {
+        let names = self.after.as_ref().and_then(|after| after.get(Self::FILLED)?.as_array());
+        let is_filled = |field: &&Field| names.is_some_and(|names| names.iter().any(|name| name == field.audit_name));
+        self.entity.fields.iter().filter(is_filled).map(|field| field.index).collect()
+    }
+
+    /// The fields that the writer has written.
+    pub fn chosen(&self) -> impl Iterator<Item = &'static Field> {
+        let filled = self.filled();
+        self.entity.data_fields().filter(move |field| self.touched(field) && !filled.contains(&field.index))
+    }
+
+    /// For a table of others: the row's version before the write and after it, where the row was there.
+    pub fn versions(&self) -> [Option<i64>; 2] {
+        match self.action {
+            Verb::Delete | Verb::Purge => [Some(self.version), None],
+            _ => [self.after.as_ref().and_then(|after| after.get(Self::FORMER_VERSION)?.as_i64()), Some(self.version)],
+        }
     }
 
     pub fn is_too_large(&self) -> bool {

@@ -113,7 +113,7 @@ impl<'a> Past<'a> {
                     .await?
                     .pop();
             let is_current = |field: &Field| {
-                let value = values.get(field.audit_name).and_then(|value| field.kind.parse(value).ok());
+                let value = values.get(field.audit_name).and_then(|value| field.recall(value).ok());
                 value.is_some() && present.as_ref().and_then(|present| present.cell(field)) == value.as_ref()
             };
             hidden.retain(|field| !is_current(field));
@@ -268,7 +268,7 @@ impl<'a> Past<'a> {
                 let before: Map<String, Json> = serde_json::from_str(before.as_deref().unwrap_or("{}"))?;
                 let values = watched.iter().filter_map(|field| Some((*field, before.get(field.audit_name)?)));
                 let replaced =
-                    values.map(|(field, value)| Some((field, field.kind.parse(value).ok()?))).collect::<Option<_>>();
+                    values.map(|(field, value)| Some((field, field.recall(value).ok()?))).collect::<Option<_>>();
                 steps.push(Step {
                     seq,
                     transaction: (change_id, at),

@@ -20,9 +20,9 @@ use crate::{
 /// The condition on an entry that the caller may see it.
 pub fn visible_in_audit(work: &Work, only: Option<&'static Entity>) -> Expr {
     let (view, sql) = (work.callers_view(), Sql::new(work.db().dialect()));
-    let entities = view
-        .entities()
-        .filter(|entity| view.may(entity, Action::Read) && only.is_none_or(|only| only.name == entity.name));
+    let entities = view.entities().filter(|entity| {
+        view.may(entity, Action::Read) && !entity.key.is_empty() && only.is_none_or(|only| only.name == entity.name)
+    });
     let literal = |text: String| Expr::Constant(text.into());
     // An admin sees all of an entity's entries, those of records that are gone too, unless their agent is kept from some.
     let (open, entities): (Vec<_>, Vec<_>) =
@@ -41,11 +41,7 @@ pub fn visible_in_audit(work: &Work, only: Option<&'static Entity>) -> Expr {
             |cond: &Cond| {
                 sql.exists(entity, &[], cond, |alias| {
                     let parts = entity.key_fields().enumerate().map(|(at, field)| {
-                        Expr::col((alias.clone(), field.column.name)).eq(sql.dialect.key_part(
-                            AuditRow::record_key.expr(),
-                            at,
-                            &field.kind,
-                        ))
+                        field.joined(alias, None).eq(sql.dialect.key_part(AuditRow::record_key.expr(), at, &field.kind))
                     });
                     // A later record with the same key does not inherit this one's history.
                     Sql::all(

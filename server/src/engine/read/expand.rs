@@ -1,6 +1,6 @@
 //! Attaches related records, with one statement for each relation however many records there are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use futures_util::future::BoxFuture;
 use serde_json::{Map, Value as Json};
@@ -54,11 +54,10 @@ fn show_with_related<'a>(
             let related = fetch_related(work, step, (beyond, most), rows).await?;
             for (Row { record, .. }, Shown { members, records: inside, weight }) in rows.iter().zip(&mut shown) {
                 // Where the reference is hidden, so is the relation.
-                let Some(value) = record.cell(hop.here) else { continue };
-                let found = related
-                    .get(&hop.here.kind.to_text(value))
-                    .filter(|_| !value.is_null())
-                    .map_or(&[][..], Vec::as_slice);
+                if hop.pairs().any(|(here, _)| record.cell(here).is_none()) {
+                    continue;
+                }
+                let found = hop.tie(record).and_then(|tie| related.get(&tie)).map_or(&[][..], Vec::as_slice);
                 let kept = &found[..found.len().min(most)];
                 for copy in kept {
                     (*inside, all_records) = (*inside + copy.records, all_records + copy.records);
@@ -90,20 +89,18 @@ async fn fetch_related(
     step: &Step,
     (beyond, most): (&Selection, usize),
     rows: &[Row],
-) -> Result<HashMap<String, Vec<Shown>>> {
+) -> Result<HashMap<Vec<String>, Vec<Shown>>> {
     let hop = step.hop;
-    let values: BTreeMap<_, _> =
-        rows.iter().map(|row| row.record.get(hop.here)).map(|value| (hop.here.kind.to_text(value), value)).collect();
     let view = work.view();
     let cond = Cond::all([
-        Cond::one_of(hop.there, values.into_values().cloned()),
+        Cond::beyond_any(hop, rows.iter().map(|row| &row.record)),
         Cond::live(hop.target),
-        view.mask(hop.target, hop.there),
+        Cond::all(hop.pairs().map(|(_, there)| view.mask(hop.target, there))),
         beyond.window.as_ref().map_or(Cond::TRUE, |window| window.cond.clone()),
     ]);
-    let mut select = beyond.select(&view, cond, Some(hop.there));
+    let mut select = beyond.select(&view, cond, Some(hop));
     if hop.many {
-        select.per_parent = Some((hop.there, most + 1));
+        select.per_parent = Some((hop, most + 1));
         select.order =
             Some(beyond.window.as_ref().map_or_else(|| Order::by_key(hop.target), |window| window.order.clone()));
     } else if rows.len() == 1 && beyond.terms.is_empty() {
@@ -113,9 +110,9 @@ async fn fetch_related(
     if found.len() > limits::EXPANDED_RECORDS {
         return Err(too_many());
     }
-    let mut related: HashMap<String, Vec<Shown>> = HashMap::new();
+    let mut related: HashMap<_, Vec<Shown>> = HashMap::new();
     for (Row { record, .. }, shown) in found.iter().zip(show_with_related(work, beyond, &found).await?) {
-        related.entry(hop.there.kind.to_text(record.get(hop.there))).or_default().push(shown);
+        related.entry(hop.reversed().tie(record).unwrap_or_default()).or_default().push(shown);
     }
     Ok(related)
 }

@@ -70,7 +70,10 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
     let total = if listing.count { Some(count_records(work, &select).await?) } else { None };
     select.order = Some(order.clone());
     select.now = order.reads_clock().then(|| work.now());
-    if let Some(cursor) = listing.cursor {
+    let is_counted = selection.entity.key.is_empty();
+    if let Some(cursor) = listing.cursor.filter(|_| is_counted) {
+        select.offset = order.rows_passed(cursor)?;
+    } else if let Some(cursor) = listing.cursor {
         let position = order.position(cursor)?;
         select.now = position.now;
         select.order.iter_mut().for_each(|order| order.weigh(&position.weights));
@@ -108,6 +111,7 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
         }
     };
     let next_cursor = match count.checked_sub(1).filter(|_| count < found) {
+        Some(_) if is_counted => Some(order.counting_cursor(select.offset + count as u64)),
         Some(last) => {
             let order = select.order.as_ref().unwrap_or(order);
             Some(cursor_after(work, order, &rows[last].record, rows[last].sort_values.clone(), select.now).await?)

@@ -4,7 +4,10 @@ use std::marker::PhantomData;
 
 use uuid::Uuid;
 
-use crate::schema::{Date, Decimal, Timestamp};
+use crate::schema::{
+    Date, Decimal, Timestamp,
+    value::existing::{LocalTimestamp, Numeric},
+};
 
 /// A part of an expression that is of the class, the entity or the [`Holding`] `C`.
 pub struct Of<C>(PhantomData<C>);
@@ -42,7 +45,7 @@ macro_rules! classes {
 
 classes! {
     i16 => Number, i32 => Number, i64 => Number, f64 => Number, String => Text, bool => bool, Uuid => Uuid, Date => Date,
-    Timestamp => Timestamp
+    Timestamp => Timestamp, LocalTimestamp => Timestamp, Numeric => Number
 }
 
 #[diagnostic::do_not_recommend]

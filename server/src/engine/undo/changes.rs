@@ -54,7 +54,9 @@ pub async fn undo_all(work: &Work, change_ids: &[Uuid]) -> Result<usize> {
             if !history.is_as_left_by(work, entry, current.as_ref().zip(seen.as_ref())).await? {
                 return Ok(None);
             }
-            Ok::<_, Error>(Some((reverse_entry(work, entry, current.clone()).await?, work.view().under_rules())))
+            let last = reverse_entry(work, entry, current.clone()).await?;
+            history.note_reversed(&last);
+            Ok::<_, Error>(Some((last, work.view().under_rules())))
         };
         match step.await {
             Ok(Some((last, by_right))) => {
@@ -142,7 +144,7 @@ async fn entries_to_undo(work: &Work, change_ids: &[Uuid]) -> Result<Vec<AuditEn
     match entries.iter().find(|entry| entry.erased || entry.irreversible) {
         _ if stored != Some(entries.len() as i64) => Err(cannot("it touched an entity that has since been removed")),
         Some(entry) if entry.erased => Err(cannot("a record that it touched has been purged")),
-        Some(_) => Err(cannot("it had outside effects")),
+        Some(_) => Err(cannot("it had outside effects, or the database removed more than the audit has")),
         None => Ok(entries),
     }
 }

@@ -9,7 +9,7 @@ use crate::{
         Origin, Work, about, bare_entries, check_references, check_still_referable, fetch_records, reload,
         remove_record, still_referred_to, visible_part,
     },
-    schema::{Record, Result},
+    schema::{OnDelete, Record, Result},
     sql::{Cond, Select},
 };
 
@@ -44,7 +44,9 @@ pub async fn check_outcome(work: &Work, touched: &AllTouched) -> Result<()> {
 
 /// Nothing live may refer to a record in the bin, and nothing at all to one whose row is gone.
 async fn check_unreferenced(work: &Work, record: &Record, is_gone: bool, touched: &AllTouched) -> Result<()> {
-    for (hop, _) in work.view().registry.referrers(record.entity) {
+    for (hop, _) in
+        work.view().registry.referrers(record.entity).filter(|(_, on_delete)| *on_delete != OnDelete::Database)
+    {
         let referrers = Cond::beyond(hop, record).and(if is_gone { Cond::TRUE } else { Cond::live(hop.target) });
         while let Some(referrer) =
             fetch_records(work, &Select::whole(hop.target, referrers.clone()).locked(LockType::Update).limit(1))

@@ -55,8 +55,7 @@ pub async fn undo_context(work: &Work, entry: &AuditEntry, current: Option<&Reco
         _ if entry.derived => (true, ""),
         (_, Some(name), Some(record)) => {
             // Fields that were written along with the transition take the usual right.
-            let others: Vec<_> =
-                entity.data_fields().filter(|field| entry.touched(field) && field.transitions.is_empty()).collect();
+            let others: Vec<_> = entry.chosen().filter(|field| field.transitions.is_empty()).collect();
             let allowed =
                 passes_rule(work, transition.map_or(&admin_only, |transition| &transition.undo), record, record)
                     .await?;
@@ -114,7 +113,8 @@ pub async fn reverse_entry(work: &Work, entry: &AuditEntry, current: Option<Reco
                 .map(|()| earlier)
         }
         _ => {
-            let written: Vec<_> = entity.data_fields().filter(|field| entry.touched(field)).collect();
+            earlier.filled = entry.filled();
+            let written: Vec<_> = entry.chosen().collect();
             authorize_update(work, &record, &earlier, &written).await?;
             write_back(work, &record, earlier, written).await
         }
@@ -155,11 +155,13 @@ pub async fn record_before(
     let before = entry.before.clone().unwrap_or_default();
     for field in entity.data_fields() {
         let fallback = || current.is_none().then(|| field.default.map(|default| default()).unwrap_or_default());
-        if let Some(value) =
-            before.get(field.audit_name).cloned().or_else(fallback).and_then(|value| field.admit(&value, &mut faults))
-        {
-            record.set(field, value);
-        }
+        let Some(value) = before.get(field.audit_name).cloned().or_else(fallback) else { continue };
+        // What other programs have stored goes back as it was, whatever the declaration says.
+        let value = match field.column.existing {
+            Some(_) => faults.keep(field.name, field.recall(&value)),
+            None => field.admit(&value, &mut faults),
+        };
+        value.into_iter().for_each(|value| record.set(field, value));
     }
     if current.is_none() {
         record.keep(entity.version(), Value::Int(entry.version + 1));

@@ -57,9 +57,16 @@ impl Fingerprint {
             let replaced: Vec<_> = secrets.filter_map(|field| entry.before.as_ref()?.get(field).as_text()).collect();
             let write = json!([entity.name, entry.verb(), which, replaced]);
             self.writes = self.writes.wrapping_add(hash(write.clone()));
+            // Another program's change of any field shows in the version.
+            if let Some(before) = entry.before.as_ref().filter(|_| !entity.mapping.is_owned) {
+                let sum = self.values.entry(format!("{}.version", entity.name)).or_default();
+                *sum = sum.wrapping_add(hash(json!([write, before.version()])));
+            }
+            // Two runs in one transaction would not show that a default or a trigger follows the time.
+            let filled = entry.after.as_ref().map_or(&[][..], |after| &after.filled);
             for (at, side) in entry.values().into_iter().enumerate() {
                 let Some(side) = side.map(Record::abridged) else { continue };
-                let is_made = |field: &Field| is_new && entity.key == [field.index];
+                let is_made = |field: &Field| (is_new && entity.key == [field.index]) || filled.contains(&field.index);
                 for field in entity
                     .fields
                     .iter()

@@ -71,7 +71,7 @@ pub fn may_group(engine: &Engine, Call { requester, operation, arguments, contro
         let moves = entity.transitions().filter(|(_, each)| arguments["transition"] == each.name);
         let runs_code = entity.hooks.is_some() || moves.filter_map(|(_, each)| each.operation).next().is_some();
         let is_numbered = entity.fields.iter().any(|field| field.source == Source::Series);
-        !runs_code && !is_numbered && !entity.builtin && !entity.has_secrets()
+        !runs_code && !is_numbered && entity.mapping.is_owned && !entity.builtin && !entity.has_secrets()
     };
     is_plain
         // An agent locks its budget, which would hold up the others.

@@ -22,7 +22,7 @@ use sha2::{Digest, Sha256};
 use super::transaction::MANY_ROWS;
 use crate::{
     engine::Work,
-    schema::{Entity, Field, Hop, Kind, Op, Record, Result, Value},
+    schema::{Entity, Field, Form, Hop, Kind, Op, Record, Result, Value},
     sql::{Cond, Dialect, Select},
     store::{Lock, Session},
 };
@@ -67,9 +67,11 @@ fn value_name(entity: &Entity, field: &Field, value: &Value) -> u32 {
     name([entity.audit_name, field.audit_name, &field.kind.to_text(value)])
 }
 
-/// Floats and times can be equal and yet be spelled differently.
+/// Floats, times and some texts can be equal and yet be spelled differently.
 fn has_names(field: &Field) -> bool {
-    (field.indexed || field.reference.is_some()) && !matches!(field.kind, Kind::F64 | Kind::Timestamp)
+    (field.indexed || field.reference.is_some())
+        && !matches!(field.kind, Kind::F64 | Kind::Numeric | Kind::Timestamp)
+        && field.column.existing.is_none_or(|column| column.form != Form::LooseText)
 }
 
 /// The field that narrows a condition most, with the values of which a record must have one.

@@ -9,7 +9,7 @@ use super::{
     work::{Origin, Work},
 };
 use crate::{
-    engine::{AuditRow, Verb, key_text},
+    engine::{AuditEntry, AuditRow, Verb, key_text},
     schema::{Action, Field, Record, Result, Value, limits},
     sql::{Assignment, Dialect},
     store::Session,
@@ -106,16 +106,25 @@ impl JournalEntry {
     fn columns(&self) -> Option<[Assignment; 14]> {
         let record = self.record()?;
         let entity = record.entity;
-        let stored = |side: Option<Record>| {
+        let stored = |side: Option<Record>, more: Map<String, Json>| {
             side.map(|side| {
                 let values = entity
                     .fields
                     .iter()
                     .filter_map(|field| Some((field.audit_name.to_owned(), field.kind.to_json(side.cell(field)?))));
-                Json::Object(values.collect::<Map<_, _>>()).to_string()
+                Json::Object(values.chain(more).collect::<Map<_, _>>()).to_string()
             })
         };
-        let [before, after] = self.sides().map(stored);
+        let mut more = Map::new();
+        if !entity.mapping.is_owned {
+            more.insert(
+                AuditEntry::FILLED.into(),
+                record.filled.iter().map(|at| entity.fields[*at].audit_name).collect(),
+            );
+            more.insert(AuditEntry::FORMER_VERSION.into(), self.before.as_ref().map(Record::version).into());
+        }
+        let [before, after] = self.sides();
+        let (before, after) = (stored(before, Map::new()), stored(after, more));
         let touched =
             self.fields().into_iter().filter(|field| self.action == Action::Update || !record.get(field).is_null());
         let touched: String = touched.flat_map(|field| [field.audit_name, ","]).collect();

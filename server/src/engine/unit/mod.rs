@@ -8,6 +8,7 @@ pub(super) mod idempotency;
 pub(super) mod isolation;
 pub(super) mod journal;
 pub(super) mod preview;
+pub(super) mod recovery;
 pub(super) mod rehearsal;
 pub(super) mod sources;
 mod state;

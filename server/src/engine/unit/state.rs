@@ -107,6 +107,9 @@ pub struct UnitState {
     /// The approval that the writes have yet to be held against.
     pub approval: Option<String>,
     pub irreversible: bool,
+    /// Whether it has written a table of others, and whether the database has then done more than the audit has.
+    pub writes_existing: bool,
+    pub has_losses: bool,
     pub uses_key: bool,
     /// Whether the application's code has taken the transaction, and so may have written around the journal.
     pub has_own_sql: bool,

@@ -17,6 +17,7 @@ use uuid::Uuid;
 use super::{
     isolation::{Attempts, await_earlier_readers, await_readers},
     journal::publish_entries,
+    recovery::mark_commit,
     state::{Unit, UnitState},
     work::Work,
 };
@@ -200,6 +201,7 @@ pub async fn prepare_commit(db: &Session, units: &[Work]) -> Result<()> {
             work.engine().keyring.hold(db).await?;
         }
         work.check_access().await?;
+        mark_commit(work).await?;
     }
     // Last, since no rollback takes it back.
     for work in units {

@@ -5,6 +5,7 @@ use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
 use super::{
+    existing::why_read_only,
     hooks::{check_together, run_after_hook, run_before_hook},
     input::{check_writable, read_data},
     integrity::{check_references, insert_or_explain},
@@ -36,7 +37,7 @@ pub async fn create_one(
 ) -> Result<Record> {
     let view = work.view();
     view.need_scope(Action::Create)?;
-    let refusal = || view.refusal(format!("You may not create this {}.", entity.name));
+    let refusal = || view.refusal(format!("You may not create this {}.{}", entity.name, why_read_only(entity)));
     if !view.may(entity, Action::Create) {
         return Err(refusal());
     }
@@ -45,7 +46,8 @@ pub async fn create_one(
     let mut record = Record::empty(entity);
     let mut chosen = Vec::new();
     for (field, value) in read_data(work, entity, data, None, &mut faults).await? {
-        let usual = default_value(work, entity, field).filter(|usual| *usual == value);
+        let usual = default_value(work, entity, field)
+            .filter(|usual| *usual == value && (field.default.is_some() || !field.is_left_to_database));
         match why_not_given(work, entity, field, creation).filter(|_| usual.is_none()) {
             Some(objection) => faults.add(field.name, objection),
             None if usual.is_some() && !view.mask(entity, field).is(false) => record.set(field, value),
@@ -57,6 +59,10 @@ pub async fn create_one(
     }
     for field in entity.fields.iter().filter(|field| !data.keys().any(|name| field.answers_to(name))) {
         match default_value(work, entity, field) {
+            usual if field.is_left_to_database => {
+                record.set(field, usual.unwrap_or(Value::Null));
+                record.filled.push(field.index);
+            }
             Some(value) => record.set(field, value),
             None if field.source != Source::Given => return Err(refusal()),
             None if entity.requires(field) && !view.may_write(entity, field) => {
@@ -114,6 +120,8 @@ fn default_value(work: &Work, entity: &Entity, field: &Field) -> Option<Value> {
         Source::Runtime if field.nullable => None,
         Source::Runtime if matches!(field.kind, Kind::Timestamp) => Some(Value::Timestamp(work.now())),
         Source::Runtime => Some(Value::Int(1)),
+        Source::Database => None,
+        Source::Given if field.is_left_to_database && field.default.is_none() => None,
         Source::Given if entity.generated_key().is_some_and(|key| key.index == field.index) => {
             Some(if field.kind.is_integer() { Value::Null } else { Value::Uuid(Uuid::now_v7()) })
         }
@@ -132,10 +140,12 @@ fn why_not_given(work: &Work, entity: &Entity, field: &Field, creation: Creation
         let may_choose = brings_history || (entity.tenant.is_none() && (view.is_admin() || !view.under_rules()));
         (!may_choose).then(|| "Is made by the server; leave it out.".into())
     } else if field.source != Source::Given && !brings_history {
-        Some(format!(
-            "Is set {}; leave it out.",
-            if field.source == Source::Series { "by the server" } else { "from the signed-in user" }
-        ))
+        let how = match field.source {
+            Source::Series => "by the server",
+            Source::Database => "by the database",
+            _ => "from the signed-in user",
+        };
+        Some(format!("Is set {how}; leave it out."))
     } else if !field.transitions.is_empty() && !brings_history {
         let first = field.default.map(|default| default()).unwrap_or_default();
         Some(format!("Starts as {first}; move it on with a transition afterwards."))

@@ -10,6 +10,7 @@ use onefold_macros::boxed;
 use sea_orm::sea_query::LockType;
 
 use super::{
+    existing::why_read_only,
     hooks::{run_after_hook, run_before_hook},
     numbers::retire_numbers,
     purge::{erase_former_children, erase_record},
@@ -18,7 +19,7 @@ use super::{
 };
 use crate::{
     engine::{Work, fetch_lightly, fetch_records, holds, journal_write, reload_whole, spill_journal, visible_part},
-    schema::{Action, Error, Hop, OnDelete, Record, Result, Value, enumerate},
+    schema::{Action, Error, Hop, OnDelete, Record, Registry, Result, Value, enumerate},
     sql::{Change, Cond, Select},
 };
 
@@ -52,16 +53,44 @@ impl Plan {
         self.places.get(&referrer.identity()).is_some_and(|place| self.doomed[*place].for_good || !for_good)
     }
 
-    /// Gives whether there is anything new to follow from the record.
-    fn add(&mut self, record: Record, for_good: bool, derived: bool) -> bool {
+    /// Gives the record's place, if there is anything new to follow from it.
+    fn add(&mut self, record: Record, for_good: bool, derived: bool) -> Option<usize> {
         let place = *self.places.entry(record.identity()).or_insert(self.doomed.len());
         match self.doomed.get_mut(place) {
-            Some(known) => for_good && !std::mem::replace(&mut known.for_good, true),
+            Some(known) => (for_good && !std::mem::replace(&mut known.for_good, true)).then_some(place),
             None => {
                 self.doomed.push(Deletion { record, for_good, derived });
-                true
+                Some(place)
             }
         }
+    }
+
+    /// The places, with each record before those that it refers to. Others' foreign keys are checked at each statement.
+    fn order(&self, registry: &'static Registry) -> Vec<usize> {
+        let mut referrers = HashMap::<_, Vec<usize>>::new();
+        let link = |hop: Hop| (hop.source.name, hop.here.index, hop.target.name);
+        for (place, Deletion { record, .. }) in
+            self.doomed.iter().enumerate().filter(|(_, doomed)| !doomed.record.entity.mapping.is_owned)
+        {
+            for hop in registry.references(record.entity) {
+                referrers.entry((link(hop), hop.tie(record))).or_default().push(place);
+            }
+        }
+        let (mut order, mut met) = (Vec::new(), vec![false; self.doomed.len()]);
+        let mut open: Vec<_> = (0..self.doomed.len()).map(|place| (place, false)).collect();
+        while let Some((place, is_ready)) = open.pop() {
+            if is_ready {
+                order.push(place);
+            } else if !std::mem::replace(&mut met[place], true) {
+                let record = &self.doomed[place].record;
+                open.push((place, true));
+                for (hop, _) in registry.referrers(record.entity).filter(|(hop, _)| !hop.target.mapping.is_owned) {
+                    let found = hop.tie(record).and_then(|tie| referrers.remove(&(link(hop.reversed()), Some(tie))));
+                    open.extend(found.into_iter().flatten().map(|referrer| (referrer, false)));
+                }
+            }
+        }
+        order
     }
 }
 
@@ -75,7 +104,7 @@ pub fn bin_time(work: &Work) -> Value {
 }
 
 pub fn refusal_of(work: &Work, action: Action, record: &Record) -> Error {
-    work.view().refusal(format!("You may not {} {}.", action.name(), record.title()))
+    work.view().refusal(format!("You may not {} {}.{}", action.name(), record.title(), why_read_only(record.entity)))
 }
 
 pub async fn authorize(work: &Work, action: Action, record: &Record) -> Result<()> {
@@ -130,7 +159,7 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
                 spill_journal(work).await?;
                 let old = reload_whole(work, old).await?;
                 let mut new = old.clone();
-                new.set(hop.there, Value::Null);
+                hop.pairs().for_each(|(_, there)| new.set(there, Value::Null));
                 let new = store_update(&derived, &old, new, Vec::new()).await?;
                 if let Some(place) = plan.places.get(&old.identity()) {
                     plan.doomed[*place].record = new;
@@ -142,7 +171,8 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
     let (time, depth) = (bin_time(work), work.callers_view().depth);
     let seen = sights.iter().flatten().filter(|seen| seen.entity.exposure <= depth).count();
     // Children first, so that an undo, which runs backwards, brings parents back first.
-    for (doomed, seen) in plan.doomed.iter().zip(sights).rev() {
+    for place in plan.order(work.view().registry) {
+        let (doomed, seen) = (&plan.doomed[place], sights[place].take());
         spill_journal(work).await?;
         let work = if doomed.derived { &derived } else { work };
         let record = match hooks_have_written {
@@ -194,22 +224,21 @@ async fn plan_delete(work: &Work, records: Vec<Record>, purge: bool) -> Result<P
     while let Some((records, inherited, derived)) = generations.pop_front() {
         let Some(entity) = records.first().map(|record| record.entity) else { continue };
         let for_good = inherited || !entity.soft_delete;
-        let keys =
-            records.into_iter().filter_map(|record| Some(record.key()).filter(|_| plan.add(record, for_good, derived)));
-        let keys: Vec<Value> = keys.flatten().collect();
+        let places: Vec<_> = records.into_iter().filter_map(|record| plan.add(record, for_good, derived)).collect();
         if plan.doomed.len() > MOST_RECORDS {
             return Err(Error::invalid(format!(
                 "This would delete more than {MOST_RECORDS} records. Delete the related ones first, in parts."
             )));
         }
         let referrers = work.view().registry.referrers(entity);
-        let lookups: Vec<_> = referrers.flat_map(|each| keys.chunks(BATCH).map(move |batch| (each, batch))).collect();
+        let lookups: Vec<_> = referrers.flat_map(|each| places.chunks(BATCH).map(move |batch| (each, batch))).collect();
         for ((hop, on_delete), batch) in lookups {
             // A record in the bin may go on referring to another in the bin, but not to a row that is gone.
-            let referrers =
-                Cond::one_of(hop.there, batch.to_vec()).and(if for_good { Cond::TRUE } else { Cond::live(hop.target) });
+            let referrers = Cond::beyond_any(hop, batch.iter().map(|place| &plan.doomed[*place].record));
+            let referrers = referrers.and(if for_good { Cond::TRUE } else { Cond::live(hop.target) });
             match on_delete {
                 OnDelete::Restrict => plan.restricting.push((hop, referrers, for_good)),
+                OnDelete::Database => {}
                 OnDelete::SetNull => plan.clearing.push((hop, referrers, for_good)),
                 OnDelete::Cascade => {
                     let children =
@@ -232,7 +261,9 @@ pub async fn still_referred_to(work: &Work, hop: Hop, referrers: &Cond) -> Resul
         &mut 0,
     )
     .await?;
-    let names = visible.iter().map(|record| record.title() + if record.is_deleted() { " (in the bin)" } else { "" });
+    let names = visible
+        .iter()
+        .map(|record| record.title().trim_end().to_owned() + if record.is_deleted() { " (in the bin)" } else { "" });
     Ok(Error::conflict(match visible.len() {
         0 => "Other records still refer to it.".to_owned(),
         found => format!(

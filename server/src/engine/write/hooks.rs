@@ -5,20 +5,22 @@ use futures_util::future::BoxFuture;
 use super::rows::reload;
 use crate::{
     engine::{Work, begin_code, unit::transaction::catch_panic},
-    schema::{Action, Callback, Entity, Error, FieldErrors, Record, Result, Value, limits},
+    schema::{Action, Callback, Entity, Error, FieldErrors, Record, Result, limits},
 };
 
 /// The record as typed code can hold it: a key that the database has yet to make is 0.
-fn with_stand_in_key(record: &Record) -> Record {
+fn with_stand_ins(record: &Record) -> Record {
     let mut record = record.clone();
-    if let Some(key) = record.entity.generated_key().filter(|key| record.get(key).is_null()) {
-        record.set(key, Value::Int(0));
+    for field in record.entity.fields.iter().filter(|field| !field.nullable) {
+        if record.get(field).is_null() {
+            record.set(field, field.kind.stand_in());
+        }
     }
     record
 }
 
 pub fn check_together(record: &Record) -> Result<()> {
-    record.entity.check.map_or(Ok(()), |check| check(with_stand_in_key(record)))
+    record.entity.check.map_or(Ok(()), |check| check(with_stand_ins(record)))
 }
 
 async fn run_hook(
@@ -47,7 +49,7 @@ pub async fn run_before_hook(
     new: Option<&mut Record>,
 ) -> Result<()> {
     let Some((entity, hooks)) = hooks_of(old.or(new.as_deref())) else { return Ok(()) };
-    let offered = new.as_deref().map(with_stand_in_key);
+    let offered = new.as_deref().map(with_stand_ins);
     let mut write = RawWrite { action, old: old.cloned(), new: offered.clone() };
     run_hook(work, ("before_write", hooks.get::<RawHooks>()?.before), entity, &mut write).await?;
     let (Some(new), Some(offered), Some(returned)) = (new, offered, write.new) else { return Ok(()) };

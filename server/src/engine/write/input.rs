@@ -36,6 +36,13 @@ pub async fn read_data(
             continue;
         }
         let value = match seen.zip(Relative::parse(&field.kind, given)) {
+            // What another program has stored need not be valid, and can be sent back all the same.
+            None if let Some(same) = seen
+                .and_then(|seen| seen.cell(field))
+                .filter(|same| field.column.existing.is_some() && field.kind.to_json(same) == *given) =>
+            {
+                Some(same.clone())
+            }
             None => field.admit(given, faults),
             Some((seen, relative)) => {
                 let result = relative.and_then(|relative| relative.apply(&field.kind, seen.get(field)));

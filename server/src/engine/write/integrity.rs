@@ -12,15 +12,19 @@ use crate::{
 };
 
 fn dangling(hop: Hop, value: &Value) -> String {
+    if !hop.is_by_id() {
+        let names: Vec<_> = hop.pairs().map(|(_, there)| there.name).collect();
+        return format!("No {} has this {}.", hop.target.name, names.join(" and "));
+    }
     format!("No {} has the id {}.", hop.target.name, excerpt(&hop.here.kind.to_text(value)))
 }
 
 /// The references that a write sets or changes, leaving aside a record's reference to itself.
 fn new_references<'a>(work: &Work, old: Option<&'a Record>, new: &'a Record) -> impl Iterator<Item = Hop> + use<'a> {
     work.view().registry.references(new.entity).filter(move |hop| {
-        let value = new.get(hop.here);
-        let is_itself = hop.target.name == new.entity.name && new.get(hop.there) == value;
-        !value.is_null() && !is_itself && old.is_none_or(|old| old.get(hop.here) != value)
+        let tie = hop.tie(new);
+        let is_itself = hop.target.name == new.entity.name && hop.reversed().tie(new) == tie;
+        tie.is_some() && !is_itself && old.is_none_or(|old| hop.tie(old) != tie)
     })
 }
 
@@ -82,10 +86,20 @@ pub async fn check_unique(work: &Work, old: Option<&Record>, new: &Record) -> Re
 pub async fn insert_or_explain(work: &Work, record: &mut Record) -> Result<()> {
     let entity = record.entity;
     let key_was_given = record.key().iter().all(|part| !part.is_null());
+    // In a table of others a clash would end the transaction, or replace a row.
+    if !entity.mapping.is_owned {
+        check_free(work, record, key_was_given).await?;
+    }
     if insert_row(work, record).await? {
         return Ok(());
     }
     entity.generated_key().filter(|_| !key_was_given).into_iter().for_each(|key| record.unset(key));
+    check_free(work, record, key_was_given).await?;
+    Err(Error::conflict(format!("It clashes with another {}.", entity.name)).lost_race())
+}
+
+async fn check_free(work: &Work, record: &Record, key_was_given: bool) -> Result<()> {
+    let entity = record.entity;
     if let Some(existing) = reload(work, record).await?.filter(|_| key_was_given) {
         let place = if existing.is_deleted() { ", in the bin; restore it instead" } else { "" };
         let mut faults = FieldErrors::default();
@@ -94,8 +108,7 @@ pub async fn insert_or_explain(work: &Work, record: &mut Record) -> Result<()> {
             .for_each(|field| faults.add(field.name, format!("Another {} with this key exists{place}.", entity.name)));
         return faults.finish_as(Code::Conflict);
     }
-    check_unique(work, None, record).await?;
-    Err(Error::conflict(format!("It clashes with another {}.", entity.name)).lost_race())
+    check_unique(work, None, record).await
 }
 
 /// References that are checked in bulk, and may lead to records that come later in the same job.
@@ -119,6 +132,10 @@ impl LateReferences {
     pub async fn add(&mut self, work: &Work, created: Option<&Record>, place: Place) -> Result<()> {
         let Some(record) = created else { return Ok(()) };
         for hop in new_references(work, None, record) {
+            if !hop.is_by_id() {
+                check_references(work, None, record).await?;
+                continue;
+            }
             let (_, values) =
                 self.open.entry((hop.source.name, hop.here.name, record.tenant())).or_insert((hop, BTreeMap::new()));
             let value = record.get(hop.here);

@@ -2,6 +2,7 @@
 
 pub(super) mod create;
 pub(super) mod delete;
+mod existing;
 pub(super) mod hooks;
 pub(super) mod input;
 pub(super) mod integrity;
@@ -12,3 +13,4 @@ pub(super) mod rows;
 pub(super) mod transition;
 pub(super) mod update;
 pub(super) mod upsert;
+mod violation;

@@ -77,7 +77,11 @@ pub async fn erase_former_children<'a>(work: &Work, parents: impl IntoIterator<I
     }
     let mut generations: VecDeque<_> = ids.into_values().collect();
     while let Some((entity, ids)) = generations.pop_front() {
-        let cascades = work.view().registry.referrers(entity).filter(|(_, on_delete)| *on_delete == OnDelete::Cascade);
+        let cascades = work
+            .view()
+            .registry
+            .referrers(entity)
+            .filter(|(hop, on_delete)| *on_delete == OnDelete::Cascade && hop.reversed().is_by_id());
         for hop in cascades.map(|(hop, _)| hop).collect::<Vec<_>>() {
             let children = former_records(work, hop.target, hop.there, &ids).await?;
             for child in &children {
@@ -100,13 +104,13 @@ pub async fn former_records(
     let child = |(key, tenant, before): (String, Option<Uuid>, Option<String>)| {
         let (key, before): (Vec<Json>, Map<String, Json>) =
             (serde_json::from_str(&key)?, serde_json::from_str(before.as_deref().unwrap_or("{}"))?);
-        let held = before.get(field.audit_name).and_then(|value| field.kind.parse(value).ok());
+        let held = before.get(field.audit_name).and_then(|value| field.recall(value).ok());
         if !held.is_some_and(|held| !held.is_null() && values.contains(&field.kind.to_text(&held))) {
             return Ok(());
         } else if tenant.is_some_and(|tenant| !caller.reaches(tenant)) {
             caller.need_all_tenants()?;
         }
-        let key: Option<Key> = entity.key_fields().zip(&key).map(|(field, part)| field.kind.parse(part).ok()).collect();
+        let key: Option<Key> = entity.key_fields().zip(&key).map(|(field, part)| field.recall(part).ok()).collect();
         gone.extend(key.map(|key| (entity.format_id(&key), key)));
         Ok(())
     };

@@ -45,7 +45,7 @@ impl Taken {
                 let these = AuditRow::entity.eq(hop.target.audit_name).and(AuditRow::action.eq(action));
                 let note = |entry: AuditEntry| {
                     let referred =
-                        entry.before.as_ref().and_then(|before| field.kind.parse(before.get(field.audit_name)?).ok());
+                        entry.before.as_ref().and_then(|before| field.recall(before.get(field.audit_name)?).ok());
                     if let Some(referred) = referred.filter(|_| entry.derived && entry.seq < delete.seq) {
                         found.entry(field.kind.to_text(&referred)).or_default().push(entry.seq);
                     }

@@ -2,6 +2,7 @@
 
 use sea_orm::sea_query::{DynIden, Expr, ExprTrait, OnConflict, Query};
 
+use super::existing;
 use crate::{
     engine::{Work, fetch_records, note_sources, note_written},
     schema::{Codec, Entity, Error, Field, Record, Result, Value, limits, out_of_keys},
@@ -68,6 +69,8 @@ fn count_mutation(work: &Work, record: &Record) -> Result<()> {
     if work.caller().zip(record.tenant()).is_some_and(|(caller, tenant)| !caller.reaches(tenant)) {
         return Err(Error::forbidden("This would change records outside the one tenant that the credential reaches."));
     }
+    // A trigger's refusal may have ended SQLite's transaction, after which each statement would commit by itself.
+    work.state().failure.clone().map_or(Ok(()), Err)?;
     weigh(work, record)?;
     if record.entity.builtin {
         work.db().changes_access();
@@ -84,6 +87,10 @@ fn count_mutation(work: &Work, record: &Record) -> Result<()> {
 pub async fn insert_row(work: &Work, record: &mut Record) -> Result<bool> {
     let (entity, db) = (record.entity, work.db());
     count_mutation(work, record)?;
+    if !entity.mapping.is_owned {
+        existing::insert(work, record).await?;
+        return tell_observers(work, entity, None, Some(record)).await.map(|()| true);
+    }
     let counter = entity.generated_key().filter(|key| key.kind.is_integer());
     if let Some(key) = counter {
         match record.get(key).as_int() {
@@ -147,12 +154,16 @@ pub async fn continue_generated_keys(work: &Work) -> Result<()> {
 /// Stores what differs in `new`, as the next version.
 pub async fn update_row(work: &Work, old: &Record, new: &mut Record) -> Result<()> {
     let entity = old.entity;
+    if !entity.mapping.is_owned {
+        count_mutation(work, old)?;
+        weigh(work, new)?;
+        existing::update(work, old, new).await?;
+        return tell_observers(work, entity, Some(old), Some(new)).await;
+    }
     new.keep(entity.version(), Value::Int(old.version() + 1));
     new.keep(entity.updated_at(), Value::Timestamp(work.now()));
     weigh(work, new)?;
     let changed = entity.fields.iter().filter(|field| old.get(field) != new.get(field));
-    // Where there is no version, a write may change nothing, and still needs something to set.
-    let changed = changed.chain(entity.key_fields().filter(|_| entity.version().is_none()));
     let mut update = Query::update();
     update.table(entity.mapping.table).values(column_values(work, new, changed)?).and_where(as_read(old));
     change_one(work, work.db().build(&update), old).await?;
@@ -160,12 +171,13 @@ pub async fn update_row(work: &Work, old: &Record, new: &mut Record) -> Result<(
 }
 
 pub async fn delete_row(work: &Work, old: &Record) -> Result<()> {
-    change_one(
-        work,
-        work.db().build(Query::delete().from_table(old.entity.mapping.table).and_where(as_read(old))),
-        old,
-    )
-    .await?;
+    if old.entity.mapping.is_owned {
+        let delete = work.db().build(Query::delete().from_table(old.entity.mapping.table).and_where(as_read(old)));
+        change_one(work, delete, old).await?;
+    } else {
+        count_mutation(work, old)?;
+        existing::delete(work, old).await?;
+    }
     tell_observers(work, old.entity, Some(old), None).await
 }
 

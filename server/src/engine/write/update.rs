@@ -51,8 +51,11 @@ pub async fn update_one(work: &Work, old: Record, edit: Edit<'_>) -> Result<Reco
         } else if !field.transitions.is_empty() {
             return Err(refuse_state(work, &old, "It changes only by a transition.", field).await?);
         } else if !entity.can_update(field) {
-            let why =
-                if field.source == Source::Given { "Cannot be changed once set." } else { "Is set by the server." };
+            let why = match field.source {
+                Source::Given => "Cannot be changed once set.",
+                Source::Database => "Is read-only here.",
+                _ => "Is set by the server.",
+            };
             faults.add(field.name, why);
         }
         new.set(field, value);

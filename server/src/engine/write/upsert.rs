@@ -55,7 +55,7 @@ pub fn same_unique_key(
     }
     for field in fields {
         if let Some(value) = given(field) {
-            let value = field.kind.parse(value).map_err(|why| Error::field(field.name, why))?;
+            let value = field.given_kind().parse(value).map_err(|why| Error::field(field.name, why))?;
             cond = Cond::all([cond, view.mask(entity, field), Cond::same(field, &value)]);
         }
     }

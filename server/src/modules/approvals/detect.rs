@@ -83,6 +83,7 @@ pub async fn in_write(work: &Work, entry: &JournalEntry, related: &Related<'_>) 
     let entity = record.entity;
     if view.is_agent() {
         reasons.extend(entry.purge.then_some(Reason::Purge));
+        reasons.extend((!entity.mapping.is_owned && work.state().has_losses).then_some(Reason::Loss));
         reasons.extend((!entry.purge && loses_secret(entry, record)).then_some(Reason::Secret));
         reasons.extend((entity.builtin && entity.tenant != entity.key.first().copied()).then_some(Reason::Access));
         // Undoing an undo does again what the operation did, with no arguments to judge by.

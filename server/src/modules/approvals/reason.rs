@@ -19,6 +19,8 @@ pub enum Reason {
     Irreversible(String),
     /// A handler or a hook has taken the transaction.
     OwnSql,
+    /// The database removes or changes more than the audit has.
+    Loss,
     OverBudget,
     AfterUntrusted,
     /// A declared approval: by its entity's audit name or its operation's name, and its place there.
@@ -42,7 +44,7 @@ impl Reason {
     /// Whether nothing undoes what it is about.
     pub fn is_final(&self, registry: &Registry) -> bool {
         match self {
-            Self::Purge | Self::Secret | Self::OwnSql => true,
+            Self::Purge | Self::Secret | Self::OwnSql | Self::Loss => true,
             Self::Irreversible(name) | Self::OnOperation(name, _) => {
                 registry.operation(name).is_some_and(Operation::is_irreversible)
             }
@@ -62,6 +64,7 @@ impl Reason {
             (Self::Access, _) => "It changes who has access.".into(),
             (Self::Irreversible(name), _) => format!("What {name} does cannot be undone."),
             (Self::OwnSql, _) => "It runs SQL of its own, whose writes can be neither shown nor undone.".into(),
+            (Self::Loss, _) => "The database removes or changes more than is shown, which cannot be undone.".into(),
             (Self::OverBudget, _) => "It goes over what this client may write in an hour without asking.".into(),
             (Self::AfterUntrusted, _) => "The agent has lately read text that outsiders wrote.".into(),
             (Self::OnOperation(name, _), _) => format!("The application asks for approval of {name}{when}."),

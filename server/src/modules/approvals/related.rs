@@ -55,7 +55,7 @@ impl<'a> Related<'a> {
                             return Ok(true);
                         }
                     }
-                    Ok((own.is_none() || hop.many) && holds(work, cond, record).await?)
+                    Ok((own.is_none() || hop.many || !hop.is_by_id()) && holds(work, cond, record).await?)
                 }
                 Cond::Chain(hop, inner) => {
                     let (mut open, mut met) = (vec![record], HashSet::new());

@@ -55,12 +55,15 @@ async fn search_records(Cx { work }: &Cx, input: SearchRecords) -> Result<Search
     let mut entities = Vec::new();
     for name in input.entities.as_deref().unwrap_or_default() {
         let entity = view.readable_entity(name)?;
+        if entity.key.is_empty() {
+            return Err(Error::field("entities", format!("{name} records have no id. Search them with list_records.")));
+        }
         entities.extend(entities.iter().all(|known: &&Entity| known.name != entity.name).then_some(entity));
     }
     if entities.is_empty() {
-        entities.extend(
-            view.entities().filter(|entity| view.may(entity, Action::Read) && !view.search_sources(entity).is_empty()),
-        );
+        entities.extend(view.entities().filter(|entity| {
+            view.may(entity, Action::Read) && !entity.key.is_empty() && !view.search_sources(entity).is_empty()
+        }));
     }
     if entities.is_empty() {
         work.user()?;

@@ -39,7 +39,7 @@ pub enum Fault {
 }
 
 fn is_time(kind: &Kind) -> bool {
-    matches!(kind, Kind::Date | Kind::Timestamp)
+    matches!(kind, Kind::Date) || kind.is_timestamp()
 }
 
 fn note<T>(evidence: &mut [bool; 2], readings: [Option<T>; 2]) {
@@ -176,7 +176,7 @@ impl<'a> Reading<'a> {
                     number.parse().ok().filter(|_| is_scientific(&number)).map_or(number, numbers::as_shown).into()
                 })
             }
-            Kind::Date | Kind::Timestamp if kind.parse(&text.into()).is_err() => {
+            Kind::Date | Kind::Timestamp | Kind::LocalTimestamp if kind.parse(&text.into()).is_err() => {
                 let Some(spelled) = dates::read(text).map_err(|why| Fault::Undecided(why.into()))? else {
                     return Ok(text.into());
                 };
@@ -223,6 +223,8 @@ impl<'a> Reading<'a> {
         match (kind, zone.map(Ok).or_else(|| self.zone.as_ref().map(|zone| zone.offset_at(time)))) {
             (Kind::Date, _) if time.time() == NaiveTime::MIN => Ok(time.date().to_string().into()),
             (Kind::Date, _) => Err(Fault::Own("Has a time of day, and the field holds only a date.".into())),
+(Kind::LocalTimestamp, _) if zone.is_none() => Ok(time.format("%FT%T%.f").to_string().into()),
+(Kind::LocalTimestamp, _) => Err(Fault::Own("Has a zone, and the field holds times without one.".into())),
             (_, Some(offset)) => Ok(format!("{}Z", (time - offset.map_err(Fault::Own)?).format("%Y-%m-%dT%H:%M:%S%.f")).into()),
             (_, None) => Err(Fault::Undecided(
                 "The time has no zone. Set the option time_zone to UTC, to a zone such as Europe/Oslo, or to an offset such as +02:00.".into(),

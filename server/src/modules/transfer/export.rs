@@ -58,8 +58,8 @@ impl Export {
             names.extend(
                 view.readable_fields(entity)
                     .iter()
-                    .map(|field| field.name.to_owned())
-                    .filter(|name| name != "deleted_at"),
+                    .filter(|field| entity.mapping.deleted_at != Some(field.index))
+                    .map(|field| field.name.to_owned()),
             );
         }
         let terms = names.iter().map(|name| view.column(entity, name).map_err(|why| Error::field("fields", why)));

@@ -93,7 +93,7 @@ fn take_history(
         let Some(given) = data.shift_remove(field.name).filter(|given| !given.is_null()) else { continue };
         if field.nullable {
             faults.add(field.name, "A deleted record cannot be imported. Leave the row out, or clear this cell.");
-        } else if !work.view().is_admin() {
+        } else if !work.view().is_admin() || field.is_digest() {
             outcome.ignored.insert(field.name);
         } else if let Some(value) = field.admit(&given, &mut faults) {
             history.push((field, value));

@@ -1,8 +1,57 @@
 //! Maps the databases' errors to ours. What a database says goes to the log, never to the caller.
 
-use sea_orm::{DbErr, RuntimeErr, sqlx};
+use sea_orm::{
+    DbErr, RuntimeErr,
+    sqlx::{self, error::DatabaseError},
+};
 
 use super::{Error, code::Code};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Breach {
+    Unique,
+    Reference,
+    Missing,
+    Check,
+    /// A value does not fit its column's type.
+    Misfit,
+    /// A trigger has refused.
+    Raised,
+}
+
+/// Which of the database's own rules a write has broken.
+#[derive(Clone, Debug)]
+pub struct Violation {
+    pub breach: Breach,
+    pub message: String,
+    /// The constraint, or the column that lacks its value. SQLite gives columns as `table.column`.
+    pub subject: String,
+    pub table: Option<String>,
+}
+
+fn violation(error: &dyn DatabaseError) -> Option<Violation> {
+    let breach = match error.code()?.as_ref() {
+        "23505" | "23P01" | "2067" | "1555" => Breach::Unique,
+        "23503" | "23001" | "787" => Breach::Reference,
+        // SQLite's `RESTRICT` is a trigger.
+        "1811" if error.message() == "FOREIGN KEY constraint failed" => Breach::Reference,
+        "23502" | "1299" => Breach::Missing,
+        "23514" | "275" => Breach::Check,
+        "22001" | "22003" | "22007" | "22008" | "22015" | "22P02" => Breach::Misfit,
+        "P0001" | "1811" => Breach::Raised,
+        _ => return None,
+    };
+    let message = error.message().to_owned();
+    let subject = error.constraint().or(message.split_once("constraint failed: ").map(|(_, subject)| subject));
+    #[cfg(feature = "postgres")]
+    let subject = subject.or(error.try_downcast_ref().and_then(sqlx::postgres::PgDatabaseError::column));
+    Some(Violation {
+        breach,
+        subject: subject.unwrap_or_default().into(),
+        table: error.table().map(Into::into),
+        message,
+    })
+}
 
 pub fn unavailable() -> Error {
     Error::new(Code::Unavailable, "The database is busy or out of reach. Try again shortly.")
@@ -37,7 +86,7 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
     let code = database.code().unwrap_or_default();
     // PostgreSQL's codes have five characters. SQLite's are numbers, whose low byte is the kind.
     let sqlite = code.parse::<u32>().ok().filter(|_| code.len() < 5).map(|code| code & 0xff);
-    let classified = match (code.as_ref(), sqlite) {
+    let mut classified = match (code.as_ref(), sqlite) {
         // The engine looks before it writes, so a violation means that another writer came between. The next
         // attempt sees that writer's row, and names the field.
         _ if database.is_unique_violation() || database.is_foreign_key_violation() => Error::conflict(
@@ -52,6 +101,16 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
         ("2200H", _) => out_of_keys(),
         ("22003", _) => too_large(),
         (_, Some(1)) if database.message() == "integer overflow" => too_large(),
+        ("22001" | "22007" | "22008" | "22015" | "22P02", _) | (_, Some(20)) => {
+            Error::invalid("A value does not fit the type of its column in the database.")
+        }
+        // These name a table or a sequence, and no value.
+        ("42501", _) | (_, Some(8)) => {
+            Error::forbidden(format!("The database refuses Onefold this: {}.", database.message()))
+        }
+        ("55000", _) if database.message().starts_with("materialized view") => {
+            Error::conflict(format!("The {}. Its owner must refresh it.", database.message()))
+        }
         ("54000", _) => Error::invalid("The values of an indexed set of fields are too long together; shorten them."),
         (_, Some(7)) => Error::new(
             Code::Unavailable,
@@ -62,5 +121,7 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
         (code, None) if ["08", "53", "57P"].iter().any(|class| code.starts_with(class)) => unavailable(),
         _ => Error::internal(""),
     };
-    classified.caused_by(database.message())
+    classified.0.violation = violation(&**database);
+    // The message about a value has that value, which may be a secret.
+    classified.caused_by(if code.starts_with("22") && sqlite.is_none() { &code } else { database.message() })
 }

@@ -8,7 +8,7 @@ use std::fmt;
 
 use code::Code;
 use confirmation::{CHANGED, Confirmation};
-use database::classify;
+use database::{Violation, classify};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
@@ -71,6 +71,7 @@ struct Parts {
     cause: Option<String>,
     lost_race: bool,
     too_heavy: bool,
+    violation: Option<Violation>,
     /// Whether code has got it from a call of its `Cx`, rather than made it for the caller.
     is_passed_on: bool,
     needed_scope: Option<Scope>,
@@ -98,6 +99,7 @@ impl Error {
             cause: None,
             lost_race: false,
             too_heavy: false,
+            violation: None,
             is_passed_on: false,
             needed_scope: None,
             confirmation: None,
@@ -264,6 +266,10 @@ impl Error {
     pub(crate) fn during(mut self, place: impl fmt::Display) -> Self {
         self.0.detail = format!("{place}: {}", self.0.detail);
         self
+    }
+
+    pub(crate) fn violation(&self) -> Option<&Violation> {
+        self.0.violation.as_ref()
     }
 
     pub(crate) fn passed_on(mut self) -> Self {

@@ -8,7 +8,7 @@ use super::{
     field::{Field, OnDelete},
     link::Declared,
 };
-use crate::schema::{FieldErrors, File, Kind, marked_schemas, spelling};
+use crate::schema::{FieldErrors, File, Format, Kind, marked_schemas, spelling};
 
 pub fn run(registry: &'static Registry, declared: &Declared) -> Vec<String> {
     let mut mistakes = Vec::new();
@@ -48,7 +48,14 @@ fn field_kinds(entity: &Entity) -> Vec<String> {
     for field in &entity.fields {
         let is_text = matches!(field.kind, Kind::Text);
         let holds_file = !marked_schemas(&field.kind.schema().into(), File::KEYWORD).is_empty();
+        let item = if let Kind::List(item) = &field.kind { item } else { &field.kind };
+        let needs_table =
+            matches!(item, Kind::Numeric | Kind::LocalTimestamp) || field.limits.format == Some(Format::Time);
         let wrong = [
+            (
+                needs_table && entity.mapping.is_owned,
+                "the types of `onefold::existing` are for entities with a `table`",
+            ),
             (matches!(&field.kind, Kind::List(item) if !item.is_scalar()), "a list holds scalars; use `Json` for more"),
             (holds_file, "JSON cannot hold a `File`; give it a field of its own"),
             (
@@ -74,7 +81,9 @@ fn references(registry: &'static Registry, entity: &'static Entity) -> Vec<Strin
         let clears = hop.here.reference.as_ref().is_some_and(|reference| reference.on_delete == OnDelete::SetNull);
         let why = if hop.target.tenanted && !entity.tenanted {
             "only an entity with `tenant` may refer to one"
-        } else if !hop.here.kind.is_like(&hop.there.kind) {
+        } else if hop.target.mapping.is_owned && !hop.is_by_id() {
+            "only a table of others can be referred to by anything but its id"
+        } else if hop.pairs().any(|(here, there)| !here.kind.is_like(&there.kind)) {
             "its type must be that of the key it refers to"
         } else if clears && entity.key.contains(&hop.here.index) {
             "a key cannot be set to null"

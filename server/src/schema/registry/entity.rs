@@ -4,7 +4,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::{
     approval::ApprovalRule,
-    field::{Field, OnDelete, Reference, Source, Transition},
+    field::{Field, OnDelete, Reference, Source, Transition, WideReference},
     mapping::Mapping,
     operation::Callback,
     record::Record,
@@ -30,6 +30,7 @@ pub struct Relation {
     pub target: usize,
     pub here: usize,
     pub there: usize,
+    pub also: [&'static [usize]; 2],
     pub many: bool,
     /// Set where the far end holds the reference: what deleting a record here does to it.
     pub on_delete: Option<OnDelete>,
@@ -47,6 +48,7 @@ pub struct Entity {
     pub key: Vec<usize>,
     pub uniques: Vec<Vec<usize>>,
     pub indexes: Vec<Vec<usize>>,
+    pub references: Vec<WideReference>,
     pub soft_delete: bool,
     /// Whether each record belongs to a tenant.
     pub tenanted: bool,
@@ -55,6 +57,8 @@ pub struct Entity {
     pub hooks: Option<Callback>,
     pub check: Option<fn(Record) -> Result<()>>,
     pub renamed_from: Option<&'static str>,
+    /// For a table of others: the Rust path of its struct.
+    pub declared_as: &'static str,
     /// Its own, and those of its fields and transitions.
     pub approvals: Vec<ApprovalRule>,
     /// The paths to the records whose labels its search looks in too.
@@ -82,6 +86,7 @@ impl Entity {
             key: Vec::new(),
             uniques: Vec::new(),
             indexes: Vec::new(),
+            references: Vec::new(),
             soft_delete: false,
             tenanted: false,
             exposure: Exposure::Everywhere,
@@ -89,6 +94,7 @@ impl Entity {
             hooks: None,
             check: None,
             renamed_from: None,
+            declared_as: "",
             approvals: Vec::new(),
             searches_labels_of: &[],
             module: "",
@@ -114,12 +120,14 @@ impl Entity {
         } else if self.builtin && self.name == "tenant" {
             self.tenant = self.key.first().copied();
         }
-        if self.mapping.is_owned {
-            let mut add = |name, kind, nullable| {
-                self.fields.push(Field { source: Source::Runtime, nullable, ..Field::new(name, kind) });
-                Some(self.fields.len() - 1)
-            };
+        let mut add = |name, kind, nullable| {
+            self.fields.push(Field { source: Source::Runtime, nullable, ..Field::new(name, kind) });
+            Some(self.fields.len() - 1)
+        };
+        if !self.key.is_empty() {
             self.mapping.version = add("version", Kind::I64, false);
+        }
+        if self.mapping.is_owned {
             self.mapping.created_at = add("created_at", Kind::Timestamp, false);
             self.mapping.updated_at = add("updated_at", Kind::Timestamp, false);
             if self.soft_delete {
@@ -157,16 +165,18 @@ impl Entity {
         self.key.iter().map(|index| &self.fields[*index])
     }
 
-    /// The key field, where the server makes its values.
+    /// The key field, where the server or the database makes its values.
     pub fn generated_key(&self) -> Option<&Field> {
         let only = self.key_fields().next().filter(|_| self.key.len() == 1)?;
-        let made = only.kind.is_integer() || matches!(only.kind, Kind::Uuid);
+        let counts_up = self.mapping.is_owned && only.kind.is_integer();
+        let made = counts_up || matches!(only.kind, Kind::Uuid) || (only.is_left_to_database && only.default.is_none());
         (made && only.reference.is_none() && only.source == Source::Given).then_some(only)
     }
 
     /// Whether a create must give this field.
     pub fn requires(&self, field: &Field) -> bool {
         let filled_in = field.default.is_some()
+            || field.is_left_to_database
             || self.tenant == Some(field.index)
             || self.generated_key().is_some_and(|key| key.index == field.index);
         field.source == Source::Given && !field.nullable && !filled_in

@@ -14,6 +14,19 @@ pub enum OnDelete {
     Restrict,
     Cascade,
     SetNull,
+    /// Whatever the database's own foreign key does.
+    Database,
+}
+
+/// Gives a value in its wire form.
+pub trait MakeValue: Fn() -> Json + Send + Sync {}
+
+impl<F: Fn() -> Json + Send + Sync> MakeValue for F {}
+
+impl std::fmt::Debug for dyn MakeValue {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a function")
+    }
 }
 
 /// A field's link to the key of another entity.
@@ -23,6 +36,15 @@ pub struct Reference {
     pub relation: &'static str,
     pub inverse: Option<&'static str>,
     pub on_delete: OnDelete,
+}
+
+/// A link by several fields, or to fields that are not the key.
+#[derive(Clone, Debug)]
+pub struct WideReference {
+    pub fields: Vec<usize>,
+    /// The target's fields, unless they are its key.
+    pub keys: Vec<&'static str>,
+    pub reference: Reference,
 }
 
 /// A move of a state machine.
@@ -46,6 +68,8 @@ pub enum Source {
     CallerEmail,
     /// It is the next number of a series.
     Series,
+    /// The database works it out, or callers cannot spell it.
+    Database,
     /// The runtime keeps it: the version and the timestamps.
     Runtime,
 }
@@ -58,8 +82,9 @@ pub struct Field {
     pub column: StoredColumn,
     pub nullable: bool,
     pub limits: Limits,
-    /// Gives the default in its wire form.
-    pub default: Option<fn() -> Json>,
+    pub default: Option<&'static dyn MakeValue>,
+    /// Whether a create that does not give it leaves it to the database.
+    pub is_left_to_database: bool,
     /// Whether the default is worked out anew each time, and so cannot stand in a schema.
     pub default_varies: bool,
     pub source: Source,
@@ -84,8 +109,8 @@ pub struct Field {
     pub renamed_values: &'static [(&'static str, &'static str)],
     /// A former name that callers may still use.
     pub alias: Option<&'static str>,
-    /// Gives, in wire form, the value for the rows that exist when the field becomes required.
-    pub backfill: Option<fn() -> Json>,
+    /// The value for the rows that exist when the field becomes required.
+    pub backfill: Option<&'static dyn MakeValue>,
 
     /// For a field that is not stored: its expression, in the callers' language.
     pub computed: Option<String>,
@@ -108,11 +133,12 @@ impl Field {
         Self {
             name,
             description: "",
-            column: StoredColumn { name, codec: Codec::of(&kind) },
+            column: StoredColumn { name, codec: Codec::of(&kind), existing: None },
             kind,
             nullable: false,
             limits: Limits::default(),
             default: None,
+            is_left_to_database: false,
             default_varies: false,
             source: Source::Given,
             series: &[],
@@ -168,11 +194,14 @@ impl Field {
     pub(crate) fn admit(&self, given: &Json, faults: &mut FieldErrors) -> Option<Value> {
         let conformed = self.shape.as_ref().filter(|_| !given.is_null());
         let conformed = conformed.map(|shape| shape.conform(given.clone(), self.name, faults));
-        let outcome = self.kind.parse(conformed.as_ref().unwrap_or(given)).and_then(|value| {
+        let outcome = self.given_kind().parse(conformed.as_ref().unwrap_or(given)).and_then(|value| {
             self.constraints.check(&self.kind, &value)?;
+            self.column.existing.map_or(Ok(()), |column| column.check(&self.kind, &value))?;
             match &value {
                 Value::Null if given.is_null() && !self.nullable => Err("Is required, and cannot be null.".into()),
-                Value::Text(text) if self.indexed && text.len() > limits::INDEXED_TEXT_BYTES => {
+                Value::Text(text)
+                    if self.indexed && self.column.existing.is_none() && text.len() > limits::INDEXED_TEXT_BYTES =>
+                {
                     Err(format!("Is indexed, so must be at most {} bytes long.", limits::INDEXED_TEXT_BYTES))
                 }
                 _ => Ok(value),

@@ -12,7 +12,7 @@ use super::{
     role::Roles,
     rule_checks,
 };
-use crate::schema::{Constraints, Kind, Result, Shape};
+use crate::schema::{Constraints, Kind, Reference, Result, Shape, WideReference};
 
 /// The Rust paths below which the built-in declarations are.
 const RUNTIME: [&str; 2] = ["onefold::modules", "onefold::surfaces"];
@@ -30,8 +30,7 @@ pub struct Declared {
     pub forbidden_words: Vec<&'static str>,
     pub states: Vec<TypeId>,
     pub after_untrusted: Option<UntrustedPolicy>,
-    /// Entities made at run time, so that a test can edit them.
-    #[cfg(test)]
+    /// Entities that are made at run time.
     pub entities: Vec<Entity>,
 }
 
@@ -53,6 +52,16 @@ impl Declared {
         }
     }
 
+    /// Whether some entity is stored in a table that Onefold did not make, and if so, whether one of those can be written.
+    pub fn adopts(&self) -> Option<bool> {
+        let declared = inventory::iter::<Declaration>.into_iter().filter_map(|declaration| match declaration {
+            Declaration::Entity(path, describe) => self.module_of(path).map(|_| describe()),
+            Declaration::Operation(..) => None,
+        });
+        let adopted = declared.map(|entity| &entity.mapping).chain(self.entities.iter().map(|entity| &entity.mapping));
+        adopted.filter(|mapping| !mapping.is_owned).map(|mapping| !mapping.is_read_only).max()
+    }
+
     /// The registry, or every mistake in the declarations. `adjust` sees it before it is frozen.
     pub fn build(&self, adjust: impl FnOnce(&mut Registry)) -> Result<&'static Registry, Vec<String>> {
         let mut mistakes = Vec::new();
@@ -65,7 +74,6 @@ impl Declared {
                 Declaration::Operation(_, describe) => operations.push(Operation { module, builtin, ..describe() }),
             }
         }
-        #[cfg(test)]
         entities.extend(self.entities.iter().cloned());
         if !operations.iter().any(Operation::is_background) {
             operations.retain(|operation| !operation.builtin || operation.module != RUNS_MODULE);
@@ -131,29 +139,49 @@ fn compile_fields(entity: &mut Entity, mistakes: &mut Vec<String>) {
     }
 }
 
+/// The position of a reference's target, and of the fields there.
+fn far_end(entities: &[Entity], entity: &Entity, wide: &WideReference) -> Result<(usize, Vec<usize>), String> {
+    let WideReference { fields, keys, reference: Reference { target, .. } } = wide;
+    let found = entities.iter().position(|other| other.name == *target).and_then(|at| {
+        let named = keys.iter().map(|name| Some(entities[at].field(name)?.index)).collect::<Option<Vec<_>>>()?;
+        Some((at, if keys.is_empty() { entities[at].key.clone() } else { named }))
+    });
+    found.filter(|(_, keys)| keys.len() == fields.len()).ok_or_else(|| match (*target, fields.as_slice()) {
+        ("tenant", _) => format!("entity `{}` has tenants, so declare tenant roles in `roles!`", entity.name),
+        (_, [field]) if keys.is_empty() => format!(
+            "field `{}.{}` refers to `{target}`, which must be in this application and have one key field",
+            entity.name, entity.fields[*field].name
+        ),
+        _ => format!("entity `{}` refers to `{target}`, which must have one field for each of `fields`", entity.name),
+    })
+}
+
 fn link(entities: &mut [Entity], mistakes: &mut Vec<String>) {
     let mut relations = Vec::new();
     for (source, entity) in entities.iter().enumerate() {
-        for field in &entity.fields {
-            let Some(reference) = &field.reference else { continue };
-            let found = entities.iter().position(|other| other.name == reference.target);
-            let Some((target, &[key])) = found.map(|target| (target, entities[target].key.as_slice())) else {
-                mistakes.push(match reference.target {
-                    "tenant" => format!("entity `{}` has tenants, so declare tenant roles in `roles!`", entity.name),
-                    target => format!(
-                        "field `{}.{}` refers to `{target}`, which must be in this application and have one key field",
-                        entity.name, field.name
-                    ),
-                });
+        let plain = entity.fields.iter().filter_map(|field| {
+            Some(WideReference { fields: vec![field.index], keys: Vec::new(), reference: field.reference.clone()? })
+        });
+        for wide in plain.chain(entity.references.iter().cloned()) {
+            let Ok((target, keys)) = far_end(entities, entity, &wide).map_err(|why| mistakes.push(why)) else {
                 continue;
             };
-            let one_to_one = entity.uniques.iter().chain([&entity.key]).any(|set| *set == [field.index]);
-            let (name, here) = (Some(reference.relation), field.index);
-            relations.push((source, Relation { name, target, here, there: key, many: false, on_delete: None }));
+            let WideReference { fields, reference, .. } = wide;
+            let is_within = |set: &Vec<usize>| !set.is_empty() && set.iter().all(|at| fields.contains(at));
+            let one_to_one = entity.uniques.iter().chain([&entity.key]).any(is_within);
+            let Some(((&here, own), (&there, far))) = fields.leak().split_last().zip(keys.leak().split_last()) else {
+                continue;
+            };
+            let name = Some(reference.relation);
+            relations
+                .push((source, Relation { name, target, here, there, also: [own, far], many: false, on_delete: None }));
             // What is unique only within a tenant can still refer to one global record from many.
             let many = !one_to_one || (entity.tenanted && entities[target].tenant.is_none());
             let (name, on_delete) = (reference.inverse, Some(reference.on_delete));
-            relations.push((target, Relation { name, target: source, here: key, there: here, many, on_delete }));
+            relations.push((
+                target,
+                Relation { name, target: source, here: there, there: here, also: [far, own], many, on_delete },
+            ));
         }
     }
     for (index, relation) in relations {

@@ -3,6 +3,7 @@
 pub(super) mod approval;
 mod checks;
 pub(super) mod entity;
+pub(super) mod existing;
 pub(super) mod field;
 mod guide;
 pub(super) mod link;
@@ -18,6 +19,7 @@ use entity::{Entity, Relation};
 use field::{Field, OnDelete};
 use guide::Guide;
 use operation::Operation;
+use record::Record;
 use role::Roles;
 
 use self::approval::UntrustedPolicy;
@@ -59,7 +61,36 @@ pub struct Hop {
     pub target: &'static Entity,
     pub here: &'static Field,
     pub there: &'static Field,
+    /// Where the reference has several fields: the positions of the others, here and there.
+    pub also: [&'static [usize]; 2],
     pub many: bool,
+}
+
+impl Hop {
+    /// Each field here, with the one there that has the same value.
+    pub fn pairs(self) -> impl Iterator<Item = (&'static Field, &'static Field)> + Clone {
+        let others = self.also[0].iter().zip(self.also[1]);
+        others
+            .map(move |(here, there)| (&self.source.fields[*here], &self.target.fields[*there]))
+            .chain([(self.here, self.there)])
+    }
+
+    pub fn reversed(self) -> Self {
+        let (Self { source, target, here, there, .. }, also) = (self, [self.also[1], self.also[0]]);
+        Self { source: target, target: source, here: there, there: here, also, many: true, ..self }
+    }
+
+    /// Whether it leads by one field to a record's id.
+    pub fn is_by_id(self) -> bool {
+        self.also[0].is_empty() && self.target.key == [self.there.index]
+    }
+
+    /// What a record has in common with those that it leads to, unless that is null or not at hand.
+    pub fn tie(self, record: &Record) -> Option<Vec<String>> {
+        let part =
+            |field: &Field| record.cell(field).filter(|value| !value.is_null()).map(|value| field.kind.to_text(value));
+        self.pairs().map(|(here, _)| part(here)).collect()
+    }
 }
 
 impl Registry {
@@ -92,7 +123,15 @@ impl Registry {
     pub fn follow(&'static self, source: &'static Entity, relation: &Relation) -> Hop {
         let target = &self.entities[relation.target];
         let (here, there) = (&source.fields[relation.here], &target.fields[relation.there]);
-        Hop { name: relation.name.unwrap_or_default(), source, target, here, there, many: relation.many }
+        Hop {
+            name: relation.name.unwrap_or_default(),
+            source,
+            target,
+            here,
+            there,
+            also: relation.also,
+            many: relation.many,
+        }
     }
 
     pub fn hop(&'static self, source: &'static Entity, name: &str) -> Option<Hop> {

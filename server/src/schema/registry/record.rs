@@ -5,7 +5,10 @@ use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
-use super::{entity::Entity, field::Field};
+use super::{
+    entity::{Entity, Relation},
+    field::Field,
+};
 use crate::schema::{Kind, Result, Timestamp, Value, json_weight, spelling};
 
 /// Everything but the unreserved characters of RFC 3986.
@@ -21,11 +24,13 @@ pub struct Record {
     pub cells: Vec<Option<Value>>,
     /// Whether it has [lost its long values](Record::abridge). It must then be read again to be written.
     pub is_abridged: bool,
+    /// In a write to a table of others: the positions of the fields whose values are up to the database.
+    pub filled: Vec<usize>,
 }
 
 impl Record {
     pub fn empty(entity: &'static Entity) -> Self {
-        Self { entity, cells: vec![None; entity.fields.len()], is_abridged: false }
+        Self { entity, cells: vec![None; entity.fields.len()], is_abridged: false, filled: Vec::new() }
     }
 
     pub fn cell(&self, field: &Field) -> Option<&Value> {
@@ -39,6 +44,7 @@ impl Record {
 
     pub fn set(&mut self, field: &Field, value: Value) {
         self.cells[field.index] = Some(value);
+        self.filled.retain(|at| *at != field.index);
     }
 
     pub fn unset(&mut self, field: &Field) {
@@ -115,7 +121,8 @@ impl Record {
     pub fn abridge(&mut self) {
         let entity = self.entity;
         let is_needed = |field: &Field| {
-            entity.key.contains(&field.index) || field.reference.is_some() || matches!(field.kind, Kind::File)
+            let ties = |relation: &Relation| relation.here == field.index || relation.also[0].contains(&field.index);
+            entity.key.contains(&field.index) || entity.relations.iter().any(ties) || matches!(field.kind, Kind::File)
         };
         for field in entity.fields.iter().filter(|field| !is_needed(field)) {
             if let Some(short) = self.get(field).abridged() {
@@ -138,7 +145,12 @@ impl Record {
     /// A copy with only the fields that `keep` accepts.
     pub fn only(&self, keep: impl Fn(&Field) -> bool) -> Record {
         let cells = self.entity.fields.iter().map(|field| self.cell(field).filter(|_| keep(field)).cloned());
-        Record { entity: self.entity, cells: cells.collect(), ..*self }
+        Record {
+            entity: self.entity,
+            cells: cells.collect(),
+            is_abridged: self.is_abridged,
+            filled: self.filled.clone(),
+        }
     }
 
     /// The record as callers see it, which is never with a secret.
@@ -194,6 +206,7 @@ impl Entity {
 
     pub fn parse_id(&self, id: &str) -> Result<Key, String> {
         let parts: Option<Vec<String>> = match self.key.len() {
+            0 => return Err(format!("{} records have no id. Find them with a filter.", self.name)),
             1 => Some(vec![id.to_owned()]),
             _ => id.split(',').map(|part| Some(percent_decode_str(part).decode_utf8().ok()?.into_owned())).collect(),
         };
@@ -201,6 +214,6 @@ impl Entity {
             let names: Vec<_> = self.key_fields().map(|field| field.name).collect();
             return Err(format!("Must be {}, each part percent-encoded.", names.join(",")));
         };
-        self.key_fields().zip(parts).map(|(field, part)| field.kind.parse(&part.into())).collect()
+        self.key_fields().zip(parts).map(|(field, part)| field.given_kind().parse(&part.into())).collect()
     }
 }

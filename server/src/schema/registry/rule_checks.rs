@@ -86,9 +86,12 @@ impl Checker {
             (Test::Some([before @ .., last], inner), Some(entity)) => {
                 self.test(Some(self.hop(self.walk(entity, before)?, last)?.target), inner)
             }
-            (Test::Chain(name, inner), Some(entity)) => match self.hop(entity, name)?.target {
-                target if target.name == entity.name => self.test(Some(entity), inner),
-                target => Err(format!(
+            (Test::Chain(name, inner), Some(entity)) => match self.hop(entity, name)? {
+                hop if !hop.also[0].is_empty() => {
+                    Err(format!("a chain needs a relation by one field, and `{name}` has several"))
+                }
+                Hop { target, .. } if target.name == entity.name => self.test(Some(entity), inner),
+                Hop { target, .. } => Err(format!(
                     "a chain needs a relation from `{}` to itself, and `{name}` leads to `{}`",
                     entity.name, target.name
                 )),

@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use email_address::{EmailAddress, Options};
 use regex::Regex;
 use serde_json::{Map, Value as Json};
@@ -18,6 +19,8 @@ use crate::schema::{Result, limits};
 pub enum Format {
     Email,
     Url,
+    Time,
+    Base64,
 }
 
 /// Constraints as they are declared.
@@ -43,7 +46,12 @@ impl Limits {
         let (shortest, longest) = if is("array") { ("minItems", "maxItems") } else { ("minLength", "maxLength") };
         // JSON Schema has no bounds for numbers that travel as strings.
         let (least, most) = if is("string") { ("x-minimum", "x-maximum") } else { ("minimum", "maximum") };
-        let format = self.format.map(|format| if format == Format::Email { "email" } else { "uri" });
+        let format = self.format.map(|format| match format {
+            Format::Email => "email",
+            Format::Url => "uri",
+            Format::Time => "time-local",
+            Format::Base64 => "byte",
+        });
         let is_file = schema.contains_key(File::KEYWORD);
         let keywords = [
             (shortest, self.min_len.map(Json::from)),
@@ -103,7 +111,7 @@ impl Constraints {
         if (limits.max_bytes.is_some() || limits.accept.is_some()) && !matches!(kind, Kind::File) {
             return Err("`max_bytes` and `accept` apply to a `File`".into());
         }
-        let bound = |bound: &Json| match kind.is_number() {
+        let bound = |bound: &Json| match kind.is_number() && !matches!(kind, Kind::Numeric) {
             true => kind.parse(bound).map_err(|why| format!("the bound {bound} does not fit: {why}")),
             false => Err("`range` applies to numbers; bound the length of text with `len`".to_owned()),
         };
@@ -153,6 +161,10 @@ impl Constraints {
                 Err("Must be an email address such as name@example.com.".into())
             }
             Some(Format::Url) if !is_web_url(text) => Err("Must be an http or https URL.".into()),
+            Some(Format::Time) if text.parse::<chrono::NaiveTime>().is_err() && text != "24:00:00" => {
+                Err("Must be a time of day such as 09:30:00.".into())
+            }
+            Some(Format::Base64) if STANDARD.decode(text).is_err() => Err("Must be bytes in Base64.".into()),
             _ => Ok(()),
         }
     }

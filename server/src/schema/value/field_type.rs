@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::{
     Value,
+    constraints::Format,
     decimal::Decimal,
     kind::Kind,
     shape::schema_of,
@@ -26,6 +27,8 @@ use super::{
 pub trait FieldType: Sized {
     /// For an enum: each former value, with the present one.
     const RENAMED_VALUES: &'static [(&'static str, &'static str)] = &[];
+    /// For a type that is held as text: the form of that.
+    const FORMAT: Option<Format> = None;
 
     fn kind() -> Kind;
     fn into_value(self) -> Value;

@@ -3,7 +3,7 @@
 use chrono::{DateTime, Datelike, NaiveDate, SecondsFormat, SubsecRound, Utc};
 use serde_json::{Map, Value as Json, json};
 
-use super::{Value, decimal::Scaled, field_type::FieldType, file::File, unwrap_string};
+use super::{Value, decimal::Scaled, field_type::FieldType, file::File, moment, unwrap_string};
 use crate::schema::{Result, limits, spelling};
 
 /// The largest whole number that every JSON parser keeps exactly.
@@ -23,9 +23,13 @@ pub enum Kind {
     WideI64,
     F64,
     Decimal(u8),
+    /// An exact number of any size, held as its digits.
+    Numeric,
     Uuid,
     Date,
     Timestamp,
+    /// A time in no zone, held as if it were in UTC.
+    LocalTimestamp,
     Enum(&'static [&'static str]),
     List(Box<Kind>),
     /// Free JSON, or JSON that fits the schema which the function gives.
@@ -46,9 +50,11 @@ impl Kind {
             Kind::I64 | Kind::WideI64 => "i64",
             Kind::F64 => "f64",
             Kind::Decimal(_) => "decimal",
+            Kind::Numeric => "numeric",
             Kind::Uuid => "uuid",
             Kind::Date => "date",
             Kind::Timestamp => "timestamp",
+            Kind::LocalTimestamp => "local_timestamp",
             Kind::Enum(_) => "enum",
             Kind::List(_) => "list",
             Kind::Json(_) => "json",
@@ -66,7 +72,28 @@ impl Kind {
     }
 
     pub fn is_number(&self) -> bool {
-        self.scale().is_some() || matches!(self, Kind::F64)
+        self.scale().is_some() || matches!(self, Kind::F64 | Kind::Numeric)
+    }
+
+    pub fn is_timestamp(&self) -> bool {
+        matches!(self, Kind::Timestamp | Kind::LocalTimestamp)
+    }
+
+    /// A value to stand where the database has yet to give one.
+    pub fn stand_in(&self) -> Value {
+        match self {
+            Kind::Bool => Value::Bool(false),
+            Kind::F64 => Value::Float(0.0),
+            Kind::Uuid => Value::Uuid(uuid::Uuid::nil()),
+            Kind::Date => Value::Date(NaiveDate::default()),
+            Kind::Timestamp | Kind::LocalTimestamp => Value::Timestamp(DateTime::UNIX_EPOCH),
+            Kind::Enum(values) => Value::Text(values.first().copied().unwrap_or_default().into()),
+            Kind::List(_) => Value::Json(json!([])),
+            Kind::Json(_) | Kind::File => Value::Json(json!({})),
+            Kind::Text | Kind::Secret => Value::Text(String::new()),
+            Kind::Numeric => Value::Text("0".into()),
+            Kind::I16 | Kind::I32 | Kind::I64 | Kind::WideI64 | Kind::Decimal(_) => Value::Int(0),
+        }
     }
 
     pub fn is_integer(&self) -> bool {
@@ -100,6 +127,8 @@ impl Kind {
             Kind::Decimal(scale) => {
                 format!("Must be a decimal such as \"{}\".", Scaled { units: 1234, scale: *scale })
             }
+            Kind::Numeric => "Must be a number such as \"12.34\".".into(),
+            Kind::LocalTimestamp => "Must be a time without a zone, such as 2021-01-31T09:30:00.".into(),
             Kind::Uuid => "Must be a UUID.".into(),
             Kind::Date => "Must be a date such as 2021-01-31.".into(),
             Kind::Timestamp => "Must be a time with its zone, such as 2021-01-31T09:30:00Z.".into(),
@@ -130,6 +159,16 @@ impl Kind {
             Kind::Decimal(scale) => exact(given)?.map(|n| n.exactly(*scale)).transpose()?.map(Value::Int),
             Kind::Uuid => text.and_then(|text| text.parse().ok()).map(Value::Uuid),
             Kind::Date => text.and_then(date).map(Value::Date),
+            Kind::Numeric => match text {
+                Some(text) => digits(text),
+                None => exact(given)?.map(|number| number.to_string()),
+            }
+            .map(Value::Text),
+            Kind::LocalTimestamp => {
+                let read =
+                    text.and_then(|text| moment::read(text.trim_end_matches('Z'))).filter(|(_, has_zone)| !has_zone);
+                read.map(|(time, _)| Value::Timestamp(time.trunc_subsecs(6)))
+            }
             Kind::Timestamp => text.and_then(timestamp).map(Value::Timestamp),
             Kind::Enum(values) => match text {
                 Some(text) if !values.contains(&text) => return Err(spelling::unknown("value", text, values)),
@@ -161,6 +200,9 @@ impl Kind {
                 Scaled { units: (*units).into(), scale: *scale }.to_string().into()
             }
             (Kind::WideI64, Value::Int(number)) => number.to_string().into(),
+            // JSON would not keep it exactly.
+            (_, Value::Int(number)) if number.unsigned_abs() > SAFE_INTEGER.unsigned_abs() => number.to_string().into(),
+            (Kind::LocalTimestamp, Value::Timestamp(time)) => time.format("%FT%T%.f").to_string().into(),
             (_, Value::Null) => Json::Null,
             (_, Value::Bool(flag)) => (*flag).into(),
             (_, Value::Int(number)) => (*number).into(),
@@ -197,6 +239,8 @@ impl Kind {
                 let fraction = if *scale == 0 { String::new() } else { format!("(\\.[0-9]{{1,{scale}}})?") };
                 json!({"type": "string", "pattern": format!("^-?[0-9]+{fraction}$"), "x-scale": scale})
             }
+            Kind::Numeric => json!({"type": "string", "format": "decimal"}),
+            Kind::LocalTimestamp => json!({"type": "string", "format": "date-time-local"}),
             Kind::Uuid => json!({"type": "string", "format": "uuid"}),
             Kind::Date => json!({"type": "string", "format": "date"}),
             Kind::Timestamp => json!({"type": "string", "format": "date-time"}),
@@ -249,6 +293,13 @@ pub fn exact(given: &Json) -> Result<Option<Scaled>, String> {
         }
         _ => Ok(number),
     }
+}
+
+/// Plain decimal notation of any length.
+fn digits(text: &str) -> Option<String> {
+    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
+    let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+    (is_digits(whole.strip_prefix('-').unwrap_or(whole)) && is_digits(fraction)).then(|| text.to_owned())
 }
 
 /// Years have four digits, so that dates stored as text sort as dates.

@@ -3,10 +3,12 @@
 pub(super) mod arithmetic;
 pub(super) mod constraints;
 pub(super) mod decimal;
+pub mod existing;
 pub(super) mod field_type;
 pub(super) mod file;
 pub(super) mod input;
 pub(super) mod kind;
+pub mod moment;
 pub(super) mod places;
 pub(super) mod relative;
 pub(super) mod shape;

@@ -43,6 +43,7 @@ impl Relative {
                 let Value::Float(operand) = kind.parse_present(operand)? else { return Err(kind.expectation()) };
                 Some(Value::Float(if matches!(self, Self::Add(_)) { number + operand } else { number * operand }))
             }
+            (_, Value::Text(_)) => return Err("Cannot be added to or multiplied here; give the new value.".into()),
             _ => return Err("Has no value to add to or multiply; set one first.".into()),
         };
         result.map(|value| kind.to_json(&value)).ok_or_else(|| "The result is too large for this field.".into())

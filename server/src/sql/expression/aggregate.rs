@@ -143,7 +143,7 @@ impl View<'_> {
         let split = name.rsplit_once(':').filter(|(_, bucket)| bucket.chars().all(char::is_alphanumeric));
         let (text, bucket) = split.map_or((name, None), |(text, bucket)| (text, Some(bucket)));
         let term = self.term(entity, text, 0)?;
-        if bucket.is_some() && !matches!(term.kind, Kind::Date | Kind::Timestamp) {
+        if bucket.is_some() && !matches!(term.kind, Kind::Date) && !term.kind.is_timestamp() {
             return Err(format!("`{text}` is no date or time, so it takes no bucket."));
         }
         match bucket.map(Bucket::named).transpose()? {

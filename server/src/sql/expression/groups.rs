@@ -40,11 +40,15 @@ impl Aggregate {
             }
         }
         let mut page = around(values.select);
-        page.column(Asterisk).and_where(sql.cond(&[], &self.having));
+        for (at, Output { term, average, .. }) in self.outputs.iter().enumerate() {
+            page.expr(dialect.shown(&term.kind, Expr::col(format!("v{at}"))));
+            page.columns(average.iter().flat_map(|_| [format!("sum{at}"), format!("count{at}")]));
+        }
+        page.and_where(sql.cond(&[], &self.having));
         let ties = (0..self.groupings.len()).map(|at| (at, false));
         for (at, descending) in self.sort.iter().copied().chain(ties) {
             let direction = if descending { sea_query::Order::Desc } else { sea_query::Order::Asc };
-            let value = rank(&self.outputs[at].term.kind, Expr::col(format!("v{at}")));
+            let value = rank(&self.outputs[at].term.kind, Expr::col(("t", format!("v{at}"))));
             page.order_by_expr_with_nulls(value, direction, NullOrdering::Last);
         }
         page.limit(limit as u64).offset(offset).take()
@@ -142,6 +146,6 @@ fn percentile(dialect: Dialect, at: usize, fraction: Scaled, kind: &Kind) -> Exp
     ));
     match kind.scale() {
         Some(_) => dialect.typed(dialect.exact(weighed).sum(), "bigint"),
-        None => weighed.sum().div(Expr::cust(one.to_string())),
+        None => weighed.sum().div(Expr::cust(format!("{one}.0"))),
     }
 }

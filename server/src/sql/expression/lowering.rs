@@ -4,9 +4,9 @@ use sea_orm::sea_query::{BinOper, Expr, ExprTrait, Func};
 
 use super::term::{Node, Sign, Term};
 use crate::{
-    schema::{Codec, Kind, Value},
+    schema::{Codec, Field, Kind, Result, Scaled, Value},
     sql::{
-        Dialect,
+        Columns, Dialect,
         query::sql::{Joins, Sql},
     },
 };
@@ -22,11 +22,24 @@ impl Term {
         if self.may_overflow() { sql.dialect.exact(value) } else { value }
     }
 
+    /// The same, as a statement gives it out.
+    pub fn selected(&self, sql: &Sql, from: &mut Joins) -> Expr {
+        match self.path() {
+            Some(path) => sql.value(from, path, Field::selected),
+            None => sql.dialect.shown(&self.kind, self.lower(sql, from)),
+        }
+    }
+
+    /// Reads what [`Term::selected`] has given out.
+    pub fn read(&self, row: &dyn Columns, at: usize) -> Result<Value> {
+        self.path().map_or_else(|| row.value(at, Codec::of(&self.kind)), |path| path.field.read(row, at))
+    }
+
     /// On SQLite an overflow turns into a float, and stays one to the end of the arithmetic.
     fn unchecked(&self, sql: &Sql, from: &mut Joins) -> Expr {
         let scope = [from.alias.clone()];
         match &self.node {
-            Node::Field(path) => sql.value(from, path),
+            Node::Field(path) => sql.value(from, path, Field::usual),
             Node::Constant(value) => sql.dialect.constant(Codec::of(&self.kind), value),
             Node::Now => sql.dialect.constant(Codec::Timestamp, &Value::Timestamp(sql.now())),
             Node::Column(name) => Expr::col(name.clone()),
@@ -37,6 +50,9 @@ impl Term {
                     Sign::Add => left.add(right),
                     Sign::Sub => left.sub(right),
                     Sign::Mul => left.mul(right),
+                    Sign::Div if matches!(self.kind, Kind::Numeric) && sql.dialect == Dialect::Sqlite => {
+                        left.cast_as("real").div(divisor())
+                    }
                     Sign::Div if self.kind.scale().is_none() => left.div(divisor()),
                     // Both databases cut a whole quotient towards zero. The larger half of twice that is rounded.
                     Sign::Div => {
@@ -51,11 +67,18 @@ impl Term {
                 let whole =
                     Dialect::Postgres.column_type(if self.kind.is_integer() { self.kind.name() } else { "i64" });
                 match (&inner.kind, inner.kind.scale(), self.kind.scale()) {
-                    (Kind::Timestamp, _, None) => sql.dialect.date_at(sql.dialect.seconds(value)),
+                    (Kind::Timestamp | Kind::LocalTimestamp, _, None) => {
+                        sql.dialect.date_at(sql.dialect.seconds(value))
+                    }
                     (Kind::Date, _, None) => sql.dialect.time_at(sql.dialect.seconds(value)),
                     (..) if matches!(self.kind, Kind::Date) => sql.dialect.date_at(value.mul(Expr::cust("86400"))),
                     (Kind::Date, ..) => grouped(sql.dialect.seconds(value)).div(Expr::cust("86400")),
-                    (Kind::Timestamp, ..) => sql.dialect.seconds(value),
+                    (Kind::Timestamp | Kind::LocalTimestamp, ..) => sql.dialect.seconds(value),
+                    (_, own, _) if matches!(self.kind, Kind::Numeric) => {
+                        let unit = Scaled { units: 1, scale: own.unwrap_or_default() };
+                        value.cast_as("numeric").mul(Expr::cust(unit.to_string()))
+                    }
+                    (_, None, None) => value.cast_as("double precision"),
                     (_, Some(own), None) => value.cast_as("double precision").div(power(own)),
                     (_, None, wanted) => {
                         sql.dialect.rounded(value.mul(power(wanted.unwrap_or_default()))).cast_as(whole)

@@ -57,7 +57,7 @@ impl Function {
         let (kind, is_number) = (term.kind.clone(), term.kind.is_number());
         Ok(match self {
             Self::Count | Self::CountDistinct => part(self, term, Kind::I64),
-            Self::Min | Self::Max if is_number || matches!(kind, Kind::Text | Kind::Date | Kind::Timestamp) => {
+            Self::Min | Self::Max if is_number || kind.is_timestamp() || matches!(kind, Kind::Text | Kind::Date) => {
                 part(self, term, kind)
             }
             Self::Min | Self::Max => return Err("`min` and `max` need numbers, text, dates or times.".into()),

@@ -280,6 +280,7 @@ impl<'a> Parser<'a> {
             ));
         }
         match end {
+            End::Field(field, _) if field.is_digest() => Err(Field::DIGEST.into()),
             End::Field(field, mask) if field.kind.is_scalar() => Ok(Path { steps, field, mask }.into()),
             End::Field(field, _) => Err(format!("`{}` holds a {}, which has no order.", field.name, field.kind.name())),
             End::Computed(term) => Ok(term.through(steps)),

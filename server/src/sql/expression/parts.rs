@@ -53,8 +53,10 @@ impl Term {
     pub fn each_field(&self, entity: &'static Entity, each: &mut dyn FnMut(&'static Entity, &'static Field)) {
         let mut along = |steps: &[Step]| {
             for Step { hop, .. } in steps {
-                each(hop.source, hop.here);
-                each(hop.target, hop.there);
+                for (here, there) in hop.pairs() {
+                    each(hop.source, here);
+                    each(hop.target, there);
+                }
             }
             steps.last().map_or(entity, |step| step.hop.target)
         };

@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::measure::Function;
 use crate::{
-    schema::{Codec, Kind, Op, Result, SAFE_INTEGER, Scaled, Value, Zone, too_large},
+    schema::{Codec, Kind, Op, Result, Scaled, Value, Zone, too_large},
     sql::{
         Match,
         query::{
@@ -144,9 +144,20 @@ impl Term {
         match self.value() {
             _ if self.kind.is_number() && kind.is_number() => Ok(self.converted(kind.clone())),
             _ if self.kind.is_like(kind) => Ok(self),
-            _ if matches!((&self.kind, kind), (Kind::Date, Kind::Timestamp)) => Ok(self.converted(Kind::Timestamp)),
+            _ if kind.is_timestamp() && (self.kind.is_timestamp() || matches!(self.kind, Kind::Date)) => {
+                Ok(self.converted(kind.clone()))
+            }
             Some(value) => Ok(Self::constant(kind.clone(), kind.parse(&self.kind.to_json(value))?)),
             None => Err(format!("One side is {}, and the other {}.", kind.name(), self.kind.name())),
+        }
+    }
+
+    /// The kind for two numbers that no count of places holds.
+    fn loose_kind(left: &Self, right: &Self) -> Kind {
+        match (&left.kind, &right.kind) {
+            (Kind::F64, _) | (_, Kind::F64) => Kind::F64,
+            (Kind::Numeric, _) | (_, Kind::Numeric) => Kind::Numeric,
+            _ => Kind::F64,
         }
     }
 
@@ -157,8 +168,8 @@ impl Term {
             _ if left.value() == Some(&Value::Null) => right.kind.clone(),
             (Some(a), Some(b)) if !(left.kind.is_integer() && right.kind.is_integer()) => Kind::Decimal(a.max(b)),
             (Some(_), Some(_)) => Kind::I64,
-            _ if left.kind.is_number() && right.kind.is_number() => Kind::F64,
-            _ if matches!((&left.kind, &right.kind), (Kind::Date, Kind::Timestamp)) => Kind::Timestamp,
+            _ if left.kind.is_number() && right.kind.is_number() => Self::loose_kind(&left, &right),
+            _ if matches!(left.kind, Kind::Date) && right.kind.is_timestamp() => right.kind.clone(),
             _ if left.value().is_some() && right.value().is_none() => right.kind.clone(),
             _ => left.kind.clone(),
         };
@@ -168,7 +179,7 @@ impl Term {
     pub(super) fn arithmetic(left: Self, sign: Sign, right: Self) -> Result<Self, String> {
         let made =
             |left: Self, right: Self, kind| Self { node: Node::Arithmetic(left.into(), sign, right.into()), kind };
-        let is_moment = |term: &Self| matches!(term.kind, Kind::Date | Kind::Timestamp);
+        let is_moment = |term: &Self| matches!(term.kind, Kind::Date) || term.kind.is_timestamp();
         let are_whole = left.kind.is_integer() && right.kind.is_integer();
         Ok(match (left.kind.scale(), sign, right.kind.scale()) {
             (_, Sign::Add | Sign::Sub, _) if is_moment(&left) && right.kind.is_number() => left.shifted(sign, right)?,
@@ -193,7 +204,10 @@ impl Term {
                 let scale = if b == 0 { a + QUOTIENT_PLACES } else { a.max(RATIO_PLACES) };
                 made(left.converted(exact_kind(scale + b)?), right.widened(), Kind::Decimal(scale))
             }
-            _ => made(left.converted(Kind::F64), right.converted(Kind::F64), Kind::F64),
+            _ => {
+                let kind = Self::loose_kind(&left, &right);
+                made(left.converted(kind.clone()), right.converted(kind.clone()), kind)
+            }
         })
     }
 
@@ -221,7 +235,7 @@ impl Term {
         }
         // In this form an index can serve it.
         if let (Some(path), Some(value)) = (left.path(), right.value()) {
-            match left.kind.parse(&right.kind.to_json(value)) {
+            match path.field.given_kind().parse(&right.kind.to_json(value)) {
                 Ok(Value::Null) if op == Op::Eq => return Ok(left.missing()),
                 Ok(value) => return Ok(path.test(Cond::compare(path.field, op, value))),
                 Err(_) => {}
@@ -279,13 +293,10 @@ impl Term {
         if cond.is(true) { self } else { Self { node: Node::If(cond.into(), self.into(), missing.into()), kind } }
     }
 
-    /// Its value as callers see it. A whole number that JSON would not keep exactly comes as a string.
+    /// Its value as callers see it.
     pub fn to_json(&self, value: &Value) -> Result<Json> {
         match (value, &self.kind) {
             (Value::Float(number), _) if !number.is_finite() && self.path().is_none() => Err(too_large()),
-            (Value::Int(number), Kind::I64) if number.unsigned_abs() > SAFE_INTEGER.unsigned_abs() => {
-                Ok(number.to_string().into())
-            }
             _ => Ok(self.kind.to_json(value)),
         }
     }

@@ -197,6 +197,11 @@ impl Table {
                 .as_ref()
                 .and_then(|reference| entities.iter().find(|other| other.name == reference.target));
             let Some(target) = target else { continue };
+            // A foreign key would put triggers on a table of others, and get in the way of their deletes.
+            if !target.mapping.is_owned {
+                add([&[field.name.to_owned()], &key, &[]], false, false);
+                continue;
+            }
             let within = if target.tenanted { tenant.as_slice() } else { &[] };
             let (own, far) =
                 ([field.name.to_owned()], target.key_fields().map(|field| field.name.to_owned()).collect::<Vec<_>>());
@@ -287,7 +292,7 @@ impl Schema {
 
     /// Tells the registry under which names the audit knows its entities and fields.
     pub fn lend_audit_names(&self, registry: &mut Registry) {
-        for entity in &mut registry.entities {
+        for entity in registry.entities.iter_mut().filter(|entity| entity.mapping.is_owned) {
             let Some(table) = self.table(entity.mapping.table) else { continue };
             entity.audit_name = table.audit_name.clone().leak();
             for field in &mut entity.fields {

@@ -1,9 +1,9 @@
 //! The tree that filters and rules are both lowered to.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    schema::{Entity, Field, Hop, Kind, Op, Record, Value, case},
+    schema::{Entity, Field, Form, Hop, Kind, Op, Record, Value, case},
     sql::{Match, Term, search::request::WordQuery},
 };
 
@@ -135,7 +135,29 @@ impl Cond {
     pub fn beyond(hop: Hop, record: &Record) -> Cond {
         let same_tenant = hop.target.tenant_field().zip(record.tenant());
         let same_tenant = same_tenant.map_or(Cond::TRUE, |(field, id)| Cond::Compare(field, Op::Eq, Value::Uuid(id)));
-        Cond::compare(hop.there, Op::Eq, record.get(hop.here).clone()).and(same_tenant)
+        Cond::all(hop.pairs().map(|(here, there)| Cond::compare(there, Op::Eq, record.get(here).clone())))
+            .and(same_tenant)
+    }
+
+    /// The records that have the same values as any of these, whatever their tenant.
+    pub fn beyond_any<'a>(hop: Hop, records: impl Iterator<Item = &'a Record>) -> Cond {
+        let distinct: BTreeMap<_, _> = records.filter_map(|record| Some((hop.tie(record)?, record))).collect();
+        match hop.also[0] {
+            [] => Cond::one_of(hop.there, distinct.into_values().map(|record| record.get(hop.here).clone())),
+            _ => Cond::any(distinct.into_values().map(|record| Cond::beyond(hop, record))),
+        }
+    }
+
+    /// Whether only the database can tell it from a record's values.
+    fn needs_database(&self) -> bool {
+        match self {
+            Cond::Terms(..) | Cond::TermIn(..) | Cond::TermText(..) | Cond::Text(_, Match::Pattern, _) => true,
+            Cond::Compare(field, ..) | Cond::In(field, _) => {
+                matches!(field.kind, Kind::Numeric)
+                    || field.column.existing.is_some_and(|column| matches!(column.form, Form::LooseText | Form::Span))
+            }
+            _ => false,
+        }
     }
 
     /// What is left to ask the database once the record's own values are known. The record need not be stored,
@@ -143,7 +165,7 @@ impl Cond {
     pub fn given(&self, record: &Record) -> Cond {
         let holds = match self {
             Cond::Always(_) | Cond::Exists(..) | Cond::Given(..) | Cond::Search(_) => return self.clone(),
-            Cond::Terms(..) | Cond::TermIn(..) | Cond::TermText(..) => {
+            _ if self.needs_database() => {
                 let mut used = Vec::from_iter(record.entity.tenant_field());
                 self.each_field(&[record.entity], &mut |entity, field| {
                     used.extend((entity.name == record.entity.name).then_some(field))
@@ -168,6 +190,7 @@ impl Cond {
                 let found = Cond::beyond(*hop, record).and(inner.with_outer(record, 1));
                 return if found.is(false) { found } else { Cond::Exists(hop.target, Box::new(found)) };
             }
+            Cond::Terms(..) | Cond::TermIn(..) | Cond::TermText(..) => return self.clone(),
             Cond::Compare(field, op, value) => record.get(field).compare(value).is_some_and(|order| op.accepts(order)),
             Cond::In(field, values) => values.contains(record.get(field)),
             Cond::Present(field) => !record.get(field).is_null(),
@@ -182,7 +205,7 @@ impl Cond {
                 match place {
                     Match::Anywhere => text.contains(&literal),
                     Match::Start => text.starts_with(&literal),
-                    Match::End => text.ends_with(&literal),
+                    Match::End | Match::Pattern => text.ends_with(&literal),
                 }
             }),
         };
@@ -211,8 +234,10 @@ impl Cond {
             Cond::Search(query) => query.each_field(each),
             Cond::Chain(hop, inner) => Cond::related(*hop, (**inner).clone()).each_field(outer, each),
             Cond::Related(hop, inner) => {
-                each(entity, hop.here);
-                each(hop.target, hop.there);
+                for (here, there) in hop.pairs() {
+                    each(entity, here);
+                    each(hop.target, there);
+                }
                 inner.each_field(&[outer, &[hop.target]].concat(), each);
             }
             Cond::Exists(other, inner) => inner.each_field(&[outer, &[*other]].concat(), each),

@@ -181,6 +181,7 @@ impl Parser<'_> {
             return Ok(self.fault(place.path, message));
         }
         match end {
+            End::Field(field, _) if field.is_digest() => Ok(self.fault(place.path, crate::schema::Field::DIGEST)),
             End::Field(field, mask) => self.field(place, &Path { steps, field, mask }.into(), given),
             End::Computed(term) => self.field(place, &term.through(steps), given),
             End::Relation(step) => {
@@ -292,11 +293,13 @@ impl Parser<'_> {
                 // What is worked out has no declared places that a number must keep to.
                 let number =
                     if term.path().is_none() && kind.scale().is_some() { exact_number(operand)? } else { None };
-                let value = number
-                    .map_or_else(|| Ok(Term::constant(kind.clone(), kind.parse_present(operand)?)), Term::number)?;
+                let value = number.map_or_else(
+                    || Ok(Term::constant(kind.clone(), given_kind(term).parse_present(operand)?)),
+                    Term::number,
+                )?;
                 Term::compare(term.clone(), op, value)
             }
-            ("in", _) => Ok(term.clone().among(self.values(kind, operand)?)),
+            ("in", _) => Ok(term.clone().among(self.values(given_kind(term), operand)?)),
             _ => Err(format!("`{operator}` applies to text, and this field is {}.", kind.name())),
         }
     }
@@ -322,4 +325,8 @@ impl Parser<'_> {
         }
         items.iter().map(|item| kind.parse(item)).collect()
     }
+}
+
+fn given_kind(term: &Term) -> &Kind {
+    term.path().map_or(&term.kind, |path| path.field.given_kind())
 }

@@ -3,19 +3,21 @@
 use std::sync::Arc;
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
-use sea_orm::sea_query::{self, Expr, ExprTrait, NullOrdering, SelectStatement, WindowStatement};
+use sea_orm::sea_query::{self, DynIden, Expr, ExprTrait, NullOrdering, SelectStatement, WindowStatement};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
 use super::{
     path::Path,
-    sql::{Sql, operator, rank},
+    sql::{Joins, Sql, operator, rank},
     view::View,
 };
 use crate::{
-    schema::{Codec, Entity, Error, Field, FieldErrors, Key, Kind, Op, Result, Timestamp, Value, Zone, limits},
-    sql::{Dialect, Search, Term, bind, search::request::WordQuery},
+    schema::{
+        Codec, Entity, Error, ExistingColumn, Field, FieldErrors, Key, Kind, Op, Result, Timestamp, Value, Zone, limits,
+    },
+    sql::{Columns, Dialect, Search, Term, search::request::WordQuery},
 };
 
 /// Text longer than this stays out of cursors, which travel in URLs and in a model's context.
@@ -48,15 +50,50 @@ impl SortKey {
     }
 
     fn rank(&self, value: Expr) -> Expr {
-        if self.role == Role::TieBreak && matches!(self.term.kind, Kind::Text) {
-            value
-        } else {
-            rank(&self.term.kind, value)
+        let is_as_stored =
+            (self.role == Role::TieBreak && matches!(self.term.kind, Kind::Text)) || self.raw().is_some();
+        if is_as_stored { value } else { rank(&self.term.kind, value) }
+    }
+
+    /// A column of others that sorts as it is, so that their index serves it.
+    fn raw(&self) -> Option<(&'static Field, &'static ExistingColumn)> {
+        let field = self.own_field()?;
+        let by_key = field.comparable().filter(|column| self.role == Role::TieBreak && column.is_key);
+        Some((field, field.ordered().or(by_key)?))
+    }
+
+    pub(super) fn value(&self, sql: &Sql, from: &mut Joins) -> Expr {
+        match self.raw() {
+            Some((field, _)) => field.raw(&from.alias),
+            None => self.term.lower(sql, from),
         }
     }
 
+    /// Its [value](SortKey::value), as a statement gives it out.
+    pub(super) fn selected(&self, dialect: Dialect, alias: &DynIden, value: Expr) -> Expr {
+        self.raw().map_or_else(|| dialect.shown(&self.term.kind, value), |(field, _)| field.selected(alias))
+    }
+
+    pub(super) fn read(&self, row: &dyn Columns, at: usize) -> Result<Value> {
+        self.raw().map_or_else(|| row.value(at, Codec::of(&self.term.kind)), |(field, _)| field.read(row, at))
+    }
+
+    fn bound(&self, value: &Value) -> Expr {
+        self.raw().map_or_else(
+            || Dialect::bound(Codec::of(&self.term.kind), value),
+            |(field, column)| column.stored(&field.kind, value),
+        )
+    }
+
+    fn parse(&self, carried: &Json) -> Result<Value, String> {
+        self.raw().map_or_else(|| self.term.parse(carried), |(field, _)| field.recall(carried))
+    }
+
     fn nullable(&self) -> bool {
-        self.role != Role::Relevance && self.own_field().is_none_or(|field| field.nullable)
+        self.role != Role::Relevance
+            && self
+                .own_field()
+                .is_none_or(|field| field.nullable || (field.column.existing.is_some() && self.raw().is_none()))
     }
 
     /// The record's own column, where it is simply that.
@@ -108,6 +145,10 @@ enum Next {
 #[derive(Serialize, Deserialize)]
 struct Cursor(String, Vec<Json>, Option<(String, u32)>);
 
+fn foreign_cursor() -> Error {
+    Error::field("cursor", "Is not a next_cursor of this entity and sort. Pass one unchanged, or leave it out.")
+}
+
 impl View<'_> {
     pub fn order(&self, entity: &'static Entity, sort: &[String]) -> Result<Order> {
         if sort.len() > limits::TERMS {
@@ -122,7 +163,12 @@ impl View<'_> {
                 role: Role::Asked,
             })
         });
-        let order = Order::then_by_key(entity, keys.collect());
+        let mut order = Order::then_by_key(entity, keys.collect());
+        // Without a key, only records that look the same may change places.
+        for field in entity.key.is_empty().then(|| self.readable_fields(entity)).into_iter().flatten() {
+            let term = Path { mask: self.mask(entity, field), ..Path::own(field) }.into();
+            order.keys.push(SortKey { term, name: String::new(), descending: false, role: Role::TieBreak });
+        }
         faults.finish().map(|()| order)
     }
 }
@@ -154,7 +200,9 @@ impl Order {
     }
 
     fn then_by_key(entity: &'static Entity, mut keys: Vec<SortKey>) -> Self {
-        for field in entity.key_fields() {
+        for field in
+            entity.mapping.existing.map_or(&entity.key, |table| &table.key_order).iter().map(|at| &entity.fields[*at])
+        {
             if !keys.iter().any(|key| key.own_field().is_some_and(|own| own.index == field.index)) {
                 keys.push(SortKey {
                     term: Path::own(field).into(),
@@ -205,6 +253,21 @@ impl Order {
             hash.update(format!("{}{name}", if *descending { '-' } else { '+' }));
         }
         URL_SAFE_NO_PAD.encode(&hash.finalize()[..6])
+    }
+
+    /// The keys whose values come with each row. Without a key of the entity's, a cursor only counts the rows.
+    pub(super) fn carried(&self) -> &[SortKey] {
+        if self.entity.key.is_empty() { &self.keys[..self.ranking.iter().len()] } else { &self.keys }
+    }
+
+    pub fn counting_cursor(&self, passed: u64) -> String {
+        URL_SAFE_NO_PAD.encode(format!("{}{passed}", self.fingerprint()))
+    }
+
+    pub fn rows_passed(&self, cursor: &str) -> Result<u64> {
+        let text = URL_SAFE_NO_PAD.decode(cursor).ok().and_then(|bytes| String::from_utf8(bytes).ok());
+        let passed = text.and_then(|text| text.strip_prefix(&self.fingerprint())?.parse::<u32>().ok());
+        passed.map(u64::from).ok_or_else(foreign_cursor)
     }
 
     pub fn terms(&self) -> impl Iterator<Item = &Term> {
@@ -284,7 +347,7 @@ impl Order {
                 Some(fingerprint) if record.is_some() && self.may_be_long(key) => {
                     Some(Carried::Fingerprint(fingerprint.into()))
                 }
-                _ => key.term.parse(value).ok().map(Carried::Whole),
+                _ => key.parse(value).ok().map(Carried::Whole),
             });
             let values = values.collect::<Option<Vec<_>>>().filter(|_| fits)?;
             let record = match record {
@@ -293,9 +356,7 @@ impl Order {
             };
             Some(Position { values, record, now, weights })
         };
-        read().ok_or_else(|| {
-            Error::field("cursor", "Is not a next_cursor of this entity and sort. Pass one unchanged, or leave it out.")
-        })
+        read().ok_or_else(foreign_cursor)
     }
 
     /// The statements that a page takes, each as the bands that it covers; no bands means all records.
@@ -315,7 +376,11 @@ impl Order {
         let sets = self.entity.indexes.iter().chain(&self.entity.uniques).chain([&self.entity.key]);
         let is_indexed =
             field.reference.is_some() || sets.filter_map(|set| set.first()).any(|first| *first == field.index);
-        if !is_indexed || matches!(field.kind, Kind::Enum(_)) {
+        if !is_indexed
+            || self.entity.key.is_empty()
+            || (field.column.existing.is_some() && leading.raw().is_none())
+            || matches!(field.kind, Kind::Enum(_))
+        {
             return vec![bands];
         }
         if after.is_empty() && leading.nullable() {
@@ -338,9 +403,7 @@ impl Order {
             let key = &self.keys[at];
             match &after[at] {
                 Value::Null => ranks[at].clone().is_null(),
-                value => {
-                    ranks[at].clone().binary(operator(op), key.rank(Expr::val(bind(Codec::of(&key.term.kind), value))))
-                }
+                value => ranks[at].clone().binary(operator(op), key.rank(key.bound(value))),
             }
         };
         let conds = bands.iter().map(|Band { tied, next }| {

@@ -68,8 +68,8 @@ pub enum End {
 
 impl View<'_> {
     pub fn step(&self, hop: Hop) -> Option<Step> {
-        let near = self.mask(hop.source, hop.here);
-        let far = self.readable(hop.target).and(self.mask(hop.target, hop.there));
+        let near = Cond::all(hop.pairs().map(|(here, _)| self.mask(hop.source, here)));
+        let far = self.readable(hop.target).and(Cond::all(hop.pairs().map(|(_, there)| self.mask(hop.target, there))));
         (self.may(hop.target, Action::Read) && !near.is(false) && !far.is(false)).then_some(Step { hop, near, far })
     }
 

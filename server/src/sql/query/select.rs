@@ -11,7 +11,7 @@ use super::{
     view::View,
 };
 use crate::{
-    schema::{Codec, Entity, Field, Op, Record, Result, Timestamp, Value},
+    schema::{Codec, Entity, Field, Hop, Op, Record, Result, Timestamp, Value},
     sql::{Columns, Dialect, Term},
 };
 
@@ -33,8 +33,10 @@ pub struct Select {
     pub terms: Vec<Term>,
     pub limit: Option<usize>,
     pub lock: Option<LockType>,
-    /// Keeps only so many records, in its order, for each value of a field.
-    pub per_parent: Option<(&'static Field, usize)>,
+    /// Keeps only so many records, in its order, for each record that a hop leads from.
+    pub per_parent: Option<(Hop, usize)>,
+    /// How many records to pass over, where there is no key for a cursor.
+    pub offset: u64,
     pub cost: Cost,
     /// Whether it reads only what some caller may see.
     pub is_visible: bool,
@@ -76,6 +78,7 @@ impl Select {
             limit: None,
             lock: None,
             per_parent: None,
+            offset: 0,
             cost: Cost::Unknown,
             is_visible: false,
         }
@@ -148,6 +151,7 @@ impl Select {
         }
         let mut statement = dialect.build(&select);
         statement.sql.extend(self.limit.filter(|_| self.lock.is_none()).map(|limit| format!(" LIMIT {limit}")));
+        statement.sql.extend((self.offset > 0).then(|| format!(" OFFSET {}", self.offset)));
         statement
     }
 
@@ -157,20 +161,21 @@ impl Select {
         let mut from = self.start(&sql);
         let mut columns = Vec::new();
         for (field, mask) in &self.columns {
-            columns.push(sql.masked(&from.alias, field, mask));
+            columns.push(sql.masked(&from.alias, field, mask, Field::selected));
             // A field that is hidden is absent, which is not the same as null.
             columns.extend((!mask.is(true)).then(|| Sql::flag(sql.cond(std::slice::from_ref(&from.alias), mask))));
         }
-        columns.extend(self.terms.iter().map(|term| term.lower(&sql, &mut from)));
+        columns.extend(self.terms.iter().map(|term| term.selected(&sql, &mut from)));
         let mut window = WindowStatement::new();
         let relevance = self.order.as_ref().filter(|order| order.is_ranked()).map(|_| columns.len());
         if let Some(order) = &self.order {
-            let values: Vec<_> = order.keys.iter().map(|key| key.term.lower(&sql, &mut from)).collect();
+            let values: Vec<_> = order.keys.iter().map(|key| key.value(&sql, &mut from)).collect();
             match self.per_parent {
                 Some(_) => order.apply_within(&mut window, &values),
                 None => order.apply(&mut from.select, &values, &self.bands, &self.after),
             }
-            columns.extend(order.keys.iter().zip(values).map(|(key, value)| {
+            columns.extend(order.carried().iter().zip(values).map(|(key, value)| {
+                let value = key.selected(dialect, &from.alias, value);
                 match self.cuts_sort_values && order.may_be_long(key) {
                     true => Func::cust("substr")
                         .args([value, Expr::cust("1"), Expr::cust((CURSOR_TEXT_BYTES + 1).to_string())])
@@ -190,11 +195,11 @@ impl Select {
                 select.expr(column)
             };
         }
-        if let Some(lock) = self.lock {
+        if let Some(lock) = self.lock.filter(|_| self.entity.mapping.existing.is_none_or(|table| table.may_lock)) {
             select.lock_with_tables(lock, [alias.clone()]);
         }
-        if let Some((parent, most)) = self.per_parent {
-            window.add_partition_by(column(&alias, parent));
+        if let Some((hop, most)) = self.per_parent {
+            hop.pairs().for_each(|(_, parent)| _ = window.add_partition_by(column(&alias, parent)));
             select.expr_window_as(Expr::cust("ROW_NUMBER()"), window, "place");
             let mut outer = Query::select();
             outer.column(Asterisk).from_subquery(select, "ranked").and_where(Expr::col("place").lte(most as i64));
@@ -208,15 +213,14 @@ impl Select {
         let mut at = 0..;
         let mut next = || at.next().unwrap_or_default();
         for (field, mask) in &self.columns {
-            let value = row.value(next(), field.column.codec)?;
+            let value = field.read(row, next())?;
             if mask.is(true) || row.value(next(), Codec::Bool)? == Value::Bool(true) {
                 record.set(field, value);
             }
         }
-        let mut read =
-            |term: &Term| row.value(next(), term.path().map_or(Codec::of(&term.kind), |path| path.field.column.codec));
-        let term_values = self.terms.iter().map(&mut read).collect::<Result<_, _>>()?;
-        let sort_values = self.order.iter().flat_map(Order::terms).map(read).collect::<Result<_, _>>()?;
+        let term_values = self.terms.iter().map(|term| term.read(row, next())).collect::<Result<_, _>>()?;
+        let sort_values =
+            self.order.iter().flat_map(Order::carried).map(|key| key.read(row, next())).collect::<Result<_, _>>()?;
         Ok(Row { record, term_values, sort_values })
     }
 }

@@ -10,7 +10,9 @@ use super::{
     view::View,
 };
 use crate::{
-    schema::{Entity, Error, Field, FieldErrors, Kind, Object, Result, excerpt, limits, split_names, unwrap_string},
+    schema::{
+        Entity, Error, Field, FieldErrors, Hop, Kind, Object, Result, excerpt, limits, split_names, unwrap_string,
+    },
     sql::{Term, expression::parser::is_expression},
 };
 
@@ -59,7 +61,8 @@ impl Selection {
 
     /// Whether a field must be fetched: to be shown, or to find related records by.
     pub fn needs(&self, field: &Field) -> bool {
-        self.shows(field) || self.related.iter().any(|(step, _)| step.hop.here.index == field.index)
+        self.shows(field)
+            || self.related.iter().any(|(step, _)| step.hop.pairs().any(|(here, _)| here.index == field.index))
     }
 
     /// Adds a field, where not all are shown anyway.
@@ -67,9 +70,12 @@ impl Selection {
         self.fields.iter_mut().for_each(|named| named.push(field.index));
     }
 
-    /// The statement for the records that pass `cond`. `also` is a field that is needed beyond those.
-    pub fn select(&self, view: &View<'_>, cond: Cond, also: Option<&Field>) -> Select {
-        let wanted = |field: &Field| self.needs(field) || also.is_some_and(|also| also.index == field.index);
+    /// The statement for the records that pass `cond`. With `reached_by`, the fields at its far end come too.
+    pub fn select(&self, view: &View<'_>, cond: Cond, reached_by: Option<Hop>) -> Select {
+        let wanted = |field: &Field| {
+            self.needs(field)
+                || reached_by.into_iter().flat_map(Hop::pairs).any(|(_, there)| there.index == field.index)
+        };
         let mut select = Select::visible(view, self.entity, wanted, cond);
         select.terms = self.terms.iter().map(|(_, term)| term.clone()).collect();
         select

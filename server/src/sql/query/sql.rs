@@ -4,7 +4,8 @@ use std::cell::{Cell, OnceCell};
 
 use chrono::SubsecRound;
 use sea_orm::sea_query::{
-    BinOper, CommonTableExpression, DynIden, Expr, ExprTrait, JoinType, Query, SelectStatement, UnionType, WithClause,
+    BinOper, CommonTableExpression, DynIden, Expr, ExprTrait, IntoTableRef, JoinType, Query, SelectStatement, TableRef,
+    UnionType, WithClause,
 };
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     schema::{Codec, Entity, Field, Hop, Kind, Op, Timestamp, Value, case, collation},
-    sql::{Dialect, Term, bind},
+    sql::{Dialect, Term},
 };
 
 /// Builds one statement, giving each use of a table an alias of its own.
@@ -39,8 +40,18 @@ impl Joins {
 }
 
 pub fn column(alias: &DynIden, field: &Field) -> Expr {
-    Expr::col((alias.clone(), field.column.name))
+    field.usual(alias)
 }
+
+pub fn table_of(entity: &'static Entity) -> TableRef {
+    match entity.mapping.existing {
+        Some(table) => (table.schema.as_str(), entity.mapping.table).into_table_ref(),
+        None => entity.mapping.table.into_table_ref(),
+    }
+}
+
+/// How a statement takes a column: for an expression, or to give it out.
+pub type Take = fn(&Field, &DynIden) -> Expr;
 
 pub fn operator(op: Op) -> BinOper {
     match op {
@@ -95,7 +106,7 @@ impl Sql {
     pub fn from(&self, entity: &'static Entity) -> Joins {
         let alias = self.alias();
         Joins {
-            select: Query::select().from_as(entity.mapping.table, alias.clone()).take(),
+            select: Query::select().from_as(table_of(entity), alias.clone()).take(),
             alias,
             joined: Some(Vec::new()),
         }
@@ -122,6 +133,7 @@ impl Sql {
             None => Expr::null(),
         };
         let own = |field| back(0, field);
+        let raw = |field: &Field| scopes.last().map_or(Expr::null(), |alias| field.raw(alias));
         let lowered = |term: &Term| {
             Expr::Tuple(vec![
                 term.lower(self, &mut Joins::closed(scopes.last().cloned().unwrap_or_else(|| self.alias()))),
@@ -132,17 +144,32 @@ impl Sql {
             Cond::All(parts) => Self::all(parts.iter().map(|part| self.cond(scopes, part)).collect()),
             Cond::Any(parts) => Self::any(parts.iter().map(|part| self.cond(scopes, part)).collect()),
             Cond::Not(inner) => match &**inner {
-                Cond::Present(field) => own(field).is_null(),
+                Cond::Present(field) => raw(field).is_null(),
                 Cond::Related(..) | Cond::Exists(..) => self.cond(scopes, inner).not(),
                 _ => Expr::Tuple(vec![self.cond(scopes, inner)]).is_not(Expr::Constant(true.into())),
             },
+            Cond::Compare(field, op, value)
+                if let Some(column) =
+                    if matches!(op, Op::Eq | Op::Ne) { field.comparable() } else { field.ordered() } =>
+            {
+                let compared = raw(field).binary(operator(*op), column.stored(&field.kind, value));
+                // In SQLite any text is above any number.
+                let may_be_text = self.dialect == Dialect::Sqlite && matches!(op, Op::Gt | Op::Gte);
+                if may_be_text { compared.and(own(field).is_not_null()) } else { compared }
+            }
+            Cond::In(field, values) if let Some(column) = field.comparable() => {
+                raw(field).is_in(values.iter().map(|value| column.stored(&field.kind, value)))
+            }
+            Cond::Has(field, item) if let Some(column) = field.column.existing => {
+                column.has(raw(field), &field.kind, item)
+            }
             Cond::Compare(field, op, value) if matches!(field.kind, Kind::Text) && !matches!(op, Op::Eq | Op::Ne) => {
                 rank(&field.kind, own(field)).binary(operator(*op), parameter(field, value))
             }
             Cond::Search(query) => scopes.last().map_or(Expr::null(), |record| query.lower(self, record)),
             Cond::Compare(field, op, value) => own(field).binary(operator(*op), parameter(field, value)),
             Cond::In(field, values) => own(field).is_in(values.iter().map(|value| parameter(field, value))),
-            Cond::Present(field) => own(field).is_not_null(),
+            Cond::Present(field) => raw(field).is_not_null(),
             Cond::Has(field, item) => self.dialect.list_has(own(field), item),
             Cond::Text(field, place, literal) => self.dialect.matches(own(field), *place, literal),
             Cond::Lowered(field, lowered) => match field.fold_column().zip(scopes.last()) {
@@ -156,7 +183,7 @@ impl Sql {
                 rank(&field.kind, own(field)).binary(operator(*op), rank(&other.kind, back(*hops, other)))
             }
             Cond::TermIn(term, values) => {
-                lowered(term).is_in(values.iter().map(|value| bind(Codec::of(&term.kind), value)))
+                lowered(term).is_in(values.iter().map(|value| Dialect::bound(Codec::of(&term.kind), value)))
             }
             Cond::TermText(term, place, literal) => self.dialect.matches(lowered(term), *place, literal),
             Cond::Terms(left, op, right) => {
@@ -170,7 +197,11 @@ impl Sql {
                 let (alias, mut record) = (self.alias(), Query::select());
                 record.expr_as(Expr::cust("1"), "_one");
                 for (field, value) in values {
-                    record.expr_as(self.dialect.constant(field.column.codec, value), field.column.name);
+                    let value = field.column.existing.map_or_else(
+                        || self.dialect.constant(field.column.codec, value),
+                        |column| column.stored(&field.kind, value),
+                    );
+                    record.expr_as(value, field.column.name);
                 }
                 let holds = self.cond(std::slice::from_ref(&alias), inner);
                 Expr::exists(Query::select().expr(Expr::cust("1")).from_subquery(record, alias).and_where(holds).take())
@@ -225,18 +256,18 @@ impl Sql {
     }
 
     /// A field's value, or null where its mask does not hold.
-    pub fn masked(&self, alias: &DynIden, field: &Field, mask: &Cond) -> Expr {
+    pub fn masked(&self, alias: &DynIden, field: &Field, mask: &Cond, take: Take) -> Expr {
         match mask.is(true) {
-            true => column(alias, field),
-            false => Expr::case(self.cond(std::slice::from_ref(alias), mask), column(alias, field)).into(),
+            true => take(field, alias),
+            false => Expr::case(self.cond(std::slice::from_ref(alias), mask), take(field, alias)).into(),
         }
     }
 
     /// A path's value, joining each of its relations once.
-    pub fn value(&self, from: &mut Joins, path: &Path) -> Expr {
+    pub fn value(&self, from: &mut Joins, path: &Path, take: Take) -> Expr {
         let (mut near, mut names) = (from.alias.clone(), Vec::new());
         let Some(joined) = &mut from.joined else {
-            return self.beyond(&near, &path.steps, |far| self.masked(&far.alias, path.field, &path.mask));
+            return self.beyond(&near, &path.steps, |far| self.masked(&far.alias, path.field, &path.mask, take));
         };
         for step in &path.steps {
             names.push(step.hop.name);
@@ -246,7 +277,7 @@ impl Sql {
                     let far = self.alias();
                     from.select.join_as(
                         JoinType::LeftJoin,
-                        step.hop.target.mapping.table,
+                        table_of(step.hop.target),
                         far.clone(),
                         self.tie(step, &near, &far),
                     );
@@ -255,7 +286,7 @@ impl Sql {
                 }
             };
         }
-        self.masked(&near, path.field, &path.mask)
+        self.masked(&near, path.field, &path.mask, take)
     }
 
     /// The two records are related, and the caller may see that.
@@ -273,7 +304,7 @@ impl Sql {
             let far = self.alias();
             from.select.join_as(
                 JoinType::InnerJoin,
-                step.hop.target.mapping.table,
+                table_of(step.hop.target),
                 far.clone(),
                 self.tie(step, &from.alias, &far),
             );
@@ -286,14 +317,15 @@ impl Sql {
 
 /// A value to compare a column with. A narrow column may meet a wider number from another field.
 fn parameter(field: &Field, value: &Value) -> Expr {
-    Expr::val(bind(
+    Dialect::bound(
         if matches!(field.column.codec, Codec::Int16 | Codec::Int32) { Codec::Int64 } else { field.column.codec },
         value,
-    ))
+    )
 }
 
 fn link(hop: Hop, near: &DynIden, far: &DynIden) -> Expr {
-    let keys = column(far, hop.there).eq(column(near, hop.here));
+    let pairs = hop.pairs().map(|(here, there)| there.joined(far, Some(here)).eq(here.joined(near, Some(there))));
+    let keys = pairs.reduce(Expr::and).unwrap_or_else(Expr::null);
     match hop.target.tenant_field().zip(hop.source.tenant_field()) {
         Some((there, here)) => keys.and(column(far, there).eq(column(near, here))),
         None => keys,

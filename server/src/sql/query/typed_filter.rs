@@ -95,17 +95,7 @@ impl View<'_> {
             Link::Forth(name) => (self.registry.hop(entity, name), name),
             Link::Back(source, name) => {
                 let forth = self.registry.entity(source).and_then(|source| self.registry.hop(source, name));
-                (
-                    forth.map(|hop| Hop {
-                        source: hop.target,
-                        target: hop.source,
-                        here: hop.there,
-                        there: hop.here,
-                        many: true,
-                        ..hop
-                    }),
-                    source,
-                )
+                (forth.map(Hop::reversed), source)
             }
         };
         hop.and_then(|hop| self.step(hop))
@@ -121,7 +111,7 @@ impl ColumnTree {
 
 impl FieldTest {
     fn on(&self, term: Term) -> Result<Cond, String> {
-        let kind = term.kind.clone();
+        let kind = term.path().map_or(&term.kind, |path| path.field.given_kind()).clone();
         // A value that no field could hold, such as a text with a NUL, is refused as a caller's is.
         let checked = |value: &Value| kind.parse(&kind.to_json(value));
         Ok(match self {

@@ -116,6 +116,9 @@ impl<'a> View<'a> {
     }
 
     pub fn rows(&self, entity: &'static Entity, action: Action, change: Change<'a>) -> Cond {
+        if entity.mapping.is_read_only && action != Action::Read {
+            return Cond::FALSE;
+        }
         self.passing(entity, entity.rules.of(action), action, change)
     }
 
@@ -185,6 +188,7 @@ impl<'a> View<'a> {
         let passing = |rule| self.passing(entity, rule, Action::Update, change);
         let owner = transition.operation.and_then(|name| self.registry.operation(name)).filter(|_| self.under_rules());
         passing(&transition.access).and(match owner {
+            _ if entity.mapping.is_read_only => Cond::FALSE,
             Some(owner) if !self.may_call(owner) => Cond::FALSE,
             Some(owner) if entity.tenant.is_some() => passing(&owner.access),
             _ => Cond::TRUE,

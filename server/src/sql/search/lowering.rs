@@ -47,6 +47,9 @@ fn row_of(entity: &'static Entity, record: &DynIden) -> SelectStatement {
 impl WordQuery {
     /// The condition on a record.
     pub fn lower(&self, sql: &Sql, record: &DynIden) -> Expr {
+        if self.is_scanned() {
+            return self.scan(sql, record);
+        }
         let tests = self.wanted.iter().map(|wanted| self.finds(sql.dialect, wanted)).collect();
         let matches = self.on_words(sql, record, if self.needs_all { Sql::all(tests) } else { Sql::any(tests) });
         let key = self.entity.key_fields().take(1);

@@ -6,4 +6,5 @@
 pub(super) mod lowering;
 pub(super) mod ranking;
 pub(super) mod request;
+pub(super) mod scan;
 pub(super) mod tables;

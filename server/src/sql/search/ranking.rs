@@ -39,6 +39,9 @@ fn bytes(text: Expr) -> Expr {
 impl WordQuery {
     /// `weights` has one for each thing that is asked for. Without any, all count the same.
     pub fn relevance(&self, sql: &Sql, record: &DynIden, weights: &[u8]) -> Expr {
+        if self.is_scanned() {
+            return self.scanned_relevance(sql, record);
+        }
         let mut scores = Vec::new();
         for (place, wanted) in self.wanted.iter().enumerate() {
             let (mut labels, mut others) = (Vec::new(), vec![number(0)]);
@@ -68,7 +71,7 @@ impl WordQuery {
 
     /// How many weights it takes. Where every match has every word, none is rarer than another.
     pub fn weights_needed(&self) -> usize {
-        if self.needs_all || self.wanted.len() < 2 { 0 } else { self.wanted.len() }
+        if self.needs_all || self.wanted.len() < 2 || self.is_scanned() { 0 } else { self.wanted.len() }
     }
 
     /// One row, for [`WordCounts::add`], about the records that pass `cond`.

@@ -65,7 +65,7 @@ impl Patterns {
     }
 }
 
-/// A search through the index.
+/// A search for words.
 #[derive(Debug)]
 pub struct WordQuery {
     pub(super) entity: &'static Entity,
@@ -77,7 +77,7 @@ pub struct WordQuery {
 #[derive(Clone)]
 pub struct Search {
     pub cond: Cond,
-    /// It is missing where the records are scanned, and so have no ranks.
+    /// It is missing where there is no word, and so no rank.
     pub(crate) query: Option<Arc<WordQuery>>,
     /// What to tell a caller who has found nothing.
     pub advice: Option<&'static str>,
@@ -150,8 +150,8 @@ impl View<'_> {
                 format!("Must have at most {} words and {} characters.", limits::SEARCH_WORDS, limits::SEARCH_CHARS);
             return Err(Error::field("search", message));
         };
-        // Signs alone are no words, and a table that is not Onefold's has no index.
-        if wanted.is_empty() || sources.iter().any(|source| source.end(entity).0.words.is_none()) {
+        // Signs alone are no words.
+        if wanted.is_empty() {
             let parts = text.split_whitespace().map(|part| {
                 Cond::any(
                     sources.iter().map(|source| source.test(Cond::Text(source.field, Match::Anywhere, part.into()))),

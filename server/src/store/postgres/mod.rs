@@ -8,12 +8,15 @@ use std::time::Duration;
 use open::OpenConnections;
 use sea_orm::{
     DatabaseConnection,
-    sqlx::{self, ConnectOptions, postgres::PgPoolOptions},
+    sqlx::{self, ConnectOptions, PgConnection, postgres::PgPoolOptions},
 };
 use tls::Relay;
 
 use super::StoreOptions;
-use crate::schema::{Error, Result, classify_driver};
+use crate::{
+    schema::{Error, Result, classify_driver},
+    sql::quoted,
+};
 
 /// How long a call waits for a connection.
 const MOST_WAIT: Duration = Duration::from_secs(10);
@@ -42,19 +45,65 @@ impl Pools {
     }
 }
 
-pub async fn connect(url: &str, StoreOptions { statement_timeout, connections }: StoreOptions) -> Result<Pools> {
+/// Where the role cannot use it, PostgreSQL would put Onefold's tables in the next schema of the path.
+async fn make_schema(connection: &mut PgConnection, schema: &str) -> Result<()> {
+    let usable = "SELECT (SELECT has_schema_privilege(oid, 'USAGE') AND has_schema_privilege(oid, 'CREATE') FROM pg_namespace \
+              WHERE nspname = $1), quote_ident(current_user)";
+    let look = async |connection: &mut PgConnection| {
+        sqlx::query_as::<_, (Option<bool>, String)>(usable).bind(schema).fetch_one(connection).await
+    };
+    let (name, mut failure) = (quoted(schema), String::new());
+    if look(connection).await?.0.is_none() {
+        // Another replica may be making it too.
+        let made = sqlx::query(sqlx::AssertSqlSafe(format!("CREATE SCHEMA {name}"))).execute(&mut *connection).await;
+        failure.extend(
+            made.err().as_ref().and_then(sqlx::Error::as_database_error).map(|error| format!(" ({})", error.message())),
+        );
+    }
+    match look(connection).await? {
+        (Some(true), _) => Ok(()),
+        (Some(false), role) => Err(Error::invalid(format!(
+            "Onefold keeps its own tables in the schema {name}. Run: GRANT USAGE, CREATE ON SCHEMA {name} TO {role};"
+        ))),
+        (None, role) => Err(Error::invalid(format!(
+            "Onefold keeps its own tables in the schema {name}, and cannot make it{failure}. \
+Run: CREATE SCHEMA {name} AUTHORIZATION {role};"
+        ))),
+    }
+}
+
+pub async fn connect(
+    url: &str,
+    StoreOptions { statement_timeout, connections, beside }: &StoreOptions,
+) -> Result<Pools> {
+    let (statement_timeout, connections) = (*statement_timeout, *connections);
     let (options, _relay) = tls::options(url).await?;
     let options = options.disable_statement_logging();
     // The pool would retry a refused connection until its time-out, and then hide the cause.
     let mut first = options.connect().await.map_err(|error| classify_driver(&error))?;
     let encoding: String = sqlx::query_scalar("SHOW server_encoding").fetch_one(&mut first).await?;
-    sqlx::Connection::close(first).await?;
     if encoding != "UTF8" {
         return Err(Error::invalid(format!("The database's encoding is {encoding}; create it with ENCODING 'UTF8'.")));
     }
 
+    let own = beside.as_ref().filter(|beside| !beside.only_looks);
+    if let Some(beside) = own {
+        make_schema(&mut first, &beside.schema).await?;
+    }
+    sqlx::Connection::close(first).await?;
+    // The others' triggers and operators must still be found.
+    let path = own.map(|beside| format!("{},", quoted(&beside.schema))).unwrap_or_default();
+    let pool = PgPoolOptions::new().after_connect(move |connection, _| {
+        // Rules make plans look costly enough to compile, which takes longer than running them.
+        let settings = "SELECT set_config('statement_timeout', $1, false), set_config('jit', 'off', false), \
+                set_config('search_path', rtrim($2 || current_setting('search_path'), ','), false)";
+        let settings = sqlx::query(settings).bind(statement_timeout.as_millis().to_string()).bind(path.clone());
+        Box::pin(async move { settings.execute(connection).await.map(drop) })
+    });
+    let probe = pool.clone().max_connections(1).acquire_timeout(Duration::from_secs(2));
+
     // A connection that has lain idle may have outlived its server.
-    let pool = PgPoolOptions::new().test_before_acquire(false).before_acquire(|connection, age| {
+    let pool = pool.test_before_acquire(false).before_acquire(|connection, age| {
         Box::pin(async move {
             if age.idle_for > Duration::from_millis(500) {
                 sqlx::Connection::ping(connection).await?;
@@ -62,15 +111,8 @@ pub async fn connect(url: &str, StoreOptions { statement_timeout, connections }:
             Ok(true)
         })
     });
-    let pool = pool.acquire_timeout(MOST_WAIT).after_connect(move |connection, _| {
-        Box::pin(async move {
-            // Rules make plans look costly enough to compile, which takes longer than running them.
-            let settings = "SELECT set_config('statement_timeout', $1, false), set_config('jit', 'off', false)";
-            sqlx::query(settings).bind(statement_timeout.as_millis().to_string()).execute(connection).await.map(drop)
-        })
-    });
+    let pool = pool.acquire_timeout(MOST_WAIT);
     let pool_of = |count| pool.clone().max_connections(count).connect_lazy_with(options.clone());
-    let probe = PgPoolOptions::new().max_connections(1).acquire_timeout(Duration::from_secs(2));
     let share = (connections - 2) * 2 / 7;
     Ok(Pools {
         writers: pool_of(connections - 2 - 2 * share).into(),

@@ -31,6 +31,12 @@ impl Columns for rusqlite::Row<'_> {
         let stored = self.get_ref(at)?;
         Ok(match codec {
             _ if stored == ValueRef::Null => Value::Null,
+            Codec::Numeric | Codec::Loose => match stored {
+                ValueRef::Integer(number) => Value::Int(number),
+                ValueRef::Real(number) => Value::Float(number),
+                _ => Value::of_bytes(stored.as_bytes()?, matches!(stored, ValueRef::Text(_))),
+            }
+            .read_as(codec),
             Codec::Text | Codec::Encrypted => Value::Text(stored.as_str()?.to_owned()),
             Codec::Bool => Value::Bool(stored.as_i64()? != 0),
             Codec::Int16 | Codec::Int32 | Codec::Int64 => Value::Int(stored.as_i64()?),
@@ -47,6 +53,7 @@ impl Columns for rusqlite::Row<'_> {
 /// step can take long, so a statement with that fails here.
 pub struct InlineReader {
     path: PathBuf,
+    attach: Option<String>,
     idle: Mutex<Vec<rusqlite::Connection>>,
 }
 
@@ -56,14 +63,17 @@ impl InlineReader {
     const MOST_WAIT: Duration = Duration::from_millis(5);
     const BYTES: usize = 1 << 20;
 
-    pub fn new(path: PathBuf) -> Self {
-        Self { path, idle: Mutex::default() }
+    pub fn new(path: PathBuf, attach: Option<String>) -> Self {
+        Self { path, attach, idle: Mutex::default() }
     }
 
     fn connect(&self) -> Result<rusqlite::Connection> {
-        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+        let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
         let mut connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(Duration::ZERO)?;
+        self.attach
+            .as_ref()
+            .map_or(Ok(()), |attach| connection.execute_batch(&attach.replace("?mode=rw", "?mode=ro")))?;
         connection.create_collation(collation::NAME, collation::compare)?;
         connection.set_prepared_statement_cache_capacity(100);
         // Otherwise SQLite plans a statement again whenever its values change.

@@ -15,13 +15,17 @@ use inline::InlineReader;
 use sea_orm::{
     ConnectionTrait, DatabaseConnection, DbBackend, Statement,
     sqlx::{
-        ConnectOptions,
+        self, ConnectOptions,
         sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
     },
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::schema::{Code, Error, Result, classify_driver, collation, limits, unavailable};
+use super::Beside;
+use crate::{
+    schema::{Code, Error, Result, classify_driver, collation, limits, unavailable},
+    sql::ATTACHED,
+};
 
 const READERS: usize = 8;
 const BRIEF_READERS: usize = 2;
@@ -74,9 +78,25 @@ fn create(path: &Path) -> Result<()> {
     }
 }
 
+/// The statement that attaches a file of others. Its journal stays as it is, and a missing one is not made.
+fn attachment(path: &Path, may_write: bool) -> Result<String> {
+    let path = path
+        .canonicalize()
+        .map_err(|error| Error::invalid(format!("{} cannot be read: {}.", path.display(), error.kind())))?;
+    let uri = url::Url::from_file_path(&path).map_err(|()| Error::invalid("Its path is not valid."))?;
+    Ok(format!(
+        "ATTACH '{}?mode={}' AS {ATTACHED}",
+        uri.as_str().replace('\'', "%27"),
+        if may_write { "rw" } else { "ro" }
+    ))
+}
+
 impl SqliteFile {
-    pub async fn open(path: &Path) -> Result<Self> {
+    pub async fn open(path: &Path, beside: Option<&Beside>) -> Result<Self> {
+        let attach = beside.map(|beside| attachment(path, beside.may_write)).transpose()?;
+        let path = beside.map_or(path, |beside| &beside.file);
         create(path)?;
+        let pool = |options, count| Pool::new(options, attach.clone(), count);
         let options = SqliteConnectOptions::new()
             .filename(path)
             .with_regexp()
@@ -93,11 +113,11 @@ impl SqliteFile {
         let reading = options.pragma("query_only", "ON");
         let file = Self {
             path: path.to_owned(),
-            inline: InlineReader::new(path.to_owned()),
-            writer: Pool::new(writing.clone(), 1),
-            readers: Pool::new(reading.clone(), READERS),
-            brief_readers: Pool::new(reading, BRIEF_READERS),
-            migrator: Pool::new(writing.foreign_keys(false), 1),
+            inline: InlineReader::new(path.to_owned(), attach.clone()),
+            writer: pool(writing.clone(), 1),
+            readers: pool(reading.clone(), READERS),
+            brief_readers: pool(reading, BRIEF_READERS),
+            migrator: pool(writing.foreign_keys(false), 1),
         };
         // Switching a restored file to WAL does not wait for other processes that are doing the same.
         let started = Instant::now();
@@ -115,7 +135,7 @@ impl SqliteFile {
 
     pub async fn copy_to(&self, destination: &Path) -> Result<()> {
         // A connection of its own, so that the copy can be taken while this process holds the write lock.
-        let lease = Pool::new(self.writer.options.clone(), 1).lease().await?;
+        let lease = Pool::new(self.writer.options.clone(), None, 1).lease().await?;
         // The copy gets its name only when it is whole.
         let partial = partial_beside(destination)?;
         let name = partial.to_str().ok_or_else(|| Error::invalid("The path must be UTF-8."))?;
@@ -169,13 +189,14 @@ struct Connection {
 /// Connections of one kind, handed out in the order asked for.
 pub struct Pool {
     options: SqliteConnectOptions,
+    attach: Option<String>,
     permits: Arc<Semaphore>,
     idle: Mutex<Vec<Connection>>,
 }
 
 impl Pool {
-    fn new(options: SqliteConnectOptions, count: usize) -> Arc<Self> {
-        Arc::new(Self { options, permits: Arc::new(Semaphore::new(count)), idle: Mutex::default() })
+    fn new(options: SqliteConnectOptions, attach: Option<String>, count: usize) -> Arc<Self> {
+        Arc::new(Self { options, attach, permits: Arc::new(Semaphore::new(count)), idle: Mutex::default() })
     }
 
     pub async fn lease(self: &Arc<Self>) -> Result<Lease> {
@@ -202,6 +223,13 @@ impl Pool {
             })
         });
         let pool = pool.connect_with(self.options.clone()).await.map_err(|error| classify_driver(&error))?;
+        // Not above, where a failure would be tried again until the time-out.
+        if let Some(attach) = &self.attach {
+            sqlx::raw_sql(sqlx::AssertSqlSafe(attach.as_str()))
+                .execute(&pool)
+                .await
+                .map_err(|error| classify_driver(&error))?;
+        }
         Ok(Connection { connection: pool.into(), deadline })
     }
 }

@@ -71,11 +71,11 @@ async fn a_new_required_field_needs_a_default_or_a_backfill() {
     );
 
     let fields = [
-        Field { backfill: Some(|| json!("It's\n-- check: none")), ..Field::new("note", Kind::Text) },
-        Field { default: Some(|| json!("1.50")), ..Field::new("price", Kind::Decimal(2)) },
-        Field { default: Some(|| json!(true)), backfill: Some(|| json!(false)), ..Field::new("new", Kind::Bool) },
-        Field { backfill: Some(|| json!("2021-01-31T09:30:00Z")), ..Field::new("at", Kind::Timestamp) },
-        Field { backfill: Some(|| json!("0192f0c4-7b1e-7c3a-9d52-3f1f0a2b4c5d")), ..Field::new("batch", Kind::Uuid) },
+        Field { backfill: Some(&|| json!("It's\n-- check: none")), ..Field::new("note", Kind::Text) },
+        Field { default: Some(&|| json!("1.50")), ..Field::new("price", Kind::Decimal(2)) },
+        Field { default: Some(&|| json!(true)), backfill: Some(&|| json!(false)), ..Field::new("new", Kind::Bool) },
+        Field { backfill: Some(&|| json!("2021-01-31T09:30:00Z")), ..Field::new("at", Kind::Timestamp) },
+        Field { backfill: Some(&|| json!("0192f0c4-7b1e-7c3a-9d52-3f1f0a2b4c5d")), ..Field::new("batch", Kind::Uuid) },
     ];
     let after = [entity("book", fields)];
     project.evolve(&after).await.unwrap();
@@ -164,7 +164,7 @@ async fn the_author_says_where_a_removed_enum_values_records_go() {
     }
     let [state, states] = fields(Kind::Enum(&["new", "in_progress"]))
         .map(|field| Field { renamed_values: &[("working", "in_progress")], ..field });
-    let new = Some((|| json!("new")) as fn() -> Json);
+    let new = Field { default: Some(&|| json!("new")), ..state.clone() }.default;
     for state in [Field { default: new, backfill: new, ..state.clone() }, Field { nullable: true, ..state.clone() }] {
         let failure = project.evolve(&[entity("job", [state, states.clone()])]).await.unwrap_err();
         let advice = "still hold `lost`; put `#[value(renamed_from = lost)]` on the variant that takes them: 2.";
@@ -236,9 +236,9 @@ async fn a_backfill_cannot_break_a_key_that_ignores_case() {
     for name in [json!("élan"), Json::Null] {
         project.create("tag", json!({"name": name})).await.unwrap();
     }
-    let failure = project.evolve(&filled(|| json!("ÉLAN"))).await.unwrap_err();
+    let failure = project.evolve(&filled(&|| json!("ÉLAN"))).await.unwrap_err();
     assert!(failure.detail().contains("name"), "{failure}");
-    project.evolve(&filled(|| json!("Other"))).await.unwrap();
+    project.evolve(&filled(&|| json!("Other"))).await.unwrap();
     assert!(project.create("tag", json!({"name": "OTHER"})).await.unwrap_err().detail().contains("same name"));
 }
 

@@ -39,7 +39,7 @@ async fn each_start_builds_what_the_declarations_call_for() {
     assert_eq!(project.derived().await, ["search", "sorted"]);
 
     // SQLite makes the table anew for this, without its triggers.
-    let filled = Field { backfill: Some(|| json!(1)), ..Field::new("count", Kind::I64) };
+    let filled = Field { backfill: Some(&|| json!(1)), ..Field::new("count", Kind::I64) };
     let fields = notes([stemmed.clone(), filled.clone()]);
     let mut next = project.plan(&fields).migration(None);
     for sql in [&mut next.sqlite, &mut next.postgres] {
