@@ -115,7 +115,7 @@ class Site:
                 )
             console = Console(context.new_page(), self.server)
             yield console
-            assert console.errors == []
+            assert console.errors == [], console.errors
 
     @contextmanager
     def signed_in(self, email: str, **options: Any) -> Iterator[Console]:

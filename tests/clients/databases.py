@@ -120,7 +120,8 @@ PAGILA: list[Question] = [
         "payment",
         {"group_by": ["payment_date:month", "rental.inventory.film.rating"], "measures": {"sum": "sum(amount)"}},
         """SELECT to_char(payment_date AT TIME ZONE 'UTC', 'YYYY-MM'), rating, sum(amount) FROM payment
-        JOIN rental USING (rental_id) JOIN inventory USING (inventory_id) JOIN film USING (film_id) GROUP BY 1, 2 ORDER BY 1, 2""",
+        JOIN rental USING (rental_id) JOIN inventory USING (inventory_id) JOIN film USING (film_id)
+        GROUP BY 1, 2 ORDER BY 1, 2""",
     ),
     (
         "film",
@@ -128,7 +129,8 @@ PAGILA: list[Question] = [
             "filter": {"special_features": {"contains": "Trailers"}, "film_actors.count()": {"gt": 8}},
             "group_by": ["language.name"],
         },
-        """SELECT name::text, count(*) FROM film f JOIN language USING (language_id) WHERE 'Trailers' = ANY (special_features)
+        """SELECT name::text, count(*) FROM film f JOIN language USING (language_id)
+        WHERE 'Trailers' = ANY (special_features)
         AND (SELECT count(*) FROM film_actor WHERE film_id = f.film_id) > 8 GROUP BY 1 ORDER BY 1""",
     ),
     (
@@ -158,7 +160,8 @@ CHINOOK: list[Question] = [
     (
         "employee",
         {"filter": {"reports_to_employee.hire_date": {"lt": "2003-01-01"}}},
-        "SELECT count(*) FROM employee e JOIN employee b ON b.employee_id = e.reports_to WHERE b.hire_date < '2003-01-01'",
+        """SELECT count(*) FROM employee e JOIN employee b ON b.employee_id = e.reports_to
+        WHERE b.hire_date < '2003-01-01'""",
     ),
     ("customer", {"search": "goncalves"}, "SELECT count(*) FROM customer WHERE last_name = 'Gonçalves'"),
 ]

@@ -261,9 +261,8 @@ def test_adopt_adds_new_tables_and_leaves_edits_alone(own_binary: Path, tmp_path
     orders.write_text(edited)
     scans.unlink()
     scans.with_name("mod.rs").write_text(scans.with_name("mod.rs").read_text().replace("pub mod scan;\n", ""))
-    database.run(
-        'CREATE TABLE "type" (id serial PRIMARY KEY, order_id bigint REFERENCES "order", mood mood); INSERT INTO type VALUES (1, 2)'
-    )
+    database.run('CREATE TABLE "type" (id serial PRIMARY KEY, order_id bigint REFERENCES "order", mood mood)')
+    database.run("INSERT INTO type VALUES (1, 2)")
 
     assert re.findall(r"Wrote \S*/(\S+)", shell(folder, "cargo run --quiet -- adopt")) == ["type.rs"]
     assert orders.read_text() == edited

@@ -22,6 +22,7 @@ use crate::{
 enum Purpose {
     Read,
     Write,
+    WriteRecords,
     UrgentWrite,
     Migrate,
 }
@@ -79,6 +80,11 @@ impl Store {
         self.begin(Purpose::Write, Self::immediate()).await
     }
 
+    /// As [`Store::writer`], for a unit of work, which may write the tables of others too.
+    pub async fn record_writer(&self) -> Result<Session> {
+        self.begin(Purpose::WriteRecords, Self::immediate()).await
+    }
+
     /// For a short write with a deadline. On PostgreSQL it does not queue behind the others.
     pub async fn urgent_writer(&self) -> Result<Session> {
         self.begin(Purpose::UrgentWrite, Self::immediate()).await
@@ -105,7 +111,7 @@ impl Store {
             #[cfg(feature = "postgres")]
             Backend::Postgres(pools) => match purpose {
                 Purpose::Read => &pools.readers,
-                Purpose::Write | Purpose::Migrate => &pools.writers,
+                Purpose::Write | Purpose::WriteRecords | Purpose::Migrate => &pools.writers,
                 Purpose::UrgentWrite => &pools.urgent_writer,
             },
             #[cfg(feature = "sqlite")]
@@ -113,6 +119,7 @@ impl Store {
                 let pool = match purpose {
                     Purpose::Read => &file.readers,
                     Purpose::Write | Purpose::UrgentWrite => &file.writer,
+                    Purpose::WriteRecords => &file.record_writer,
                     Purpose::Migrate => &file.migrator,
                 };
                 session.lease.insert(pool.lease().await?).connection()

@@ -36,6 +36,7 @@ export function caption(path, field) {
 /** A number that came as a string keeps every digit, and its places. @param {number | string} value */
 export function number(value) {
   const places = typeof value === "string" ? (value.split(".")[1]?.length ?? 0) : undefined;
+  if ((places ?? 0) > 20) return String(value);
   const format = new Intl.NumberFormat(undefined, { minimumFractionDigits: places, maximumFractionDigits: 20 });
   return format.format(/** @type {number} */ (value));
 }

@@ -122,7 +122,7 @@ async fn answer_alone(engine: Engine, write: Queued) {
 /// Takes in the writes that come meanwhile. `None` where nothing was committed, and each should run alone.
 async fn commit_group(engine: &Engine, group: &mut Vec<Queued>) -> Result<Option<Vec<Result<Object>>>> {
     let asked = Instant::now();
-    let db = Arc::new(engine.store.writer().await.inspect_err(|_| {
+    let db = Arc::new(engine.store.record_writer().await.inspect_err(|_| {
         // After a time-out, those that have waited as long would only wait again.
         if asked.elapsed() > Duration::from_secs(1) {
             let mut waiting = engine.groups.waiting();

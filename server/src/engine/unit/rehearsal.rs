@@ -24,7 +24,7 @@ pub struct Rehearsals {
 impl Rehearsals {
     /// [`Rehearsals::end`] must follow.
     pub async fn begin(engine: &Engine) -> Result<Self> {
-        let db = engine.store.writer().await?;
+        let db = engine.store.record_writer().await?;
         let held = db.hold_state().await?;
         Ok(Self { engine: engine.clone(), db: db.into(), held, units: Vec::new() })
     }

@@ -111,7 +111,7 @@ impl Engine {
         options: UnitOptions<'_>,
         job: impl FnOnce(Work) -> F,
     ) -> Result<T> {
-        let db = self.store.writer().await?;
+        let db = self.store.record_writer().await?;
         if attempts.as_ref().is_none_or(|attempts| attempts.has_run_code.load(Ordering::Relaxed)) {
             db.take_turn().await?;
         }

@@ -71,9 +71,7 @@ impl InlineReader {
         let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX | OpenFlags::SQLITE_OPEN_URI;
         let mut connection = rusqlite::Connection::open_with_flags(&self.path, flags)?;
         connection.busy_timeout(Duration::ZERO)?;
-        self.attach
-            .as_ref()
-            .map_or(Ok(()), |attach| connection.execute_batch(&attach.replace("?mode=rw", "?mode=ro")))?;
+        self.attach.as_ref().map_or(Ok(()), |attach| connection.execute_batch(attach))?;
         connection.create_collation(collation::NAME, collation::compare)?;
         connection.set_prepared_statement_cache_capacity(100);
         // Otherwise SQLite plans a statement again whenever its values change.

@@ -41,6 +41,8 @@ fn millis_from_now(wait: Duration) -> u64 {
 pub struct SqliteFile {
     pub path: PathBuf,
     pub writer: Arc<Pool>,
+    /// It takes turns with `writer`. Only this one locks an attached file, so that housekeeping holds up no other program.
+    pub record_writer: Arc<Pool>,
     pub readers: Arc<Pool>,
     /// For reads of slight cost, so that slow ones do not hold them up.
     pub brief_readers: Arc<Pool>,
@@ -93,10 +95,11 @@ fn attachment(path: &Path, may_write: bool) -> Result<String> {
 
 impl SqliteFile {
     pub async fn open(path: &Path, beside: Option<&Beside>) -> Result<Self> {
-        let attach = beside.map(|beside| attachment(path, beside.may_write)).transpose()?;
+        let attachment = |may_write| beside.map(|beside| attachment(path, may_write && beside.may_write)).transpose();
+        let (attach, to_read) = (attachment(true)?, attachment(false)?);
         let path = beside.map_or(path, |beside| &beside.file);
         create(path)?;
-        let pool = |options, count| Pool::new(options, attach.clone(), count);
+        let pool = |options, count| Pool::new(options, to_read.clone(), count);
         let options = SqliteConnectOptions::new()
             .filename(path)
             .with_regexp()
@@ -111,10 +114,21 @@ impl SqliteFile {
         // Erased values are overwritten, so that a purge leaves nothing in the file.
         let writing = writing.pragma("secure_delete", "ON");
         let reading = options.pragma("query_only", "ON");
+        let writer = Pool::new(writing.clone(), None, 1);
+        let record_writer = match attach {
+            None => writer.clone(),
+            attach => Arc::new(Pool {
+                options: writing.clone(),
+                attach,
+                permits: writer.permits.clone(),
+                idle: Mutex::default(),
+            }),
+        };
         let file = Self {
             path: path.to_owned(),
-            inline: InlineReader::new(path.to_owned(), attach.clone()),
-            writer: pool(writing.clone(), 1),
+            inline: InlineReader::new(path.to_owned(), to_read.clone()),
+            writer,
+            record_writer,
             readers: pool(reading.clone(), READERS),
             brief_readers: pool(reading, BRIEF_READERS),
             migrator: pool(writing.foreign_keys(false), 1),
@@ -122,7 +136,7 @@ impl SqliteFile {
         // Switching a restored file to WAL does not wait for other processes that are doing the same.
         let started = Instant::now();
         loop {
-            match file.writer.lease().await {
+            match file.record_writer.lease().await {
                 Ok(lease) => break lease.settle(),
                 Err(error) if error.code() == Code::Unavailable && started.elapsed() < MOST_WAIT / 10 => {
                     tokio::time::sleep(Duration::from_millis(20)).await;
@@ -167,7 +181,7 @@ impl SqliteFile {
 
     pub async fn close(&self) {
         self.inline.close();
-        for pool in [&self.readers, &self.brief_readers, &self.migrator, &self.writer] {
+        for pool in [&self.readers, &self.brief_readers, &self.migrator, &self.record_writer, &self.writer] {
             let idle = std::mem::take(&mut *pool.idle.lock().unwrap_or_else(PoisonError::into_inner));
             for connection in idle {
                 drop(connection.connection.close().await);
