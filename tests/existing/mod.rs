@@ -2,6 +2,7 @@
 
 mod declared;
 mod served;
+mod unusual;
 
 fn is_postgres() -> bool {
     std::env::var("ONEFOLD_TEST_DATABASE_URL").is_ok_and(|url| !url.is_empty())

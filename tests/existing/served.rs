@@ -11,18 +11,22 @@ use crate::support::{
 
 const FIRST: &str = "00000000-0000-0000-0000-000000000001";
 
-struct Theirs {
+pub struct Theirs {
     home: Installation,
 }
 
 impl Theirs {
     async fn new() -> Self {
+        Self::with(schema()).await
+    }
+
+    pub async fn with(tables: &str) -> Self {
         let theirs = Self { home: Installation::new().await };
-        theirs.run(schema()).await;
+        theirs.run(tables).await;
         theirs
     }
 
-    async fn run(&self, sql: &str) {
+    pub async fn run(&self, sql: &str) {
         outside(self.home.database.url(), sql).await;
     }
 
@@ -33,7 +37,7 @@ impl Theirs {
         }
     }
 
-    fn serve(&self, flags: &[&str]) -> (Served, Api) {
+    pub fn serve(&self, flags: &[&str]) -> (Served, Api) {
         let mut served =
             self.home.start(self.home.command(&["serve", "--existing", self.home.database.url()]).args(flags));
         served.database_url = self.own_url();
@@ -42,7 +46,7 @@ impl Theirs {
     }
 
     /// A table's rows as the database itself spells them.
-    async fn rows(&self, table: &str) -> String {
+    pub async fn rows(&self, table: &str) -> String {
         let sql = match is_postgres() {
             true => format!("SELECT string_agg(t::text, ' ' ORDER BY t::text) FROM \"{table}\" t"),
             false => {
@@ -59,7 +63,7 @@ impl Theirs {
     }
 }
 
-async fn list(api: &Api, entity: &str, mut arguments: Json) -> Vec<Json> {
+pub async fn list(api: &Api, entity: &str, mut arguments: Json) -> Vec<Json> {
     arguments["entity"] = entity.into();
     api.pages("list_records", arguments).await
 }
@@ -165,7 +169,7 @@ async fn each_type_is_shown_whole_and_comes_back_unchanged() {
         ),
         false => (
             json!([{"wide": "0.1", "there": "2021-01-01T00:00:00Z", "millis": "2021-01-01T00:00:00.123Z", "loose": "x"},
-                {"big": "", "double": "n/a", "part": "1.005", "flag": "maybe", "day": "soon", "document": "{broken", "kolichestvo": "1.5"}, {"flag": true}]),
+                {"big": "", "double": "n/a", "part": "free", "flag": "maybe", "day": "soon", "document": "{broken", "kolichestvo": "1.5"}, {"flag": true}]),
             json!([{"millis": {"gt": "2021-01-01T00:00:00Z"}}, {"there": "2021-01-01T00:00:00Z"}, {"big": {"gt": 0}}, {"wide": {"lt": 1}}]),
         ),
     };

@@ -17,7 +17,7 @@ pub use derived::DerivedIndex;
 pub use dialect::{Dialect, Match, quoted};
 pub use existing::{
     binding::Differences,
-    catalog::{ATTACHED, Catalog, CatalogColumn, CatalogIndex, CatalogTable, CatalogTrigger, ForeignKey},
+    catalog::{ATTACHED, Catalog, CatalogColumn, CatalogIndex, CatalogTable, CatalogTrigger, Classes, ForeignKey},
     reflect::{Reflection, TableChoice},
     source::identifier,
     statements as existing_row,

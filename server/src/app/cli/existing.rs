@@ -26,6 +26,12 @@ pub struct ExistingSettings {
     /// Leave these tables and views out
     #[arg(long, global = true, env = "ONEFOLD_EXCEPT", value_name = "TABLE", value_delimiter = ',')]
     except: Vec<String>,
+    /// Hide these columns, as credentials are
+    #[arg(long, global = true, env = "ONEFOLD_HIDE", value_name = "TABLE.COLUMN", value_delimiter = ',')]
+    hide: Vec<String>,
+    /// Show these columns, though they look like credentials
+    #[arg(long, global = true, env = "ONEFOLD_SHOW", value_name = "TABLE.COLUMN", value_delimiter = ',')]
+    show: Vec<String>,
     /// The schema for Onefold's own tables, beside those of others on PostgreSQL
     #[arg(long, global = true, env = "ONEFOLD_OWN_SCHEMA", value_name = "ONEFOLD_OWN_SCHEMA", default_value = Beside::USUAL_SCHEMA)]
     own_schema: String,
@@ -63,10 +69,11 @@ impl ExistingSettings {
         let store = open_store(url, StoreOptions { beside, ..Default::default() }).await?;
         let catalog = store.catalog().await;
         store.close().await;
-        catalog.map(|catalog| Catalog {
-            database: if catalog.database.is_empty() { stem_of(url) } else { catalog.database },
-            ..catalog
-        })
+        let mut catalog = catalog?;
+        for (names, is_hidden) in [(&self.show, false), (&self.hide, true)] {
+            names.iter().try_for_each(|name| catalog.mark_hidden(name, is_hidden))?;
+        }
+        Ok(Catalog { database: if catalog.database.is_empty() { stem_of(url) } else { catalog.database }, ..catalog })
     }
 
     pub fn reflect(&self, catalog: &Catalog, is_read_only: bool) -> Result<Reflection> {
@@ -82,10 +89,11 @@ impl ExistingSettings {
     /// With `--existing`, an application that declares none of its tables gives way to one that has them all.
     pub async fn resolve(&self, app: App) -> Result<App> {
         let Some(url) = self.url().filter(|_| app.declared.adopts().is_none()) else {
-            let is_chosen =
-                self.allow_writes || [&self.schema, &self.only, &self.except].iter().any(|names| !names.is_empty());
-            let misplaced =
-                "--allow-writes, --schema, --only and --except go with --existing, where no table is declared.";
+            let is_chosen = self.allow_writes
+                || [&self.schema, &self.only, &self.except, &self.hide, &self.show]
+                    .iter()
+                    .any(|names| !names.is_empty());
+            let misplaced = "--allow-writes, --schema, --only, --except, --hide and --show go with --existing, where no table is declared.";
             return if is_chosen { Err(Error::invalid(misplaced)) } else { Ok(app) };
         };
         let catalog = self.catalog(&url).await?;

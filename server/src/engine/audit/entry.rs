@@ -51,6 +51,8 @@ impl AuditEntry {
     /// Further members of `after`, for a table of others. No field has such a name.
     pub const FILLED: &str = "%filled";
     pub const FORMER_VERSION: &str = "%former_version";
+    /// And one of `before`.
+    pub const SPELLINGS: &str = "%spellings";
 
     /// `None` for an entry about an entity that has since been removed, or whose key has changed its type.
     fn decode(registry: &'static Registry, row: &QueryResult) -> Result<Option<Self>> {

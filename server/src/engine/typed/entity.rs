@@ -163,5 +163,5 @@ pub fn into_record<E: Entity>(typed: E, entity: &'static schema::Entity) -> Reco
         .into_iter()
         .enumerate()
         .map(|(at, value)| Some(value).filter(|value| !(value.is_null() && hidden.0.contains(&at))));
-    Record { entity, cells: cells.collect(), is_abridged: false, filled: Vec::new() }
+    Record { entity, cells: cells.collect(), is_abridged: false, filled: Vec::new(), spellings: Vec::new() }
 }

@@ -152,7 +152,8 @@ pub async fn record_before(
         return Ok(Ok(record));
     }
     let mut faults = FieldErrors::default();
-    let before = entry.before.clone().unwrap_or_default();
+    let mut before = entry.before.clone().unwrap_or_default();
+    let spellings = before.remove(AuditEntry::SPELLINGS).unwrap_or_default();
     for field in entity.data_fields() {
         let fallback = || current.is_none().then(|| field.default.map(|default| default()).unwrap_or_default());
         let Some(value) = before.get(field.audit_name).cloned().or_else(fallback) else { continue };
@@ -162,6 +163,7 @@ pub async fn record_before(
             None => field.admit(&value, &mut faults),
         };
         value.into_iter().for_each(|value| record.set(field, value));
+        record.spellings.extend(spellings[field.audit_name].as_str().map(|spelling| (field.index, spelling.into())));
     }
     if current.is_none() {
         record.keep(entity.version(), Value::Int(entry.version + 1));

@@ -124,7 +124,11 @@ impl JournalEntry {
             more.insert(AuditEntry::FORMER_VERSION.into(), self.before.as_ref().map(Record::version).into());
         }
         let [before, after] = self.sides();
-        let (before, after) = (stored(before, Map::new()), stored(after, more));
+        let spellings = self.before.iter().flat_map(|before| &before.spellings);
+        let spellings: Map<_, _> =
+            spellings.map(|(at, text)| (entity.fields[*at].audit_name.into(), text.as_str().into())).collect();
+        let exact = (!spellings.is_empty()).then(|| (AuditEntry::SPELLINGS.into(), spellings.into()));
+        let (before, after) = (stored(before, Map::from_iter(exact)), stored(after, more));
         let touched =
             self.fields().into_iter().filter(|field| self.action == Action::Update || !record.get(field).is_null());
         let touched: String = touched.flat_map(|field| [field.audit_name, ","]).collect();
@@ -151,6 +155,11 @@ impl JournalEntry {
     }
 }
 
+fn as_it_was(work: &Work, record: &Record) -> Record {
+    let spellings = (!record.entity.mapping.is_owned).then(|| work.state().spellings.remove(&record.identity()));
+    Record { spellings: spellings.flatten().unwrap_or_default(), ..record.clone() }
+}
+
 pub fn journal_write(
     work: &Work,
     action: Action,
@@ -158,7 +167,7 @@ pub fn journal_write(
     after: Option<&Record>,
     seen_before: Option<Record>,
 ) {
-    let (before, after) = (before.cloned(), after.cloned());
+    let (before, after) = (before.map(|before| as_it_was(work, before)), after.cloned());
     work.state().entries.push(JournalEntry {
         action,
         purge: false,
@@ -171,7 +180,7 @@ pub fn journal_write(
 }
 
 pub fn journal_update(work: &Work, old: &Record, new: &Record, blind: Vec<&'static Field>) {
-    let (before, after) = (Some(old.clone()), Some(new.clone()));
+    let (before, after) = (Some(as_it_was(work, old)), Some(new.clone()));
     work.state().entries.push(JournalEntry {
         action: Action::Update,
         purge: false,

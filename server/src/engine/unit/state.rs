@@ -110,6 +110,10 @@ pub struct UnitState {
     /// Whether it has written a table of others, and whether the database has then done more than the audit has.
     pub writes_existing: bool,
     pub has_losses: bool,
+    /// The outline of each such table, as it is now.
+    pub outlines: std::collections::HashMap<&'static str, (String, String)>,
+    /// The [spellings](crate::schema::Record::spellings) that the last write of each such row has replaced, for its entry.
+    pub spellings: std::collections::HashMap<(&'static str, String), Vec<(usize, String)>>,
     pub uses_key: bool,
     /// Whether the application's code has taken the transaction, and so may have written around the journal.
     pub has_own_sql: bool,

@@ -170,12 +170,20 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
 
     let (time, depth) = (bin_time(work), work.callers_view().depth);
     let seen = sights.iter().flatten().filter(|seen| seen.entity.exposure <= depth).count();
+    let has_triggers = plan.doomed.len() > 1 && plan.doomed.iter().any(|doomed| doomed.record.entity.has_triggers());
     // Children first, so that an undo, which runs backwards, brings parents back first.
     for place in plan.order(work.view().registry) {
         let (doomed, seen) = (&plan.doomed[place], sights[place].take());
         spill_journal(work).await?;
         let work = if doomed.derived { &derived } else { work };
+        // An undo fires the triggers again, so it needs each row as those before it have left it.
+        let changed = if has_triggers && !doomed.record.entity.mapping.is_owned {
+            reload(work, &doomed.record).await?
+        } else {
+            None
+        };
         let record = match hooks_have_written {
+            _ if changed.is_some() => changed,
             true => reload(work, &doomed.record).await?.filter(|now| now.is_deleted() == doomed.record.is_deleted()),
             false => Some(reload_whole(work, doomed.record.clone()).await?),
         };

@@ -34,6 +34,8 @@ async fn run(work: &Work, record: &Record, statement: Statement, action: Action)
     work.state().writes_existing = true;
     let outcome = match work.db().execute_counted(statement, action == Action::Create).await {
         Ok((1, rows)) => return Ok(rows),
+        // In a circle of references, the database has taken it along with another.
+        Ok((0, rows)) if action == Action::Delete && reload(work, record).await?.is_none() => return Ok(rows),
         Ok((0, _)) => Error::conflict(format!(
             "The database did not write this {}: a trigger or a policy has kept it from that.",
             entity.name
@@ -50,21 +52,49 @@ async fn run(work: &Work, record: &Record, statement: Statement, action: Action)
     Err(outcome)
 }
 
-/// Marks the change as one that cannot be undone, where the database is about to do more than the audit will have.
-async fn note_losses(work: &Work, record: &Record, action: Action, changed: &[&Field]) -> Result<()> {
+fn note_loss(work: &Work, what: &str) {
+    let why = if work.callers_view().is_admin() { what } else { "the database does more than this shows" };
+    let (note, state) = (format!("This cannot be undone: {why}."), &mut *work.state());
+    (state.irreversible, state.has_losses) = (true, true);
+    state.notes.extend((!state.notes.contains(&note)).then_some(note));
+}
+
+/// The losses are those of the table as the start found it. With a new column, reference or trigger there may be others.
+async fn note_drift(work: &Work, entity: &'static Entity, action: Action) -> Result<()> {
+    let Some(table) = entity.mapping.existing.filter(|_| action != Action::Create) else { return Ok(()) };
+    if !work.state().outlines.contains_key(entity.name) {
+        let now = work.db().outline(&table.schema, entity.mapping.table).await?;
+        work.state().outlines.insert(entity.name, now);
+    }
+    let (columns, effects) = work.state().outlines[entity.name].clone();
+    if effects != table.outline.1 || (action == Action::Delete && columns != table.outline.0) {
+        note_loss(
+            work,
+            &format!("the schema around {} has changed since the server started. Restart it", entity.mapping.table),
+        );
+    }
+    Ok(())
+}
+
+/// Keeps what an undo needs to store the `replaced` fields exactly as they are. Marks the change as one that cannot be
+/// undone, where the database is about to do more than the audit will have.
+async fn prepare_undo(work: &Work, record: &Record, action: Action, replaced: &[&Field]) -> Result<()> {
+    note_drift(work, record.entity, action).await?;
     let is_set_off = |columns: &[String]| {
         action != Action::Update
             || columns.is_empty()
-            || changed.iter().any(|field| columns.iter().any(|name| name == field.column.name))
+            || replaced.iter().any(|field| columns.iter().any(|name| name == field.column.name))
     };
     let all = record.entity.mapping.existing.iter().flat_map(|table| &table.losses);
     let losses: Vec<_> = all.filter(|loss| loss.action == action && is_set_off(&loss.columns)).collect();
-    if losses.is_empty() {
+    let fields: Vec<_> = replaced.iter().copied().filter(|field| existing_row::may_respell(field)).collect();
+    if losses.is_empty() && fields.is_empty() {
         return Ok(());
     }
-    let rows = work.db().query(existing_row::losses(work.db().dialect(), record, &losses)).await?;
+    let statement = existing_row::before_write(work.db().dialect(), record, &losses, &fields);
+    let Some(row) = work.db().query(statement).await?.pop() else { return Ok(()) };
     for (at, loss) in losses.iter().enumerate() {
-        if !rows.first().map_or(Ok(false), |row| row.try_get_by_index(at))? {
+        if !row.try_get_by_index::<bool>(at)? {
             continue;
         } else if loss.is_referrer && work.unit.operation == CoreTool::UndoChanges.as_str() {
             return Err(Error::conflict(format!(
@@ -72,11 +102,13 @@ async fn note_losses(work: &Work, record: &Record, action: Action, changed: &[&F
                 record.title()
             )));
         }
-        let why = if work.callers_view().is_admin() { &loss.what } else { "the database does more than this shows" };
-        let (note, state) = (format!("This cannot be undone: {why}."), &mut *work.state());
-        (state.irreversible, state.has_losses) = (true, true);
-        state.notes.extend((!state.notes.contains(&note)).then_some(note));
+        note_loss(work, &loss.what);
     }
+    let mut spellings = Vec::new();
+    for (at, field) in (losses.len()..).zip(fields) {
+        spellings.extend(row.try_get_by_index::<Option<String>>(at)?.map(|spelling| (field.index, spelling)));
+    }
+    work.state().spellings.insert(record.identity(), spellings);
     Ok(())
 }
 
@@ -95,8 +127,11 @@ async fn take_stored(work: &Work, record: &mut Record, given: &[&Field]) -> Resu
 #[boxed]
 pub async fn insert(work: &Work, record: &mut Record) -> Result<()> {
     let entity = record.entity;
-    let given: Vec<_> =
-        entity.fields.iter().filter(|field| is_stored(field) && !record.filled.contains(&field.index)).collect();
+    let is_left_out = |field: &Field| {
+        record.filled.contains(&field.index)
+            || (record.get(field).is_null() && field.column.existing.is_some_and(|column| column.skips_null))
+    };
+    let given: Vec<_> = entity.fields.iter().filter(|field| is_stored(field) && !is_left_out(field)).collect();
     let rows = run(work, record, existing_row::insert(work.db().dialect(), record, &given), Action::Create).await?;
     let filled = record.filled.clone();
     for (row, (at, field)) in rows.iter().cycle().zip(entity.key_fields().enumerate()) {
@@ -104,16 +139,16 @@ pub async fn insert(work: &Work, record: &mut Record) -> Result<()> {
     }
     record.filled = filled;
     take_stored(work, record, &[]).await?;
-    note_losses(work, record, Action::Create, &[]).await
+    prepare_undo(work, record, Action::Create, &[]).await
 }
 
 /// The fields that `new` has as [filled](Record::filled) are written too, and a trigger may well change them again.
 #[boxed]
 pub async fn update(work: &Work, old: &Record, new: &mut Record) -> Result<()> {
-    let mut changed = old.differences(new);
-    changed.retain(|field| is_stored(field));
+    let differs = |field: &&Field| old.get(field) != new.get(field) || new.spelling(field).is_some();
+    let changed: Vec<_> = old.entity.data_fields().filter(|field| is_stored(field)).filter(differs).collect();
     if !changed.is_empty() {
-        note_losses(work, old, Action::Update, &changed).await?;
+        prepare_undo(work, old, Action::Update, &changed).await?;
         run(work, new, existing_row::update(work.db().dialect(), new, &changed), Action::Update).await?;
     }
     take_stored(work, new, &changed).await
@@ -121,6 +156,7 @@ pub async fn update(work: &Work, old: &Record, new: &mut Record) -> Result<()> {
 
 #[boxed]
 pub async fn delete(work: &Work, old: &Record) -> Result<()> {
-    note_losses(work, old, Action::Delete, &[]).await?;
+    let stored: Vec<_> = old.entity.data_fields().filter(|field| is_stored(field)).collect();
+    prepare_undo(work, old, Action::Delete, &stored).await?;
     run(work, old, existing_row::delete(work.db().dialect(), old), Action::Delete).await.map(drop)
 }

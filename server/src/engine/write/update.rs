@@ -107,10 +107,13 @@ pub async fn update_each(work: &Work, entity: &'static Entity, records: Vec<Reco
     read_data(work, entity, &absolute, None, &mut faults).await?;
     faults.finish()?;
     for record in records {
-        // A hook on an earlier record may have changed this one.
+        // A hook or a trigger on an earlier record may have changed this one.
         spill_journal(work).await?;
-        let current =
-            if entity.hooks.is_some() || record.is_abridged { reload(work, &record).await? } else { Some(record) };
+        let current = if entity.hooks.is_some() || entity.has_triggers() || record.is_abridged {
+            reload(work, &record).await?
+        } else {
+            Some(record)
+        };
         if let Some(old) = current.filter(|old| !old.is_deleted()) {
             let title = old.title();
             update_one(work, old, edit).await.map_err(|error| error.during(title))?;

@@ -7,6 +7,10 @@ use sea_orm::{
 
 use super::{Error, code::Code};
 
+const MISFIT: &str = "A value does not fit the type of its column in the database.";
+const LACKING: &str = "The database lacks a table, column, key, function or collation that this needs, which the server's log names. \
+    If the schema has changed, restart the server.";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Breach {
     Unique,
@@ -101,9 +105,7 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
         ("2200H", _) => out_of_keys(),
         ("22003", _) => too_large(),
         (_, Some(1)) if database.message() == "integer overflow" => too_large(),
-        ("22001" | "22007" | "22008" | "22015" | "22P02", _) | (_, Some(20)) => {
-            Error::invalid("A value does not fit the type of its column in the database.")
-        }
+        ("22001" | "22007" | "22008" | "22015" | "22P02", _) | (_, Some(20)) => Error::invalid(MISFIT),
         // These name a table or a sequence, and no value.
         ("42501", _) | (_, Some(8)) => {
             Error::forbidden(format!("The database refuses Onefold this: {}.", database.message()))
@@ -119,6 +121,17 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
         .lost_race(),
         (_, Some(5 | 6 | 10 | 13)) => unavailable(),
         (code, None) if ["08", "53", "57P"].iter().any(|class| code.starts_with(class)) => unavailable(),
+        ("22012", _) => Error::invalid("The database has met a division by zero, in a view or a generated column."),
+        // Of a value, as for an `ltree`. That of a statement begins with these words.
+        ("42601", _) if database.message().contains(" syntax error") => Error::invalid(MISFIT),
+        ("42703" | "42P01" | "42883", _) => Error::new(Code::Internal, LACKING),
+        (_, Some(1))
+            if ["no such ", "unknown function", "foreign key mismatch"]
+                .iter()
+                .any(|start| database.message().starts_with(start)) =>
+        {
+            Error::new(Code::Internal, LACKING)
+        }
         _ => Error::internal(""),
     };
     classified.0.violation = violation(&**database);

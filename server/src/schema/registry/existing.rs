@@ -8,7 +8,7 @@ use serde_json::Value as Json;
 use crate::schema::{Action, Entity, Field, Kind, Result, Value, moment};
 
 /// How a column holds its values.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Form {
     Integer,
     Float,
@@ -29,12 +29,13 @@ pub enum Form {
     Json,
     Array(Box<Form>),
     /// It is known only by its text.
+    #[default]
     Other,
     /// No column, but a digest of these.
     Digest(Vec<String>),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ExistingColumn {
     pub form: Form,
     /// On PostgreSQL: its type without any length, so that a cast to it cuts nothing.
@@ -43,6 +44,10 @@ pub struct ExistingColumn {
     pub precision: Option<(u16, u16)>,
     /// On SQLite: a stored value. New ones are spelled as it is.
     pub sample: Option<Value>,
+    /// On SQLite: the collation by which its reference compares it.
+    pub collation: Option<String>,
+    /// Whether an insert leaves a null out, since the role may give it no value.
+    pub skips_null: bool,
     pub is_key: bool,
     /// Whether no statement may give it a value.
     pub is_generated: bool,
@@ -71,6 +76,12 @@ pub struct Loss {
     pub what: String,
 }
 
+impl Loss {
+    pub fn of(action: Action, condition: String, what: &str) -> Self {
+        Self { action, columns: Vec::new(), condition, is_referrer: false, what: what.into() }
+    }
+}
+
 #[derive(Debug)]
 pub struct ExistingTable {
     pub schema: String,
@@ -81,11 +92,19 @@ pub struct ExistingTable {
     pub key_order: Vec<usize>,
     pub constraints: Vec<Constraint>,
     pub losses: Vec<Loss>,
+    pub has_triggers: bool,
+    /// Its columns, and what its writes set off, as they were when the losses were worked out.
+    pub outline: (String, String),
     /// Whether the owner has made the index for its search.
     pub has_search_index: bool,
 }
 
 impl Entity {
+    /// Whether a write of one row may change others behind the runtime's back.
+    pub fn has_triggers(&self) -> bool {
+        self.mapping.existing.is_some_and(|table| table.has_triggers)
+    }
+
     pub fn key_versions(&self, key: &str) {
         self.version().and_then(|field| field.column.existing).inspect(|column| _ = column.digest_key.set(key.into()));
     }

@@ -26,11 +26,19 @@ pub struct Record {
     pub is_abridged: bool,
     /// In a write to a table of others: the positions of the fields whose values are up to the database.
     pub filled: Vec<usize>,
+    /// By position: how such a table has a value, where writing the value would store something else.
+    pub spellings: Vec<(usize, String)>,
 }
 
 impl Record {
     pub fn empty(entity: &'static Entity) -> Self {
-        Self { entity, cells: vec![None; entity.fields.len()], is_abridged: false, filled: Vec::new() }
+        Self {
+            entity,
+            cells: vec![None; entity.fields.len()],
+            is_abridged: false,
+            filled: Vec::new(),
+            spellings: Vec::new(),
+        }
     }
 
     pub fn cell(&self, field: &Field) -> Option<&Value> {
@@ -45,6 +53,11 @@ impl Record {
     pub fn set(&mut self, field: &Field, value: Value) {
         self.cells[field.index] = Some(value);
         self.filled.retain(|at| *at != field.index);
+        self.spellings.retain(|(at, _)| *at != field.index);
+    }
+
+    pub fn spelling(&self, field: &Field) -> Option<&str> {
+        self.spellings.iter().find(|(at, _)| *at == field.index).map(|(_, spelling)| spelling.as_str())
     }
 
     pub fn unset(&mut self, field: &Field) {
@@ -150,6 +163,7 @@ impl Record {
             cells: cells.collect(),
             is_abridged: self.is_abridged,
             filled: self.filled.clone(),
+            spellings: Vec::new(),
         }
     }
 

@@ -1,9 +1,5 @@
 //! Ties each declared entity to its table in the catalog, and finds where the two differ.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
 use super::catalog::{Catalog, CatalogTable, ForeignKey};
 use crate::{
     schema::{Action, Entity, ExistingColumn, ExistingTable, Field, Form, Kind, Loss, OnDelete, Registry, Source},
@@ -12,10 +8,6 @@ use crate::{
 
 /// A smaller table is searched quickly enough without an index.
 const SCANNED_ROWS: f64 = 20_000.0;
-
-static DELETES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i)\b(?:delete\s+from|truncate(?:\s+table)?)\s+["\[`]?([\w.]*)"#).expect("it is valid")
-});
 
 #[derive(Default)]
 pub struct Differences {
@@ -83,6 +75,12 @@ impl Catalog {
                 self.grant(&table.lacks.join(", "), table)
             ));
         }
+        found.notices.extend(table.closed_sequences.iter().filter(|_| writes).map(|sequence| {
+            format!(
+                "Creates of {title} will be refused. To allow them: GRANT USAGE ON SEQUENCE {sequence} TO {};",
+                self.role
+            )
+        }));
         let position = |name: &String| {
             entity
                 .data_fields()
@@ -101,8 +99,8 @@ impl Catalog {
         {
             let condition =
                 if column.may_read { format!("{} IS NOT NULL", quoted(&column.name)) } else { "true".into() };
-            let what = "a value that Onefold does not serve goes with it".into();
-            losses.push(Loss { action: Action::Delete, columns: Vec::new(), condition, is_referrer: false, what });
+            let what = "a value that Onefold does not serve goes with it";
+            losses.push(Loss::of(Action::Delete, condition, what));
             let harm = if column.nullable || column.has_default() {
                 "a delete may not be undone"
             } else {
@@ -128,61 +126,10 @@ impl Catalog {
             key_order,
             constraints: table.constraints.clone(),
             losses,
+            has_triggers: !table.triggers.is_empty(),
+            outline: table.outline.clone(),
             has_search_index,
         })));
-    }
-
-    /// The runtime makes the cascades that it knows of itself, and first. So any row that still refers is one that it does not.
-    fn losses(&self, table: &CatalogTable) -> Vec<Loss> {
-        let mut losses = Vec::new();
-        let leads_here = |key: &&ForeignKey| key.schema == table.schema && key.table == table.name;
-        for (child, key) in
-            self.tables.iter().flat_map(|child| child.references.iter().filter(leads_here).map(move |key| (child, key)))
-        {
-            let same =
-                key.columns.iter().zip(&key.to).map(|(own, far)| {
-                    format!("onefold_child.{} = {}.{}", quoted(own), quoted(&table.name), quoted(far))
-                });
-            let is_seen = child.may_enter
-                && !child.hides_rows
-                && key.columns.iter().all(|name| child.column(name).is_some_and(|column| column.may_read));
-            let exists = format!(
-                "EXISTS (SELECT 1 FROM {} AS onefold_child WHERE {})",
-                child.sql(),
-                same.collect::<Vec<_>>().join(" AND ")
-            );
-            for (action, effect) in [(Action::Delete, &key.on_delete), (Action::Update, &key.on_update)] {
-                losses.extend((!["RESTRICT", "NO ACTION"].contains(&effect.as_str())).then(|| Loss {
-                    action,
-                    columns: key.to.clone(),
-                    condition: if is_seen { exists.clone() } else { "true".into() },
-                    is_referrer: is_seen,
-                    what: format!("the database also changes or deletes rows of {}", self.title(child)),
-                }));
-            }
-        }
-        // SQLite's triggers keep its full-text tables in step, in both directions.
-        let is_derived = |name: &str| {
-            self.dialect == Dialect::Sqlite
-                && self.tables.iter().any(|other| other.is_view && other.name.eq_ignore_ascii_case(name))
-        };
-        for trigger in table
-            .triggers
-            .iter()
-            .filter(|trigger| DELETES.captures_iter(&trigger.body).any(|found| !is_derived(&found[1])))
-        {
-            let events = [(Action::Create, "INSERT"), (Action::Update, "UPDATE"), (Action::Delete, "DELETE")];
-            losses.extend(events.into_iter().filter(|(_, event)| trigger.events.contains(event)).map(|(action, _)| {
-                Loss {
-                    action,
-                    columns: Vec::new(),
-                    condition: "true".into(),
-                    is_referrer: false,
-                    what: format!("the trigger {} deletes rows", trigger.name),
-                }
-            }));
-        }
-        losses
     }
 
     /// The runtime would delete or clear records that the database has come to protect.
@@ -211,9 +158,8 @@ fn bind_field(field: &mut Field, table: &CatalogTable, is_key: bool, writes: boo
     if field.source == Source::Runtime {
         let names = table.columns.iter().filter(|column| column.may_read).map(|column| column.name.clone());
         let cast = table.columns.first().and_then(|column| column.cast.clone());
-        let (form, digest_key) = (Form::Digest(names.collect()), Default::default());
         let digest =
-            ExistingColumn { form, cast, precision: None, sample: None, is_key: false, is_generated: true, digest_key };
+            ExistingColumn { form: Form::Digest(names.collect()), cast, is_generated: true, ..Default::default() };
         (field.column.name, field.audit_name, field.column.existing) =
             ("", "%version", Some(&*Box::leak(digest.into())));
         return Ok(());

@@ -16,6 +16,8 @@ pub struct Catalog {
     /// The role that Onefold has, as SQL spells it.
     pub role: String,
     pub tables: Vec<CatalogTable>,
+    /// The functions that its users have written, each with its name and its text.
+    pub functions: Vec<(String, String)>,
     /// The tables that the database itself cannot describe, with the reason.
     pub broken: Vec<(String, String)>,
 }
@@ -34,6 +36,12 @@ pub struct CatalogTable {
     pub may_enter: bool,
     /// Those of `INSERT`, `UPDATE` and `DELETE` that the role lacks.
     pub lacks: Vec<String>,
+    /// The sequences of its defaults that the role may not use, as SQL spells them.
+    pub closed_sequences: Vec<String>,
+    /// Its number, if other tables inherit from it.
+    pub inherited_oid: Option<String>,
+    #[serde(skip)]
+    pub outline: (String, String),
     /// Whether row-level security may hide rows from the role.
     pub hides_rows: bool,
     pub columns: Vec<CatalogColumn>,
@@ -62,8 +70,27 @@ pub struct CatalogColumn {
     /// Whether it counts up, and takes no other value.
     pub is_identity: bool,
     pub may_read: bool,
+    pub is_closed_to_inserts: bool,
+    /// Whether the operator has said that it holds a credential, or that it does not.
+    pub is_hidden: Option<bool>,
+    /// On SQLite: that of the column which it refers to.
+    pub collation: Option<String>,
     #[serde(skip)]
     pub sample: Option<Value>,
+    #[serde(skip)]
+    pub classes: Classes,
+}
+
+/// What a column of SQLite has been found to hold.
+#[derive(Clone, Copy, Default)]
+pub struct Classes {
+    pub null: bool,
+    pub integer: bool,
+    pub real: bool,
+    /// A number with more places than the column's type has.
+    pub finer: bool,
+    pub text: bool,
+    pub blob: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -72,6 +99,8 @@ pub struct CatalogIndex {
     pub name: String,
     /// Empty unless it is a plain index on all rows.
     pub columns: Vec<String>,
+    /// On SQLite: one for each column.
+    pub collations: Vec<String>,
     pub is_unique: bool,
     pub is_primary: bool,
 }
@@ -86,8 +115,11 @@ pub struct ForeignKey {
     /// As SQL spells them, such as `SET NULL`.
     pub on_delete: String,
     pub on_update: String,
+    /// Whether every row is known to keep it.
+    pub is_checked: bool,
 }
 
+/// Also a rule of PostgreSQL.
 #[derive(Deserialize)]
 pub struct CatalogTrigger {
     pub name: String,

@@ -12,10 +12,20 @@ fn named(alias: &DynIden, column: &str) -> String {
     format!("{}.{}", quoted(&alias.to_string()), quoted(column))
 }
 
+pub(super) fn cast_to(value: sea_orm::Value, cast: Option<&str>) -> Expr {
+    match cast {
+        Some(cast) => Expr::from(sea_orm::sea_query::Func::cast_as(value, cast.to_owned())),
+        None => Expr::val(value),
+    }
+}
+
 impl Field {
-    /// The column as it is.
+    /// The column as it is, and as its reference compares it.
     pub fn raw(&self, alias: &DynIden) -> Expr {
-        Expr::col((alias.clone(), self.column.name))
+        match self.column.existing.and_then(|column| column.collation.as_ref()) {
+            Some(collation) => Expr::cust(format!("{} COLLATE {}", named(alias, self.column.name), quoted(collation))),
+            None => Expr::col((alias.clone(), self.column.name)),
+        }
     }
 
     /// The column, for [`Field::read`].
@@ -45,7 +55,7 @@ impl Field {
         let sql = if column.cast.is_some() {
             on_postgres(&c, &column.form, &self.kind)
         } else {
-            on_sqlite(&c, &column.form, &self.kind)
+            on_sqlite(&c, column, &self.kind)
         };
         Expr::cust(format!("({sql})"))
     }
@@ -88,11 +98,7 @@ impl ExistingColumn {
 
     /// A value as the column would hold it.
     pub fn stored(&self, kind: &Kind, value: &Value) -> Expr {
-        let bound = Expr::val(self.encode(kind, value));
-        match self.needed_cast() {
-            Some(cast) => Expr::from(sea_orm::sea_query::Func::cast_as(bound, cast.to_owned())),
-            None => bound,
-        }
+        cast_to(self.encode(kind, value), self.needed_cast())
     }
 
     /// Whether an array has an item, given in its wire form.
@@ -140,7 +146,8 @@ fn on_postgres(c: &str, form: &Form, kind: &Kind) -> String {
     }
 }
 
-fn on_sqlite(c: &str, form: &Form, kind: &Kind) -> String {
+fn on_sqlite(c: &str, column: &ExistingColumn, kind: &Kind) -> String {
+    let form = &column.form;
     let number = |value: String| format!("CASE WHEN typeof({c}) IN ('integer', 'real') THEN {value} END");
     match (form, kind.scale()) {
         (Form::Integer, _) => format!("CASE WHEN typeof({c}) = 'integer' THEN {c} END"),
@@ -153,8 +160,12 @@ fn on_sqlite(c: &str, form: &Form, kind: &Kind) -> String {
         (Form::Uuid, _) => format!("unhex({c}, '-')"),
         (Form::Date, _) => format!("CASE WHEN {c} LIKE '____-%' THEN date({c}) END"),
         (Form::Moment { .. }, _) => {
-            let counted =
-                format!("strftime('%F %H:%M:%f', iif(abs({c}) > {MOST_SECONDS}, {c} / 1000.0, {c}), 'unixepoch')");
+            let ticks =
+                column.ticks().map_or(format!("iif(abs({c}) > {MOST_SECONDS}, 1000, 1)"), |ticks| ticks.to_string());
+            let part = format!("(({c} % {ticks} + {ticks}) % {ticks})");
+            let counted = format!(
+                "datetime(({c} - {part}) / {ticks}, 'unixepoch') || printf('.%06d', {part} * 1000000 / {ticks})"
+            );
             let text =
                 format!("(CASE WHEN typeof({c}) = 'integer' THEN {counted} WHEN {c} LIKE '____-%' THEN {c} END)");
             // SQLite's own functions keep only milliseconds. Zeros at the end go in threes.

@@ -6,9 +6,11 @@
 pub(super) mod binding;
 pub(super) mod catalog;
 mod column;
+mod losses;
 mod names;
 pub(super) mod reflect;
 pub(super) mod source;
+mod spelling;
 pub mod statements;
 mod types;
 mod values;

@@ -35,6 +35,15 @@ pub fn plural(name: &str) -> String {
     }
 }
 
+pub fn singular(name: &str) -> String {
+    let stems = [
+        name.strip_suffix("ies").map(|stem| format!("{stem}y")),
+        name.strip_suffix("sses").map(|stem| format!("{stem}ss")),
+    ];
+    let plain = name.strip_suffix('s').filter(|stem| !stem.is_empty() && !stem.ends_with(['s', 'u', 'i', '_']));
+    stems.into_iter().flatten().next().unwrap_or_else(|| plain.unwrap_or(name).into())
+}
+
 /// The names that are taken in one place.
 #[derive(Default)]
 pub struct Taken(HashSet<String>);
@@ -46,7 +55,12 @@ impl Taken {
 
     /// The first of these that is free, or else the last with a number.
     pub fn take(&mut self, choices: &[String]) -> &'static str {
-        let cut = |name: &str, room: usize| name[..name.len().min(room)].trim_end_matches('_').to_owned();
+        let cut = |name: &str, room: usize| match name.get(..=room) {
+            Some(start) => {
+                start[..start.rfind('_').filter(|at| *at > room / 2).unwrap_or(room)].trim_end_matches('_').to_owned()
+            }
+            None => name.to_owned(),
+        };
         let last = choices.last().map_or("", String::as_str);
         let numbered = (2..).map(|number: u32| format!("{}_{number}", cut(last, LONGEST - 5)));
         let mut all = choices.iter().map(|name| cut(name, LONGEST)).chain(numbered);
@@ -54,13 +68,17 @@ impl Taken {
     }
 }
 
-/// Whether a column of this name is likely to hold a credential.
-pub fn is_credential(name: &str) -> bool {
+/// Whether a column is likely to hold a credential, by its own name or by its table's.
+pub fn is_credential(table: &str, column: &str) -> bool {
+    names_credential(column) || (is_among("key value hash digest code", column) && names_credential(table))
+}
+
+fn names_credential(name: &str) -> bool {
     const ALONE: &str = "pw pwd pass salt otp totp jwt pin cvv cvc credential credentials apikey";
     const WITHIN: [&str; 5] = ["password", "passwd", "passphrase", "passcode", "passhash"];
-    const KEYS: &str = "api access private secret signing encryption session auth license licence activation reset";
-    const CODES: &str = "recovery backup reset verification confirmation auth authorization activation";
-    const ABOUT: &str = "id type kind name url uri endpoint at count policy status";
+    const KEYS: &str = "api access private secret signing encryption session auth license licence activation reset hmac hashed master app";
+    const CODES: &str = "remember recovery backup reset verification confirmation auth authorization activation";
+    const ABOUT: &str = "id type kind name url uri endpoint at count policy status symbol usage rate by";
     let words: Vec<_> = name.split('_').collect();
     let is_secret = |word: &&str| {
         let word = word.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -72,7 +90,7 @@ pub fn is_credential(name: &str) -> bool {
     };
     let is_pair = |pair: &[&str]| match pair[1].trim_end_matches('s') {
         "key" => is_among(KEYS, pair[0]),
-        "code" => is_among(CODES, pair[0]),
+        "code" | "digest" => is_among(CODES, pair[0]),
         _ => pair == ["security", "stamp"] || pair == ["security", "answer"] || pair == ["connection", "string"],
     };
     (words.iter().any(is_secret) || words.windows(2).any(is_pair))

@@ -45,15 +45,29 @@ fn described(comment: Option<&str>) -> Option<String> {
     Some(line.trim().to_owned()).filter(|line| !line.is_empty())
 }
 
-fn is_hidden(column: &CatalogColumn) -> bool {
-    let may_hold = matches!(
-        column.natural().1,
-        Form::Text | Form::LooseText | Form::Bytes | Form::Uuid | Form::Json | Form::Array(_) | Form::Other
-    );
-    may_hold && names::is_credential(&snake(&column.name, "column"))
+fn is_hidden(table: &CatalogTable, column: &CatalogColumn) -> bool {
+    let name = snake(&column.name, "column");
+    let may_hold = match column.natural().1 {
+        Form::Text | Form::LooseText | Form::Bytes | Form::Uuid | Form::Json | Form::Array(_) | Form::Other => true,
+        Form::Integer => name.rsplit('_').next().is_some_and(|last| is_among("pin otp cvv cvc", last)),
+        _ => false,
+    };
+    column.is_hidden.unwrap_or(may_hold && names::is_credential(&snake(&table.name, "table"), &name))
 }
 
 impl Catalog {
+    /// Takes the operator's word for whether a column, given as `table.column`, holds a credential.
+    pub fn mark_hidden(&mut self, given: &str, is_hidden: bool) -> Result<()> {
+        let (table, name) = given.rsplit_once('.').unwrap_or_default();
+        let columns =
+            self.tables.iter_mut().filter(|each| answers_to(each, table)).flat_map(|table| &mut table.columns);
+        let named = columns.filter(|column| column.name == name || snake(&column.name, "column") == name);
+        match named.map(|column| column.is_hidden = Some(is_hidden)).count() {
+            0 => Err(Error::invalid(format!("There is no column `{given}`. Name it as table.column."))),
+            _ => Ok(()),
+        }
+    }
+
     pub fn choose(&self, choice: &TableChoice) -> Result<Vec<&CatalogTable>> {
         let schemas: std::collections::BTreeSet<_> = self.tables.iter().map(|table| table.schema.as_str()).collect();
         if let Some(unknown) = choice.schemas.iter().find(|schema| !schemas.contains(schema.as_str())) {
@@ -86,6 +100,7 @@ impl Catalog {
         made.notices.extend(
             self.broken.iter().map(|(name, why)| format!("{name} is left out, since it cannot be read: {why}.")),
         );
+        tables.retain(|table| !table.columns.is_empty());
         for table in tables.extract_if(.., |table| !table.may_read()) {
             made.notices.push(format!(
                 "{} is left out. To serve it: {}",
@@ -121,7 +136,20 @@ impl Catalog {
         let mut all: Vec<_> = made.entities.drain(..).chain(known.iter().cloned()).collect();
         let mut members: Vec<_> = all.iter().map(members).collect();
         for (at, table) in tables.iter().enumerate() {
-            table.references.iter().for_each(|key| _ = self.refer(&mut all, &mut members, (at, table), key));
+            for key in &table.references {
+                let is_served = |far: &&CatalogTable| {
+                    all.iter().any(|entity| self.table_of(entity).is_some_and(|own| std::ptr::eq(own, *far)))
+                };
+                let far = self.table(&key.schema, &key.table).filter(is_served);
+                if let (None, Some(far)) = (self.refer(&mut all, &mut members, (at, table), key), far) {
+                    made.notices.push(format!(
+                        "No relation leads from {} to {} by {}: the columns differ in type, or are hidden.",
+                        self.title(table),
+                        self.title(far),
+                        key.columns.join(", ")
+                    ));
+                }
+            }
         }
         made.entities = all.into_iter().take(tables.len()).map(Entity::completed).collect();
         made
@@ -131,9 +159,12 @@ impl Catalog {
     fn is_secret(&self, table: &CatalogTable, column: &CatalogColumn) -> bool {
         let far = |key: &ForeignKey| {
             let at = key.columns.iter().position(|name| *name == column.name)?;
-            self.table(&key.schema, &key.table)?.column(key.to.get(at)?)
+            let far = self.table(&key.schema, &key.table)?;
+            Some(is_hidden(far, far.column(key.to.get(at)?)?))
         };
-        is_hidden(column) || table.references.iter().filter_map(far).any(is_hidden)
+        column
+            .is_hidden
+            .unwrap_or_else(|| is_hidden(table, column) || table.references.iter().any(|key| far(key) == Some(true)))
     }
 
     pub fn module_of(&self, table: &CatalogTable) -> String {
@@ -154,7 +185,9 @@ impl Catalog {
             set.iter().map(position).collect::<Option<Vec<_>>>()
         };
         let mut uniques: Vec<_> = table.uniques().into_iter().filter_map(positions).collect();
-        let key = uniques.iter().position(|set| !table.is_view && set.iter().all(|at| !columns[*at].nullable));
+        let key = uniques
+            .iter()
+            .position(|set| !table.is_view && set.iter().all(|at| !columns[*at].nullable && !columns[*at].is_mixed()));
         let mut key = key.map(|at| uniques.remove(at)).unwrap_or_default();
         // A struct has its key's fields in its own order.
         key.sort_unstable();
@@ -196,7 +229,12 @@ impl Catalog {
         let mut field = Field::new(name, kind);
         (field.column.name, field.nullable) = (column.name.clone().leak(), column.nullable);
         field.description = described(column.comment.as_deref()).unwrap_or_default().leak();
-        if column.is_generated || (!is_key && (column.is_identity || (form == Form::Other && !field.is_secret()))) {
+        // A type that is known only by its text is written only where no row could be made without it.
+        let is_opaque = form == Form::Other
+            && column.cast.is_some()
+            && !field.is_secret()
+            && (column.nullable || column.has_default());
+        if column.is_generated || (!is_key && (column.is_identity || is_opaque)) {
             field.source = Source::Database;
         } else if let Some(value) = column.literal_default(&field.kind) {
             let default = field.kind.to_json(&value);
@@ -244,8 +282,9 @@ impl Catalog {
         let is_only = at != far
             && table.references.iter().filter(|other| other.schema == key.schema && other.table == key.table).count()
                 == 1;
-        let plain = stem.into_iter().chain(is_only.then(|| target.name.into()));
-        let relation = members[at].take(&plain.chain([format!("{}_{}", last.name, target.name)]).collect::<Vec<_>>());
+        let plain = stem.into_iter().chain(is_only.then(|| names::singular(target.name)));
+        let relation = members[at]
+            .take(&plain.chain([format!("{}_{}", last.name, names::singular(target.name))]).collect::<Vec<_>>());
         let is_one = source
             .uniques
             .iter()
@@ -253,7 +292,8 @@ impl Catalog {
             .any(|set| !set.is_empty() && set.iter().all(|at| own.contains(at)));
         let many = if is_one { source.name.into() } else { plural(source.name) };
         let fuller = format!("{many}_by_{}", last.name.strip_suffix("_id").unwrap_or(last.name));
-        let inverse = members[far].take(&[many, fuller][usize::from(!is_only && relation != target.name)..]);
+        let inverse =
+            members[far].take(&[many, fuller][usize::from(!is_only && relation != names::singular(target.name))..]);
         let may_clear = own.iter().all(|at| source.fields[*at].nullable);
         let on_delete = match key.on_delete.as_str() {
             "RESTRICT" | "NO ACTION" => OnDelete::Restrict,
@@ -288,7 +328,7 @@ fn mark_texts(entity: &str, table: &CatalogTable, fields: &mut [Field]) {
         matches!((&field.kind, form), (Kind::Text, Some(Form::Text | Form::LooseText)))
     };
     let mut texts: Vec<_> = fields.iter_mut().filter(|field| is_text(field)).collect();
-    let singular = entity.strip_suffix('s').unwrap_or(entity);
+    let singular = &names::singular(entity);
     let own = format!("{singular}_name");
     let choices: [&[&str]; 13] = [
         &["name"],

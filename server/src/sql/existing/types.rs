@@ -26,7 +26,7 @@ impl CatalogColumn {
         Some(if self.base == "numeric" { (packed >> 16, packed & 0xffff) } else { (packed, 0) })
     }
 
-    fn precision(&self) -> Option<(u16, u16)> {
+    pub fn precision(&self) -> Option<(u16, u16)> {
         let (digits, places) = self.sizes().filter(|(digits, places)| places <= digits)?;
         digits.try_into().ok().zip(places.try_into().ok())
     }
@@ -38,8 +38,10 @@ impl CatalogColumn {
 
     fn exact(&self) -> Kind {
         match self.precision() {
+            _ if self.classes.finer => Kind::Numeric,
             Some((..=15, 0)) => Kind::I64,
-            Some((..=18, places)) => Kind::Decimal(places as u8),
+            // More places would leave a sum too few digits.
+            Some((..=18, places @ ..=9)) => Kind::Decimal(places as u8),
             _ => Kind::Numeric,
         }
     }
@@ -79,16 +81,26 @@ impl CatalogColumn {
         }
     }
 
+    /// Whether SQLite tells apart values in it that show alike, such as `1` and `'1'`.
+    pub fn is_mixed(&self) -> bool {
+        let (found, declared) = (self.classes, self.declared.to_uppercase());
+        let (number, converts) = (found.integer || found.real, !["", "ANY", "BLOB"].contains(&declared.as_str()));
+        (found.blob && (number || found.text)) || (number && found.text && !converts)
+    }
+
     /// SQLite takes any name for a type, and goes by the words in it.
     fn on_sqlite(&self) -> (Kind, Form) {
         let declared = self.declared.to_uppercase();
         let has = |words: &[&str]| words.iter().any(|word| declared.contains(word));
         let spelled = self.sample.as_ref().and_then(Value::as_text).map(|text| (text.len(), moment::read(text)));
         match (&self.sample, spelled) {
+            _ if self.classes.blob && !self.is_mixed() => (Kind::Text, Form::Bytes),
             _ if has(&["BOOL"]) || declared == "BIT" => (Kind::Bool, Form::Bool),
             _ if has(&["INT"]) && !has(&["POINT", "INTERVAL"]) => (Kind::I64, Form::Integer),
             _ if has(&["CHAR", "CLOB", "TEXT"]) => (Kind::Text, Form::Text),
-            _ if has(&["BLOB", "BINARY", "BYTEA", "IMAGE"]) => (Kind::Text, Form::Bytes),
+            _ if has(&["BLOB", "BINARY", "BYTEA", "IMAGE"]) && (self.classes.blob || self.sample.is_none()) => {
+                (Kind::Text, Form::Bytes)
+            }
             _ if has(&["REAL", "FLOA", "DOUB"]) => (Kind::F64, Form::Float),
             _ if has(&["DEC", "NUM", "MONEY"]) => (self.exact(), Form::Exact),
             _ if has(&["JSON"]) => (Kind::Json(None), Form::Json),
@@ -96,7 +108,8 @@ impl CatalogColumn {
             (Some(Value::Int(_)), _) | (_, Some((_, Some((_, true))))) if has(&["DATE", "TIMESTAMP"]) => {
                 (Kind::Timestamp, Form::Moment { has_zone: true })
             }
-            (Some(Value::Float(_)), _) => (Kind::F64, Form::Float),
+            _ if self.is_mixed() => (Kind::Text, Form::Other),
+            _ if self.classes.real && !self.classes.text => (Kind::F64, Form::Float),
             _ if has(&["DATE", "TIMESTAMP"]) => (Kind::LocalTimestamp, Form::Moment { has_zone: false }),
             (Some(Value::Int(_)), _) => (Kind::I64, Form::Integer),
             _ => (Kind::Text, Form::Text),
@@ -144,6 +157,8 @@ impl CatalogColumn {
             sample: self.sample.clone(),
             is_key,
             is_generated: self.is_generated,
+            collation: self.collation.clone(),
+            skips_null: self.is_closed_to_inserts && !self.has_default(),
             digest_key: Default::default(),
         })
     }

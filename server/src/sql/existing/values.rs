@@ -82,8 +82,10 @@ impl ExistingColumn {
                 return Value::Int((hash.finalize().first_chunk().copied().map_or(0, u64::from_be_bytes) >> 12) as i64);
             }
             (Value::Int(count), Form::Moment { .. }, _) => {
-                let millis = if count.unsigned_abs() > MOST_SECONDS.unsigned_abs() { count } else { count * 1_000 };
-                DateTime::from_timestamp_millis(millis).map_or(count.to_string(), |time| time.to_rfc3339())
+                let ticks =
+                    self.ticks().unwrap_or(if count.unsigned_abs() > MOST_SECONDS.unsigned_abs() { 1_000 } else { 1 });
+                let micros = i64::try_from(i128::from(count) * 1_000_000 / i128::from(ticks)).ok();
+                micros.and_then(DateTime::from_timestamp_micros).map_or(count.to_string(), |time| time.to_rfc3339())
             }
             // Sums of floats are a little off.
             (Value::Float(number), _, Kind::Decimal(places)) => {
@@ -148,13 +150,20 @@ impl ExistingColumn {
             && if is_valid { has_long_number(text) } else { self.cast.is_none() }
     }
 
+    /// How many of a column's counts of time make a second, if it has counts too large to be seconds.
+    pub(super) fn ticks(&self) -> Option<i64> {
+        let count = self.sample.as_ref()?.as_int()?.saturating_abs();
+        [1_000_000_000, 1_000_000, 1_000].into_iter().find(|ticks| count / (ticks / 1_000) > MOST_SECONDS)
+    }
+
     /// As the program that has filled a column of SQLite spells its times.
     fn spelled_time(&self, time: Timestamp) -> Bound {
         let sample = match &self.sample {
-            Some(Value::Int(count)) if count.unsigned_abs() > MOST_SECONDS.unsigned_abs() => {
-                return time.timestamp_millis().into();
+            Some(Value::Int(_)) => {
+                let count = i128::from(time.timestamp_micros()) * i128::from(self.ticks().unwrap_or(1));
+                return i64::try_from(count.div_euclid(1_000_000))
+                    .map_or_else(|_| time.to_rfc3339().into(), Bound::from);
             }
-            Some(Value::Int(_)) => return time.timestamp().into(),
             Some(Value::Text(sample)) if moment::read(sample).is_some() => sample.as_str(),
             _ => "2000-01-01 00:00:00",
         };

@@ -184,6 +184,8 @@ impl Select {
                 }
             }));
         }
+        // An entity may have no key.
+        columns.extend(columns.is_empty().then(|| Expr::cust("1")));
         let Joins { mut select, alias, .. } = from;
         for (at, column) in columns.into_iter().enumerate() {
             // Only the columns of a subquery need names, which must differ.

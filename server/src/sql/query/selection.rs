@@ -130,7 +130,11 @@ impl View<'_> {
                     let relations: Vec<_> = self.steps(entity).iter().map(|step| step.hop.name).collect();
                     faults.add(
                         argument,
-                        format!("`{}` is a field. The relations are: {}.", field.name, relations.join(", ")),
+                        format!(
+                            "`{}` is a field. The relations are: {}.",
+                            field.name,
+                            if relations.is_empty() { "none".into() } else { relations.join(", ") }
+                        ),
                     );
                 }
                 Some((steps, end)) => {

@@ -14,6 +14,13 @@ SELECT json_strip_nulls(json_build_object(
         SELECT p FROM unnest('{INSERT,UPDATE,DELETE}'::text[]) p
         WHERE NOT CASE p WHEN 'DELETE' THEN has_table_privilege(c.oid, p) ELSE has_any_column_privilege(c.oid, p) END
     ),
+    'closed_sequences', ARRAY(
+        SELECT format('%s.%I', s.relnamespace::regnamespace, s.relname)
+        FROM pg_attrdef d JOIN pg_depend ON (classid, objid, refclassid) = ('pg_attrdef'::regclass, d.oid, 'pg_class'::regclass)
+        JOIN pg_class s ON s.oid = refobjid
+        WHERE d.adrelid = c.oid AND CASE s.relkind WHEN 'S' THEN NOT has_sequence_privilege(s.oid, 'USAGE, UPDATE') END
+    ),
+    'inherited_oid', CASE WHEN c.relkind = 'r' AND c.relhassubclass THEN c.oid::text END,
     'hides_rows', row_security_active(c.oid),
     'columns', (
         SELECT json_agg(json_build_object(
@@ -30,6 +37,7 @@ SELECT json_strip_nulls(json_build_object(
             'default', CASE WHEN a.attidentity <> '' THEN 'identity' ELSE coalesce(pg_get_expr(d.adbin, c.oid), below.fallback) END,
             'is_generated', a.attgenerated <> '',
             'is_identity', a.attidentity = 'a',
+            'is_closed_to_inserts', NOT has_column_privilege(c.oid, a.attnum, 'INSERT'),
             'may_read', has_column_privilege(c.oid, a.attnum, 'SELECT')
         ) ORDER BY a.attnum)
         FROM pg_attribute a
@@ -77,6 +85,7 @@ SELECT json_strip_nulls(json_build_object(
             -- Since version 15 it can clear just some of the columns.
             'on_delete', (SELECT action FROM actions WHERE code = k.confdeltype::text)
                 || CASE WHEN to_jsonb(k) ->> 'confdelsetcols' IS NULL THEN '' ELSE ' (some)' END,
+            'is_checked', k.convalidated,
             'on_update', (SELECT action FROM actions WHERE code = k.confupdtype::text)
         ) ORDER BY k.conname)
         FROM pg_constraint k JOIN pg_class far ON far.oid = coalesce(pg_partition_root(k.confrelid)::oid, k.confrelid)
@@ -102,17 +111,18 @@ SELECT json_strip_nulls(json_build_object(
         ) found
     ),
     'triggers', (
-        SELECT json_agg(json_build_object(
-            'name', g.tgname,
-            'events', concat(
+        SELECT json_agg(found) FROM (
+            SELECT g.tgname AS name, f.prosrc AS body, concat(
                 CASE WHEN g.tgtype & 4 > 0 THEN 'INSERT ' END,
                 CASE WHEN g.tgtype & 8 > 0 THEN 'DELETE ' END,
                 CASE WHEN g.tgtype & 16 > 0 THEN 'UPDATE' END
-            ),
-            'body', f.prosrc
-        ))
-        FROM pg_trigger g JOIN pg_proc f ON f.oid = g.tgfoid
-        WHERE g.tgrelid = ANY (family.oids) AND NOT g.tgisinternal AND g.tgenabled <> 'D'
+            ) AS events
+            FROM pg_trigger g JOIN pg_proc f ON f.oid = g.tgfoid
+            WHERE g.tgrelid = ANY (family.oids) AND NOT g.tgisinternal AND g.tgenabled <> 'D'
+            UNION ALL
+            SELECT rulename, pg_get_ruledef(oid), ('{SELECT,UPDATE,INSERT,DELETE}'::text[])[ev_type::text::integer]
+            FROM pg_rewrite WHERE ev_class = c.oid AND ev_type <> '1' AND ev_enabled <> 'D'
+        ) found
     )
 ))::text
 FROM pg_class c

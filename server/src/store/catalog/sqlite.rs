@@ -5,16 +5,12 @@ use std::sync::LazyLock;
 use regex::Regex;
 use sea_orm::TryGetableMany;
 
+use super::sample::sample;
 use crate::{
-    schema::{Codec, Constraint, Result, Value},
-    sql::{
-        ATTACHED, Catalog, CatalogColumn, CatalogIndex, CatalogTable, CatalogTrigger, ForeignKey, quoted, read_value,
-    },
+    schema::{Code, Constraint, Result},
+    sql::{ATTACHED, Catalog, CatalogColumn, CatalogIndex, CatalogTable, CatalogTrigger, ForeignKey},
     store::Session,
 };
-
-/// So many rows show how a column without a telling type is used.
-const SAMPLED: usize = 200;
 
 static NAMED_CHECK: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i)\bCONSTRAINT\s+(?:["\[`']([^"\]`']+)["\]`']|(\w+))\s+CHECK\s*\("#).expect("it is valid")
@@ -39,8 +35,8 @@ pub async fn read(db: &Session, catalog: &mut Catalog) -> Result<()> {
         };
         match describe(db, &mut table).await {
             Ok(()) => catalog.tables.push(table),
-            // A view may name a table that is gone, or a function that only its own program has.
-            Err(error) if table.is_view => {
+            // It may name a table that is gone, or a function that only its own program has.
+            Err(error) if table.is_view || error.code() == Code::Internal => {
                 catalog.broken.push((table.name, error.cause().unwrap_or(error.detail()).into()))
             }
             Err(error) => return Err(error),
@@ -65,9 +61,28 @@ pub async fn read(db: &Session, catalog: &mut Catalog) -> Result<()> {
             key.table.clone_from(&far.name);
             key.to.len() == key.columns.len()
         });
+        keys.iter().for_each(|key| follow(catalog, at, key));
         catalog.tables[at].references = keys;
     }
     Ok(())
+}
+
+/// A column that refers to another compares by its collation, and has its type where nothing else tells.
+fn follow(catalog: &mut Catalog, at: usize, key: &ForeignKey) {
+    for (own, to) in key.columns.iter().zip(&key.to) {
+        let Some(far) = catalog.table(ATTACHED, &key.table) else { return };
+        let index =
+            far.indexes.iter().find(|index| index.is_unique && key.to.iter().all(|name| index.columns.contains(name)));
+        let collation =
+            index.and_then(|index| index.collations.get(index.columns.iter().position(|name| name == to)?)).cloned();
+        let declared = far.column(to).map(|column| column.declared.clone()).unwrap_or_default();
+        if let Some(column) = catalog.tables[at].columns.iter_mut().find(|column| column.name == *own) {
+            if column.declared.is_empty() && column.sample.is_none() {
+                column.declared = declared;
+            }
+            column.collation = collation.filter(|_| column.natural().1 == crate::schema::Form::Text);
+        }
+    }
 }
 
 async fn describe(db: &Session, table: &mut CatalogTable) -> Result<()> {
@@ -78,7 +93,7 @@ async fn describe(db: &Session, table: &mut CatalogTable) -> Result<()> {
         rows::<(String, String, bool, Option<String>, i64, i64)>(db, columns, &table.name).await?
     {
         key.extend((place > 0).then(|| (place, name.clone())));
-        let (nullable, is_generated) = (!is_required && place == 0, hidden > 1);
+        let (nullable, is_generated) = (!is_required, hidden > 1);
         table.columns.push(CatalogColumn {
             name,
             declared,
@@ -92,13 +107,15 @@ async fn describe(db: &Session, table: &mut CatalogTable) -> Result<()> {
     key.sort();
     let key: Vec<_> = key.into_iter().map(|(_, name)| name).collect();
 
-    let indexes = "SELECT name, \"unique\", origin, partial, (SELECT json_group_array(name) FROM pragma_index_info(i.name, $2)) \
+    let indexes = "SELECT name, \"unique\", origin, partial, (SELECT json_group_array(json_array(name, coll)) FROM pragma_index_xinfo(i.name, $2) WHERE key) \
                    FROM pragma_index_list($1, $2) AS i ORDER BY name";
     for (name, is_unique, origin, is_partial, columns) in
         rows::<(String, bool, String, bool, String)>(db, indexes, &table.name).await?
     {
-        let columns = serde_json::from_str(&columns).ok().filter(|_| !is_partial).unwrap_or_default();
-        table.indexes.push(CatalogIndex { name, columns, is_unique, is_primary: origin == "pk" });
+        let parts: Vec<(String, String)> =
+            serde_json::from_str(&columns).ok().filter(|_| !is_partial).unwrap_or_default();
+        let (columns, collations) = parts.into_iter().unzip();
+        table.indexes.push(CatalogIndex { name, columns, collations, is_unique, is_primary: origin == "pk" });
     }
     // A key that has no index is the row's number, which counts up.
     if !key.is_empty() && table.indexes.iter().all(|index| !index.is_primary) {
@@ -107,7 +124,12 @@ async fn describe(db: &Session, table: &mut CatalogTable) -> Result<()> {
             .iter_mut()
             .filter(|column| column.name == key[0])
             .for_each(|column| column.default = Some("rowid".into()));
-        table.indexes.push(CatalogIndex { name: String::new(), columns: key, is_unique: true, is_primary: true });
+        table.indexes.push(CatalogIndex {
+            columns: key.clone(),
+            is_unique: true,
+            is_primary: true,
+            ..Default::default()
+        });
     }
 
     let references = "SELECT \"table\", json_group_array(\"from\" ORDER BY seq), json_group_array(\"to\" ORDER BY seq), on_delete, on_update \
@@ -116,7 +138,15 @@ async fn describe(db: &Session, table: &mut CatalogTable) -> Result<()> {
         rows::<(String, String, String, String, String)>(db, references, &table.name).await?
     {
         let (columns, to) = (serde_json::from_str(&own)?, serde_json::from_str(&to).unwrap_or_default());
-        table.references.push(ForeignKey { columns, schema: ATTACHED.into(), table: far, to, on_delete, on_update });
+        table.references.push(ForeignKey {
+            columns,
+            schema: ATTACHED.into(),
+            table: far,
+            to,
+            on_delete,
+            on_update,
+            is_checked: false,
+        });
     }
 
     let parts = format!(
@@ -145,7 +175,14 @@ async fn describe(db: &Session, table: &mut CatalogTable) -> Result<()> {
             })),
         }
     }
-    sample(db, table).await
+    sample(db, table, &key).await?;
+    // SQLite lets most primary keys be null, though hardly any is.
+    table
+        .columns
+        .iter_mut()
+        .filter(|column| key.contains(&column.name))
+        .for_each(|column| column.nullable &= column.classes.null);
+    Ok(())
 }
 
 fn up_to_closing(text: &str) -> &str {
@@ -155,31 +192,4 @@ fn up_to_closing(text: &str) -> &str {
         depth == 0
     });
     &text[..end.unwrap_or(text.len())]
-}
-
-/// Text tells most about a column, and a float more than an integer.
-async fn sample(db: &Session, table: &mut CatalogTable) -> Result<()> {
-    let names: Vec<_> = table.columns.iter().map(|column| quoted(&column.name)).collect();
-    let values: Vec<_> = names
-        .iter()
-        .map(|name| format!("iif(typeof({name}) IN ('text', 'blob'), substr({name}, 1, 40), {name})"))
-        .collect();
-    // All of a view may have to be worked out for its first row.
-    let is_telling = |column: &CatalogColumn| {
-        ["INT", "CHAR", "TEXT", "REAL", "NUMERIC"].iter().any(|word| column.declared.to_uppercase().contains(word))
-    };
-    let most = if table.is_view && table.columns.iter().all(is_telling) { 0 } else { SAMPLED };
-    let found =
-        db.fetch(&format!("SELECT {} FROM {} LIMIT {most}", values.join(", "), table.sql()), Vec::new()).await?;
-    for (at, column) in table.columns.iter_mut().enumerate() {
-        let values = found.iter().filter_map(|row| read_value(row, at, Codec::Loose).ok());
-        let rank = |value: &Value| match value {
-            Value::Text(text) if !text.is_empty() => 3,
-            Value::Float(_) => 2,
-            Value::Int(_) => 1,
-            _ => 0,
-        };
-        column.sample = values.filter(|value| rank(value) > 0).max_by_key(rank);
-    }
-    Ok(())
 }
