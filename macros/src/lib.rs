@@ -4,6 +4,7 @@
 //! the author's item, so that one mistake does not cause a cascade of errors elsewhere.
 
 mod approval;
+mod automation;
 mod boxed;
 mod entity;
 mod enumeration;

@@ -6,6 +6,7 @@ use syn::{FnArg, ItemFn, LitStr, ReturnType, Signature, Type, spanned::Spanned};
 
 use crate::{
     approval::{self, Place},
+    automation,
     mistakes::Mistakes,
     names::{self, Docs},
     options::{Examples, Options},
@@ -27,6 +28,11 @@ const OPTIONS: Examples = &[
     "title = \"Place an order\"",
     "timeout_secs = 30",
     approval::OPTION,
+    "acts_as = helpdesk",
+    "roles(agent)",
+    "share = role(buyer)",
+    "trigger(update, when = changed(status))",
+    "schedule(cron = \"0 3 * * *\", zone = \"Europe/Oslo\")",
     "__may_destroy",
 ];
 
@@ -51,30 +57,51 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
     let parameters = parameters(&function.sig, is_background, &mut mistakes);
     let output = output(&function.sig, &mut mistakes);
     let settings = settings(&options, &name, &mut mistakes);
+    let given =
+        parameters.iter().find_map(|parameter| if let Parameter::Input(ty) = parameter { Some(*ty) } else { None });
+    let automation = automation::expand(&options, given, &mut mistakes);
     let Some(output) = output.filter(|_| mistakes.is_empty()) else { return quote!(#mistakes #function) };
 
     // Each use of an author's type is spanned on it, so that an unmet bound is reported there.
     let arguments = parameters.iter().map(|parameter| match parameter {
+        Parameter::Input(ty) if options.has("trigger") => {
+            quote_spanned!(ty.span()=> rt::triggering_write(cx, arguments).await?)
+        }
         Parameter::Input(ty) => quote_spanned!(ty.span()=> rt::decode::<#ty>(arguments)?),
         Parameter::State(ty) => quote_spanned!(ty.span()=> cx.state::<#ty>()?),
     });
-    let input = parameters.iter().find_map(|parameter| match parameter {
-        Parameter::Input(ty) => Some(quote_spanned!(ty.span()=> input: rt::input_schema::<#ty>(),)),
-        Parameter::State(_) => None,
+    let input = given
+        .filter(|_| !options.has("trigger"))
+        .map(|ty| quote_spanned!(ty.span()=> input: rt::input_schema::<#ty>(),));
+    // A type may have the name of a function.
+    let job = (automation.is_some() && !options.has("trigger")).then(|| {
+        let (visibility, input) = (&function.vis, given.map_or(quote!(()), |ty| quote!(#ty)));
+        quote! {
+            #[doc(hidden)]
+            #[allow(non_camel_case_types, dead_code)]
+            #visibility struct #ident {}
+            impl ::onefold::Job for #ident {
+                type Input = #input;
+                const __NAME: &'static str = #name;
+            }
+        }
     });
+    let usual_retries = if automation.is_some() { quote!(10) } else { quote!(0) };
+    let automation = automation.map(|automation| quote!(automation: ::core::option::Option::Some(#automation),));
     let states = parameters.iter().filter_map(|parameter| match parameter {
         Parameter::State(ty) => Some(quote!((::core::any::TypeId::of::<#ty>(), stringify!(#ty)))),
         Parameter::Input(_) => None,
     });
     let encode = quote_spanned!(output.span()=> rt::encode::<#output>);
     let output = quote_spanned!(output.span()=> rt::output_schema::<#output>());
-    let retries = options.value("retries").map_or_else(|| quote!(0), |count| quote!(#count));
+    let retries = options.value("retries").map_or(usual_retries, |count| quote!(#count));
     let (context, usual) = match is_background {
         true => (quote!(Run), quote!(background(#name, __handle, #retries))),
         false => (quote!(Cx), quote!(operation(#name, __handle))),
     };
     quote! {
         #function
+        #job
         const _: () = {
             use ::onefold::__private as rt;
             #[allow(unused_variables)]
@@ -90,6 +117,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> TokenStream {
                     details: #details,
                     #settings
                     #input
+                    #automation
                     output: #output,
                     states: ::std::vec![#(#states),*],
                     ..rt::#usual

@@ -22,6 +22,8 @@ pub enum Subject<'a> {
     Record(&'a [&'a str]),
     /// A record with these fields that is being changed, and so has `old` and `new` values.
     Change(&'a [&'a str]),
+    /// A record that is being changed, whose fields only the whole application knows.
+    Written,
     /// A related record, whose fields only the whole application knows.
     Related,
     /// An operation's input, whose fields only the whole application knows.
@@ -228,7 +230,7 @@ impl Lowering<'_, '_> {
     }
 
     fn changing_field(&mut self, at: impl ToTokens, field: &Ident) -> String {
-        if !matches!(self.subject, Subject::Change(_)) {
+        if !matches!(self.subject, Subject::Change(_) | Subject::Written) {
             self.mistakes
                 .add(at, "`old`, `new` and `changed` belong in an update rule, a field's write rule or a transition");
         }

@@ -80,7 +80,7 @@ pub use engine::{
 pub use mimalloc::MiMalloc as Allocator;
 pub use modules::{
     identity::{NewUser, User, UserPatch},
-    runs::Run,
+    runs::{Enqueue, Job, Run},
     tenancy::{Invitation, Membership, NewMembership, NewTenant, Tenant},
     transfer::csv,
 };

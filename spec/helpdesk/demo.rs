@@ -46,5 +46,9 @@ pub async fn demo(instance: Instance) -> Result<()> {
         api_key: Some("not a real key".into()),
         ..NewIntegration::new("Team chat", "https://chat.example.com/hooks")
     };
-    owner.transact(async |cx| cx.create(chat).await).await.map(drop)
+    owner.transact(async |cx| cx.create(chat).await).await?;
+    // It is paused, since nothing listens there.
+    let new_tickets =
+        json!({"url": "https://chat.example.com/hooks", "entities": ["ticket"], "actions": ["create"], "paused": true});
+    owner.call("create_webhook", new_tickets).await.map(drop)
 }

@@ -22,6 +22,7 @@ def test_responses_keep_to_the_document(onefold: Onefold, tmp_path: Path) -> Non
         command = ["schemathesis", "run", server.url("/api/v1/openapi.json"), "--checks", ",".join(CHECKS)]
         command += ["--header", f"Authorization: {server.authorization}", "--no-color"]
         command += ["--exclude-path", "/api/v1/events"]  # Its answer never ends.
+        command += ["--exclude-operation-id", "create_webhook"]  # The server would call the URLs that are made up.
         command += ["--seed", "1", "--generation-database", "none", "--max-examples", "5", "--max-time", "85"]
         subprocess.run(command, cwd=tmp_path, check=True, timeout=300)
 

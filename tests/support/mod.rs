@@ -38,6 +38,7 @@ impl World {
     pub async fn demo(self) -> Self {
         onefold_app::store::demo(self.app.clone()).await.unwrap();
         onefold_app::helpdesk::demo(self.app.clone()).await.unwrap();
+        self.app.settle().await.unwrap();
         self
     }
 

@@ -4,14 +4,19 @@ use crate::{
     engine::Module,
     modules::{
         approvals::Approvals,
+        deliveries::DeliveryLog,
         files::Storage,
         gateway::Services,
-        identity::Identity,
+        identity::{AccountPolicy, Identity},
+        inbox::Notices,
         links::AgentLinks,
-        oauth::SigningKeys,
+        mail::Mailer,
+        oauth::{ClientRetention, SigningKeys},
+        retention::AuditRetention,
         runs::{Queue, QueuePolicy},
         tenancy::Tenancy,
         transfer::Transfers,
+        webhooks::{Network, Webhooks},
     },
     schema::Result,
 };
@@ -24,12 +29,16 @@ pub struct ModuleSettings {
     pub services: Services,
     pub admin_token: Option<String>,
     pub agent_links: AgentLinks,
+    pub accounts: AccountPolicy,
+    pub mailer: Mailer,
+    pub webhooks: Network,
+    pub retention: (AuditRetention, DeliveryLog, ClientRetention),
 }
 
 impl ModuleSettings {
     /// The usual ones, for tests.
     pub fn in_folder(folder: &std::path::Path) -> Result<Self> {
-        let (keys, services, admin_token) = Default::default();
+        let (keys, services, admin_token, accounts, mailer) = Default::default();
         Ok(Self {
             storage: Storage::in_folder(&folder.join("files"))?,
             queue: Queue::new(QueuePolicy::USUAL),
@@ -37,13 +46,17 @@ impl ModuleSettings {
             services,
             admin_token,
             agent_links: AgentLinks::USUAL,
+            accounts,
+            mailer,
+            webhooks: Network::new(vec!["127.0.0.1".into()], false),
+            retention: (AuditRetention::default(), DeliveryLog::USUAL, ClientRetention::default()),
         })
     }
 
     /// In the order of their upkeep.
     pub fn into_modules(self) -> Vec<Box<dyn Module>> {
         vec![
-            Box::new(Identity::new(self.admin_token)),
+            Box::new(Identity::new(self.admin_token, self.accounts)),
             Box::new(self.keys),
             Box::new(Tenancy),
             Box::new(Approvals),
@@ -52,6 +65,12 @@ impl ModuleSettings {
             Box::new(self.storage),
             Box::new(Transfers::default()),
             Box::new(self.services),
+            Box::new(Notices),
+            Box::new(Webhooks(self.webhooks)),
+            Box::new(self.mailer),
+            Box::new(self.retention.0),
+            Box::new(self.retention.1),
+            Box::new(self.retention.2),
         ]
     }
 }

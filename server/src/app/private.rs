@@ -21,10 +21,11 @@ use crate::{
 };
 pub use crate::{
     engine::{Cells, Data, Hidden, Reply, classes, raw_hooks as hooks},
+    modules::runs::triggering_write,
     schema::{
-        Action, ApprovalRule, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key, Kind,
-        Limits, Mapping, OnDelete, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules, Source, Test,
-        Transition, Trigger, Value, WideReference, decimal_literal, decode, words::Language,
+        Action, ApprovalRule, Automation, Declaration, Effect, Entity, Exposure, Field, FieldType, Format, Input, Key,
+        Kind, Limits, Mapping, OnDelete, OnWrite, Op, Operand, Operation, Reach, Reference, Role, Rule, Rules,
+        Schedule, Source, Test, Transition, Trigger, Value, WideReference, decimal_literal, decode, words::Language,
     },
 };
 

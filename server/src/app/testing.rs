@@ -2,7 +2,11 @@
 //!
 //! The [crate's front page](crate) has an example.
 
-use std::ops::Deref;
+use std::{
+    ops::Deref,
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
 
 use tempfile::TempDir;
 use tokio::{net::TcpListener, task::JoinSet};
@@ -15,15 +19,18 @@ use super::{
     modules::ModuleSettings,
     router::all_routes,
 };
+pub use crate::modules::mail::Mail;
 use crate::{
     app::Client,
     engine::{Requester, Surface},
-    modules::inbox,
+    modules::{inbox, mail::all_mail},
     schema::{AuthMethod, Caller, Error, Result, secrets},
     sql::{Plan, Schema},
     store::{Beside, KeySource, Store, StoreOptions},
     surfaces::http::{HttpSettings, serve},
 };
+
+const MOST_SETTLING: Duration = Duration::from_secs(120);
 
 /// Set it to the URL of a PostgreSQL server, as a user who may create databases, to run tests there.
 const SERVER_VARIABLE: &str = "ONEFOLD_TEST_DATABASE_URL";
@@ -192,6 +199,42 @@ impl TestApp {
         let caller = caller.map(|caller| Caller { proof: AuthMethod::Session, ..Caller::clone(&caller) }.into());
         Box::pin(inbox::approve(&self.instance.engine, &Requester::new(caller, Surface::Console), proposal_id.parse()?))
             .await
+    }
+
+    /// Waits until the runs, schedules, webhooks and mail that are due have been dealt with.
+    pub async fn settle(&self) -> Result<()> {
+        let (engine, started, mut quiet_rounds) = (&self.instance.engine, Instant::now(), 0);
+        // One that has just ended may have left work for a module that was asked before.
+        while quiet_rounds < 2 {
+            quiet_rounds += 1;
+            for module in engine.modules() {
+                quiet_rounds = if module.is_busy(engine).await? { 0 } else { quiet_rounds };
+            }
+            if started.elapsed() > MOST_SETTLING {
+                return Err(Error::conflict("The background work has not ended in two minutes."));
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        Ok(())
+    }
+
+    /// Moves the clock on in one step, as after a downtime, and [settles](TestApp::settle) before and after.
+    ///
+    /// It is the clock of [`Cx::now`](crate::Cx::now), `created_at`, `updated_at`, runs, schedules and deliveries.
+    pub async fn advance(&self, time: chrono::TimeDelta) -> Result<()> {
+        self.settle().await?;
+        let micros = time.num_microseconds().filter(|micros| *micros >= 0);
+        self.instance
+            .engine
+            .clock_shift
+            .fetch_add(micros.ok_or_else(|| Error::invalid("The clock only moves on."))?, Ordering::Relaxed);
+        self.settle().await
+    }
+
+    /// All the mail so far, oldest first, once it has [settled](TestApp::settle).
+    pub async fn mail(&self) -> Result<Vec<Mail>> {
+        self.settle().await?;
+        all_mail(&self.instance.engine).await
     }
 
     /// Its database.

@@ -41,7 +41,7 @@ pub use requester::{Requester, Surface};
 pub use runtime::{Engine, States, overloaded};
 pub use typed::{
     classes,
-    cx::Cx,
+    cx::{Cx, entity_of},
     entity::{Cells, Data, Entity, Hidden, NewRecord, Patch, Transition, from_record, into_record},
     filter::{Column, Filter, Sort},
     find::Find,
@@ -63,7 +63,7 @@ pub use unit::{
     preview::{confirmation_of, first_notes, note_member, preview_of, shown_change, visible_changes, visible_entries},
     recovery::finish_commits,
     rehearsal::Rehearsals,
-    sources::{Sources, note_all_as_sources, note_sources, track_sources, tracked_sources},
+    sources::{Sources, note_all_as_sources, note_sources, store_likely_sources, track_sources, tracked_sources},
     transaction::{UnitOptions, guarded, retrying},
     work::{Origin, Work},
 };

@@ -30,6 +30,12 @@ pub trait Module: Any + Send + Sync {
     #[boxed]
     async fn work(&self, engine: &Engine) {}
 
+    /// Whether some of its background work is due or under way. Tests wait for that.
+    #[boxed]
+    async fn is_busy(&self, engine: &Engine) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Runs at the start and then each hour, on every replica.
     #[boxed]
     async fn upkeep(&self, engine: &Engine) -> Result<()> {

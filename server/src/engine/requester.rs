@@ -19,11 +19,16 @@ pub enum Surface {
     Cli,
     /// A [`Client`](crate::Client) in the same process.
     Local,
+    /// The ways in which the application starts a run by itself.
+    Trigger,
+    Schedule,
+    Enqueued,
 }
 
 impl Surface {
     pub fn named(name: &str) -> Self {
-        let all = [Surface::Mcp, Surface::Assistant, Surface::Console, Surface::Link, Surface::Cli, Surface::Local];
+        use Surface::*;
+        let all = [Mcp, Assistant, Console, Link, Cli, Local, Trigger, Schedule, Enqueued];
         all.into_iter().find(|surface| surface.name() == name).unwrap_or(Surface::Rest)
     }
 
@@ -36,6 +41,9 @@ impl Surface {
             Surface::Link => "link",
             Surface::Cli => "cli",
             Surface::Local => "local",
+            Surface::Trigger => "trigger",
+            Surface::Schedule => "schedule",
+            Surface::Enqueued => "enqueued",
         }
     }
 
@@ -50,8 +58,8 @@ impl Surface {
                 Exposure::Everywhere
             }
             Surface::Mcp | Surface::Assistant => Exposure::Everywhere,
-            Surface::Rest | Surface::Console | Surface::Link | Surface::Local => Exposure::RestOnly,
             Surface::Cli => Exposure::Internal,
+            _ => Exposure::RestOnly,
         }
     }
 }

@@ -4,10 +4,14 @@ use std::{
     any::{Any, TypeId},
     collections::HashMap,
     ops::Deref,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicI64, Ordering},
+    },
     time::Duration,
 };
 
+use aws_lc_rs::hmac;
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -19,7 +23,7 @@ use super::{
 };
 use crate::{
     engine::{Groups, expire_answers, finish_purges},
-    schema::{Caller, Code, Error, Registry, Result, limits},
+    schema::{Caller, Code, Error, Registry, Result, Timestamp, limits},
     store::{Keyring, Store, copies},
 };
 
@@ -44,6 +48,8 @@ pub struct Runtime {
     /// Cancelled when the server is asked to stop.
     pub stop: CancellationToken,
     pub metrics: Metrics,
+    /// The microseconds by which a test has moved the clock.
+    pub clock_shift: AtomicI64,
     pub(crate) groups: Groups,
     pub(crate) writes: Arc<Semaphore>,
     modules: Vec<Box<dyn Module>>,
@@ -80,7 +86,7 @@ impl Engine {
         modules: Vec<Box<dyn Module>>,
     ) -> Result<Self> {
         let (seal_key, writes) = (load_seal_key(&store, &keyring).await?, Semaphore::new(limits::WRITES).into());
-        let (url, stop, metrics, groups) = Default::default();
+        let (url, stop, metrics, clock_shift, groups) = Default::default();
         Ok(Self(Arc::new(Runtime {
             registry,
             store,
@@ -90,6 +96,7 @@ impl Engine {
             url,
             stop,
             metrics,
+            clock_shift,
             groups,
             writes,
             modules,
@@ -107,6 +114,34 @@ impl Engine {
 
     pub fn observers(&self) -> impl Iterator<Item = &dyn Observer> {
         self.modules().filter_map(Module::observer)
+    }
+
+    /// The time for records, runs, schedules and deliveries, as finely as both databases keep it.
+    pub fn now(&self) -> Timestamp {
+        chrono::SubsecRound::trunc_subsecs(chrono::Utc::now(), 6)
+            + chrono::TimeDelta::microseconds(self.clock_shift.load(Ordering::Relaxed))
+    }
+
+    /// A key that is stored nowhere, and is always the same for one purpose.
+    pub fn derived_key(&self, purpose: &str) -> Vec<u8> {
+        hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &self.seal_key), purpose.as_bytes()).as_ref().to_vec()
+    }
+
+    /// Runs a job again and again, with a pause where it says that nothing is left, until the server stops.
+    pub async fn repeat<F: Future<Output = Result<bool>>>(&self, pause: Duration, what: &str, job: impl Fn() -> F) {
+        let forever = async {
+            loop {
+                match job().await {
+                    Ok(true) => {}
+                    Ok(false) => tokio::time::sleep(pause).await,
+                    Err(error) => {
+                        tracing::warn!(?error, "{what} failed");
+                        tokio::time::sleep(4 * pause).await;
+                    }
+                }
+            }
+        };
+        self.stop.run_until_cancelled(forever).await;
     }
 
     /// Where no server is running, only the path is known.

@@ -70,8 +70,24 @@ pub enum AuthMethod {
         /// Stands for the credential that was shown to the gateway.
         credential_id: Uuid,
     },
+    /// The declaration of an operation that the application has started by itself.
+    Service(Box<ServiceRun>),
+    /// Something that a person has set up at the console, and that outlasts their session.
+    Standing,
     /// Anything else that vouches for the user: the outside provider, or code in this process.
     User,
+}
+
+/// A run of a service identity, and how it came about.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ServiceRun {
+    pub id: Uuid,
+    pub operation: String,
+    pub tenant: Option<Uuid>,
+    /// The operations of the runs that have set one another off, up to this one, and the id of the first.
+    pub chain: Vec<String>,
+    pub first: Uuid,
+    pub is_bulk: bool,
 }
 
 /// The records that an agent may write, and delete, in any hour without approval.
@@ -149,6 +165,10 @@ impl Caller {
             AuthMethod::Credential(id) | AuthMethod::Gateway { credential_id: id, .. } => id,
             _ => self.id,
         }
+    }
+
+    pub(crate) fn service_run(&self) -> Option<&ServiceRun> {
+        if let AuthMethod::Service(run) = &self.proof { Some(run) } else { None }
     }
 
     pub(crate) fn need(&self, scope: Scope) -> Result<()> {

@@ -14,7 +14,7 @@ mod weight;
 pub mod words;
 
 pub use arguments::{Id, Names, Object, with_cleared};
-pub use caller::{AuthMethod, Budget, Caller, Scope, Verified};
+pub use caller::{AuthMethod, Budget, Caller, Scope, ServiceRun, Verified};
 pub use error::{
     Error, FieldError, FieldErrors, ProposalLink, Result, cannot_cross,
     code::Code,
@@ -26,6 +26,7 @@ pub use limits::RESULT_CHARS;
 pub use registry::{
     Declaration, Hop, RUNS_MODULE, Registry,
     approval::{ApprovalRule, SafeWrite, Trigger, UntrustedPolicy},
+    automation::{Automation, OnWrite, Schedule},
     entity::{Entity, Exposure},
     existing::{Constraint, ExistingColumn, ExistingTable, Form, Loss},
     field::{Field, OnDelete, Reference, Source, Transition, WideReference},

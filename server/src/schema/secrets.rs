@@ -13,7 +13,7 @@ pub fn digest(secret: &str) -> String {
 }
 
 pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+    ::hex::encode(bytes)
 }
 
 /// A secret has 256 random bits, so a fast hash is enough.

@@ -37,6 +37,7 @@ export async function clientsPage() {
     return h("div", { class: "stack" }, [
       card("Connected clients", list("grant", "None yet. A client appears here once you have let it in."), connect),
       card("Personal tokens", list("token", "None. Scripts use these."), make),
+      credentials.some(({ kind }) => kind === "client") && card("Client secrets", list("client", "")),
     ]);
   });
   await page.loaded;

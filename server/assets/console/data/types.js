@@ -59,6 +59,9 @@
  * @property {string} application
  * @property {{ id: string, email: string, admin: boolean, roles: string[] }} user
  * @property {{ global: string[], tenant: string[] }} roles
+ * @property {boolean} has_schedules
+ * @property {boolean} has_webhooks
+ * @property {boolean} sees_automatic_runs
  * @property {string} mcp_url
  * @property {{ model: string } | null} assistant
  * @property {string} instructions

@@ -72,7 +72,7 @@ export async function runsPage({ signal }) {
   return [
     heading("Runs", {
       about: "Operations that work in the background.",
-      actions: menu("Start a run", starters, { icon: "run", look: "primary" }),
+      actions: starters.length > 0 && menu("Start a run", starters, { icon: "run", look: "primary" }),
     }),
     h("div", { class: "toolbar" }, toolbar),
     h("section", { class: "card" }, runs.node),

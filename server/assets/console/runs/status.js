@@ -2,7 +2,7 @@
 
 /** @import { Run } from "../data/types.js" */
 import { announce, commit } from "../changes/commit.js";
-import { operationNamed } from "../data/catalog.js";
+import { boot, operationNamed } from "../data/catalog.js";
 import { button } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -42,5 +42,6 @@ export function cancelButton(run) {
   }
   const body = h("p", {}, "It stops, and gives no result. What it has written so far stays.");
   const ask = () => openDialog({ title: `Stop ${runTitle(run)}?`, body, verb: "Stop the run", danger: true, submit });
-  return isOpen(run) && Boolean(operationNamed("cancel_run")) && button("Cancel run", ask);
+  const isOwn = boot.user.admin || run.user === boot.user.email;
+  return isOpen(run) && isOwn && Boolean(operationNamed("cancel_run")) && button("Cancel run", ask);
 }

@@ -2,7 +2,7 @@
 
 /** @import { Entity } from "../data/types.js" */
 /** @import { IconName } from "../ui/icons.js" */
-import { boot, may, modules, operationNamed, ownOperations } from "../data/catalog.js";
+import { boot, may, modules, ownOperations } from "../data/catalog.js";
 import { plural, words } from "../ui/format.js";
 import { listUrl, newUrl } from "./urls.js";
 
@@ -10,7 +10,7 @@ import { listUrl, newUrl } from "./urls.js";
 
 export const has = {
   operations: () => ownOperations().length > 0,
-  runs: () => Boolean(operationNamed("list_runs")) && ownOperations().some((operation) => operation.background),
+  runs: () => boot.sees_automatic_runs || ownOperations().some((operation) => operation.background),
   tenants: () => boot.roles.tenant.length > 0,
 };
 
@@ -31,6 +31,9 @@ export function destinations() {
     page("Activity", "/activity", "activity"),
     has.operations() && page("Operations", "/operations", "operation"),
     has.runs() && page("Runs", "/runs", "run"),
+    boot.has_schedules && page("Schedules", "/schedules", "activity"),
+    boot.has_webhooks && page("Webhooks", "/webhooks", "upload"),
+    boot.user.admin && page("Outbox", "/outbox", "inbox"),
   ];
   const access = [
     has.tenants() && page("Members", "/members", "people"),

@@ -6,7 +6,11 @@ import { connectPage } from "../access/connect.js";
 import { membersPage } from "../access/members.js";
 import { toolsPage } from "../access/tools.js";
 import { activityPage } from "../activity/page.js";
+import { outboxPage } from "../automation/outbox.js";
+import { schedulesPage } from "../automation/schedules.js";
+import { webhookPage, webhooksPage } from "../automation/webhooks.js";
 import { chartPage } from "../charts/page.js";
+import { boot } from "../data/catalog.js";
 import { operationsPage } from "../operations/list.js";
 import { operationPage } from "../operations/page.js";
 import { inboxPage } from "../proposals/inbox.js";
@@ -36,6 +40,10 @@ export function routes() {
     has.operations() && ["/operations/*", operationPage],
     has.runs() && ["/runs", runsPage],
     has.runs() && ["/runs/*", runPage],
+    boot.has_schedules && ["/schedules", schedulesPage],
+    boot.has_webhooks && ["/webhooks", webhooksPage],
+    boot.has_webhooks && ["/webhooks/*", webhookPage],
+    boot.user.admin && ["/outbox", outboxPage],
     has.tenants() && ["/members", membersPage],
     ["/clients", clientsPage],
     ["/connect", connectPage],

@@ -1,4 +1,4 @@
-//! The `user`, `token` and `key` commands.
+//! The `user`, `service-account`, `token` and `key` commands.
 
 use chrono::{TimeDelta, Utc};
 use clap::Subcommand;
@@ -10,8 +10,8 @@ use crate::{
     engine::{Cx, Engine, Filter, Surface},
     modules::{
         identity::{
-            Credential, Hashed, Keep, NewToken, NewUser, User, UserPatch, as_operator, passwords, revoke_token,
-            user_with_email,
+            Credential, Hashed, Keep, NewToken, NewUser, User, UserPatch, as_operator, factor, new_client, passwords,
+            revoke_token, service_email, user_with_email,
         },
         oauth::rotate_signing_key,
         tenancy::Tenant,
@@ -50,10 +50,32 @@ pub enum UserCommand {
     },
     /// End a user's password, sessions, grants and tokens, and print a link that sets a new password, once, within a day
     PasswordLink { email: String },
+    /// Remove the second factor of a user who has lost it and their recovery codes
+    ResetSecondFactor { email: String },
     /// Keep a user out, and end their password, sessions, grants and tokens
     Disable { email: String },
     /// Let a disabled user in again, once they have a new password or token
     Enable { email: String },
+}
+
+#[derive(Subcommand)]
+pub enum ServiceAccountCommand {
+    /// Add the user NAME@service.invalid, and print its OAuth client id and secret. They cannot be shown again
+    Add {
+        name: String,
+        /// A global role; may be repeated
+        #[arg(long = "role")]
+        roles: Vec<String>,
+        /// read, write or delete; each includes those before it
+        #[arg(long, default_value_t = Scope::Delete)]
+        scope: Scope,
+    },
+    /// Print another client id and secret for it. `token revoke` ends an earlier one
+    Secret {
+        name: String,
+        #[arg(long, default_value_t = Scope::Delete)]
+        scope: Scope,
+    },
 }
 
 #[derive(Subcommand)]
@@ -127,6 +149,10 @@ pub async fn user(engine: &Engine, settings: &Settings, command: UserCommand) ->
                 cx.create(NewUser { roles: Some(roles), name, ..NewUser::new(email) }).await?
             }
             UserCommand::SetPassword { email, .. } => user_with_email(cx, &email).await?,
+            UserCommand::ResetSecondFactor { email } => {
+                let user = user_with_email(cx, &email).await?;
+                factor::remove(cx.work.db(), user.id).await.map(|()| user)?
+            }
             UserCommand::SetRole { email, roles, more } => {
                 edit(email, UserPatch { roles: Some([roles, more].concat()), ..Default::default() }).await?
             }
@@ -145,6 +171,23 @@ pub async fn user(engine: &Engine, settings: &Settings, command: UserCommand) ->
     transact_as(engine, &as_operator(engine, Surface::Cli).await?, "user", job)
         .await
         .map(|lines| lines.iter().for_each(say))
+}
+
+pub async fn service_account(engine: &Engine, command: ServiceAccountCommand) -> Result<()> {
+    let job = async |cx: &Cx| {
+        let (user, name, scope) = match command {
+            ServiceAccountCommand::Add { name, roles, scope } => {
+                (cx.create(NewUser { roles: Some(roles), ..NewUser::new(service_email(&name)) }).await?, name, scope)
+            }
+            ServiceAccountCommand::Secret { name, scope } => {
+                (user_with_email(cx, &service_email(&name)).await?, name, scope)
+            }
+        };
+        new_client(cx.work.db(), user.id, &name, scope).await
+    };
+    let (id, secret) = transact_as(engine, &as_operator(engine, Surface::Cli).await?, "service_account", job).await?;
+    say(format!("client_id={id}\nclient_secret={secret}"));
+    Ok(())
 }
 
 pub async fn token(engine: &Engine, command: TokenCommand) -> Result<()> {

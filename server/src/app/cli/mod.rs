@@ -5,6 +5,7 @@ mod adopt;
 #[cfg(feature = "sqlite")]
 mod backup;
 mod database;
+mod delivery_settings;
 mod existing;
 pub(super) mod mount;
 mod new;
@@ -55,6 +56,9 @@ enum Command {
     /// Manage users
     #[command(subcommand)]
     User(UserCommand),
+    /// Manage the accounts of programs
+    #[command(subcommand)]
+    ServiceAccount(accounts::ServiceAccountCommand),
     /// Manage personal tokens
     #[command(subcommand)]
     Token(TokenCommand),
@@ -147,6 +151,7 @@ async fn dispatch(app: App, command: Command, settings: &Settings) -> Result<()>
             instance.engine.url.get_or_init(|| settings.link_base());
             proposals::run(&instance.engine, command).await
         }
+        Command::ServiceAccount(command) => accounts::service_account(&instance.engine, command).await,
         Command::Token(command) => accounts::token(&instance.engine, command).await,
         Command::Gen(_)
         | Command::SecretKey(_)

@@ -6,6 +6,7 @@ use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use super::{
+    delivery_settings::DeliverySettings,
     existing::{ExistingSettings, file_of},
     sign_in_settings::SignInSettings,
     work_settings::WorkSettings,
@@ -108,6 +109,8 @@ pub struct Settings {
     pub sign_in: SignInSettings,
     #[command(flatten)]
     work: WorkSettings,
+    #[command(flatten)]
+    deliveries: DeliverySettings,
 }
 
 impl Settings {
@@ -192,6 +195,10 @@ impl Settings {
             services: self.work.services()?,
             admin_token: self.admin_token.clone(),
             agent_links: self.work.agent_links(),
+            accounts: self.sign_in.accounts()?,
+            mailer: self.deliveries.mailer()?,
+            webhooks: self.deliveries.webhooks(),
+            retention: self.deliveries.retention(),
         })
     }
 

@@ -5,7 +5,11 @@ use std::{path::PathBuf, sync::Arc};
 use url::Url;
 
 use crate::{
-    modules::{net::parse_origin, oauth::Provider},
+    modules::{
+        identity::{AccountPolicy, SignUp},
+        net::parse_origin,
+        oauth::Provider,
+    },
     schema::{Error, Result, case},
     store::SigningKey,
     surfaces::http::TrustedGateways,
@@ -43,6 +47,18 @@ pub struct SignInSettings {
         value_delimiter = ','
     )]
     pub redirect_allowlist: Vec<Url>,
+    /// Who may make an account: nobody, invited, anyone, or the invited and these domains, joined by commas
+    #[arg(long, global = true, env = "ONEFOLD_SIGN_UP", value_name = "ONEFOLD_SIGN_UP", default_value = "invited")]
+    sign_up: String,
+    /// The roles whose holders need a second factor, joined by commas
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_SECOND_FACTOR_ROLES",
+        value_name = "ONEFOLD_SECOND_FACTOR_ROLES",
+        value_delimiter = ','
+    )]
+    second_factor_roles: Vec<String>,
     /// The issuer of an OpenID Connect provider to sign in with
     #[arg(long, global = true, env = "ONEFOLD_OIDC_ISSUER", value_name = "ONEFOLD_OIDC_ISSUER")]
     oidc_issuer: Option<String>,
@@ -80,6 +96,24 @@ pub struct SignInSettings {
 }
 
 impl SignInSettings {
+    pub fn accounts(&self) -> Result<AccountPolicy> {
+        let domains: Vec<_> =
+            self.sign_up.split(',').map(|domain| case::lower(domain.trim().trim_start_matches('@'))).collect();
+        let sign_up = match domains.join(",").as_str() {
+            "nobody" => SignUp::Nobody,
+            "invited" => SignUp::Invited,
+            "anyone" => SignUp::Open(Vec::new()),
+            _ if domains.iter().all(|domain| domain.contains('.')) => SignUp::Open(domains),
+            _ => {
+                return Err(Error::invalid(
+                    "ONEFOLD_SIGN_UP must be nobody, invited, anyone, or domains such as example.com.",
+                ));
+            }
+        };
+        let roles = self.second_factor_roles.iter().map(|role| role.trim().to_owned());
+        Ok(AccountPolicy { sign_up, factor_roles: roles.filter(|role| !role.is_empty()).collect() })
+    }
+
     pub fn key(&self) -> Result<Option<Arc<SigningKey>>> {
         let read = |path| std::fs::read_to_string(path).ok().and_then(|pem| SigningKey::from_pem(&pem).ok());
         let wrong = || {

@@ -165,9 +165,8 @@ impl Cx {
 
     /// Runs `effect` once the transaction has committed, and never in a dry run or an attempt that is rolled back.
     ///
-    /// Outside effects, such as mail, belong here, because a handler may run more than once. The caller's answer
-    /// waits for the effect. If it fails the failure is logged, and the call still succeeds. An effect is lost if
-    /// the process dies just after the commit.
+    /// The caller's answer waits for the effect. If it fails the failure is logged, and the call still succeeds. It is
+    /// lost if the process dies just after the commit, so [enqueue](Cx::enqueue) what must happen.
     pub fn after_commit(&self, effect: impl Future<Output = Result<()>> + Send + 'static) {
         self.work.after_commit(effect);
     }

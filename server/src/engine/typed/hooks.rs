@@ -9,9 +9,9 @@ use crate::{
     schema::{Action, Callback, Result},
 };
 
-/// One write of a record. Both sides are whole: no rule hides a field from a hook.
+/// One write of a record.
 ///
-/// [`Hooks`] get it.
+/// [`Hooks`] get both sides whole. A trigger gets them without secrets, and without the fields that its roles may not read.
 ///
 /// ```
 /// # use onefold::prelude::*;
@@ -34,7 +34,7 @@ pub struct Write<E> {
 /// Implement this for an entity declared with `#[entity(hooks)]`.
 ///
 /// Hooks run inside the write's transaction, on every path: generic tools, batches, imports, cascades and handlers.
-/// They also run in dry runs and retries, so put outside effects in [`Cx::after_commit`]. An undo runs none, because
+/// They also run in dry runs and retries, so [enqueue](Cx::enqueue) outside effects. An undo runs none, because
 /// it reverses the hooks' own writes too. Their `cx` has the caller's rights.
 ///
 /// ```

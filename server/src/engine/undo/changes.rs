@@ -144,7 +144,9 @@ async fn entries_to_undo(work: &Work, change_ids: &[Uuid]) -> Result<Vec<AuditEn
     match entries.iter().find(|entry| entry.erased || entry.irreversible) {
         _ if stored != Some(entries.len() as i64) => Err(cannot("it touched an entity that has since been removed")),
         Some(entry) if entry.erased => Err(cannot("a record that it touched has been purged")),
-        Some(_) => Err(cannot("it had outside effects, or the database removed more than the audit has")),
+        Some(_) => Err(cannot(
+            "it had outside effects, or the database removed more than the audit has, or part of it has left the audit",
+        )),
         None => Ok(entries),
     }
 }

@@ -32,6 +32,12 @@ impl Sources {
         }
     }
 
+    pub fn of(record: &Record) -> Self {
+        let mut sources = Self::default();
+        sources.add(record.entity.audit_name, key_text(record.entity, &record.key()));
+        sources
+    }
+
     /// For what goes round the engine.
     pub fn add_unknown(&mut self) {
         self.add(ANY, ANY.into());
@@ -123,6 +129,26 @@ impl Sources {
         let is_used = |entity: &&Entity| names.iter().any(|name| name == ANY || name == entity.audit_name);
         Ok(work.view().registry.entities.iter().filter(is_used).collect())
     }
+}
+
+/// For something that code has just put together. It counts as made from what the code's run has used, and from the
+/// change's latest writes.
+pub async fn store_likely_sources(work: &Work, holder: Uuid) -> Result<()> {
+    let mut sources = tracked_sources(work);
+    work.state()
+        .entries
+        .iter()
+        .rev()
+        .take(20)
+        .filter_map(|entry| entry.record())
+        .for_each(|record| sources.extend(Sources::of(record)));
+    sources.store(work.db(), holder).await?;
+    if let Some(run) = work.caller().and_then(|caller| caller.service_run()) {
+        let copy = "INSERT INTO onefold_sources (entity, record_key, holder) \
+                    SELECT entity, record_key, $1 FROM onefold_sources WHERE holder = $2 ON CONFLICT DO NOTHING";
+        work.db().run(copy, vec![holder.into(), run.id.into()]).await?;
+    }
+    Ok(())
 }
 
 pub fn track_sources(work: &Work) {

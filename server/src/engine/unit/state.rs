@@ -6,7 +6,6 @@ use std::{
     sync::{Arc, Mutex, OnceLock},
 };
 
-use chrono::Utc;
 use futures_util::future::BoxFuture;
 use indexmap::IndexMap;
 use uuid::Uuid;
@@ -54,7 +53,7 @@ impl Unit {
             operation,
             db,
             writes,
-            now: chrono::SubsecRound::trunc_subsecs(Utc::now(), 6),
+            now: engine.now(),
             change_id: change_id.or_else(|| writes.then(Uuid::now_v7)).unwrap_or_default(),
             dry_run,
             is_confirmed,
@@ -115,6 +114,8 @@ pub struct UnitState {
     /// The [spellings](crate::schema::Record::spellings) that the last write of each such row has replaced, for its entry.
     pub spellings: std::collections::HashMap<(&'static str, String), Vec<(usize, String)>>,
     pub uses_key: bool,
+    /// The runs that it has started.
+    pub runs_started: usize,
     /// Whether the application's code has taken the transaction, and so may have written around the journal.
     pub has_own_sql: bool,
     pub names: Names,

@@ -22,7 +22,7 @@ table!(ProposalRow = Table::new("onefold_proposals"), {
     terms: String, request: String | null, plan: String | null, file_id: Uuid | null, run_id: Uuid | null,
     status: Status, approvers: String, rejected_by: Uuid | null, reason: String | null, change_id: Uuid | null,
     result: String | null, witnesses: String | null, created_at: Timestamp, expires_at: Timestamp,
-    started_at: Timestamp | null, ended_at: Timestamp | null,
+    started_at: Timestamp | null, ended_at: Timestamp | null, is_noticed: bool,
 });
 
 #[enumeration]

@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::{
     module::Identity,
+    services::is_service,
     tables::{CredentialRow, MembershipRow, UserRow, unexpired_credential},
 };
 use crate::{
@@ -54,8 +55,9 @@ pub async fn caller_with_id(engine: &Engine, id: Uuid) -> Result<Option<Caller>>
     load_caller(engine, UserRow::id.eq(id)).await
 }
 
+/// For a person whom someone else vouches for.
 pub async fn caller_with_email(engine: &Engine, email: &str) -> Result<Option<Caller>> {
-    load_caller(engine, UserRow::email.eq(case::lower(email))).await
+    Ok(load_caller(engine, UserRow::email.eq(case::lower(email))).await?.filter(|user| !is_service(&user.email)))
 }
 
 /// The user of a token or a grant, within its terms.

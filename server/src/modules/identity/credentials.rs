@@ -14,7 +14,7 @@ use crate::{
 #[output]
 pub struct Credential {
     pub id: Uuid,
-    /// `grant` for a connected client, `token` for a personal token.
+    /// `grant` for a connected client, `token` for a personal token, `client` for a service account's secret.
     pub kind: String,
     /// What the audit gives as the client.
     pub name: String,

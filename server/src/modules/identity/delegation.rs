@@ -7,6 +7,7 @@ use super::{
     access::Access,
     callers::{caller_with_credential, caller_with_id, operator_caller},
     module::Identity,
+    services::service_caller,
 };
 use crate::{
     engine::Engine,
@@ -31,6 +32,12 @@ impl Delegation {
             return Err(Error::forbidden("A gateway's token cannot start a link or a run, which would outlast it."));
         }
         Ok(Self::for_approval(caller))
+    }
+
+    /// For what goes on after its user has changed their password.
+    pub fn standing(caller: &Caller) -> Result<Self> {
+        let is_person = matches!(caller.proof, AuthMethod::Session | AuthMethod::User);
+        Self::of(caller).map(|own| if is_person { Self { proof: AuthMethod::Standing, ..own } } else { own })
     }
 
     /// A proposal may outlast a gateway's token, since it does nothing until a person says so.
@@ -60,6 +67,8 @@ pub async fn caller_again(engine: &Engine, access: Access, proof: &AuthMethod) -
         AuthMethod::Credential(id) => caller_with_credential(engine, *id).await?,
         AuthMethod::AdminToken(_) if admin_token.as_ref() != Some(proof) => None,
         AuthMethod::AdminToken(_) | AuthMethod::Operator => Some(operator_caller(engine).await?),
+        AuthMethod::Service(run) => service_caller(engine, access.user_id, run).await?,
+        AuthMethod::Standing => caller_with_id(engine, access.user_id).await?,
         AuthMethod::Session | AuthMethod::User | AuthMethod::Gateway { .. } => {
             caller_with_id(engine, access.user_id).await?.filter(|caller| Access::of(caller) == access)
         }

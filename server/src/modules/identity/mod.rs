@@ -4,11 +4,14 @@ mod access;
 mod callers;
 mod credentials;
 mod delegation;
+pub mod factor;
 mod module;
 pub mod passwords;
+mod services;
 mod tables;
 mod temporary;
 mod tokens;
+mod tries;
 mod user_writes;
 mod users;
 
@@ -19,9 +22,11 @@ pub use callers::{
 };
 pub use credentials::Credential;
 pub use delegation::{Delegation, admin_token_proof, resume_caller};
-pub use module::{Identity, ensure_operator};
+pub use module::{AccountPolicy, Identity, SignUp, ensure_operator};
 pub use passwords::{Hashed, check_password, has_password};
+pub use services::{client_credential, declared_identity, is_service, new_client, service_email};
 pub use tables::{CredentialRow, MembershipRow, UserRow};
 pub use temporary::TemporaryToken;
 pub use tokens::{NewToken, create_token, revoke_token};
+pub use tries::count_tries;
 pub use users::{NewUser, User, UserPatch, user_with_email};

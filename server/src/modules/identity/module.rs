@@ -14,20 +14,38 @@ use super::{
 };
 use crate::{
     engine::{Engine, Module, Observer, Requester, Surface, UnitOptions, Work},
-    schema::{ADMIN, Caller, Code, Error, Result},
+    schema::{ADMIN, Caller, Code, Error, Result, spelling},
 };
 
 const OPERATOR_ID: &str = "operator_id";
 
+/// Who may make an account.
+#[derive(Clone, Default, PartialEq)]
+pub enum SignUp {
+    Nobody,
+    #[default]
+    Invited,
+    /// Also anyone with an address in one of these domains, or without any in any domain.
+    Open(Vec<String>),
+}
+
+#[derive(Clone, Default)]
+pub struct AccountPolicy {
+    pub sign_up: SignUp,
+    /// Whoever has one of these roles needs a second factor.
+    pub factor_roles: Vec<String>,
+}
+
 pub struct Identity {
+    pub policy: AccountPolicy,
     /// A static token that acts as the first admin.
     pub admin_token: Option<String>,
     pub operator_id: OnceLock<Uuid>,
 }
 
 impl Identity {
-    pub fn new(admin_token: Option<String>) -> Self {
-        Self { admin_token, operator_id: OnceLock::new() }
+    pub fn new(admin_token: Option<String>, policy: AccountPolicy) -> Self {
+        Self { policy, admin_token, operator_id: OnceLock::new() }
     }
 }
 
@@ -51,6 +69,15 @@ pub async fn ensure_operator(engine: &Engine, email: &str) -> Result<()> {
 }
 
 impl Module for Identity {
+    #[boxed]
+    async fn start(&self, engine: &Engine) -> Result<()> {
+        let known = [engine.registry.roles.global(), engine.registry.roles.tenant()].concat();
+        let unknown = self.policy.factor_roles.iter().find(|role| !known.contains(&role.as_str()));
+        unknown.map_or(Ok(()), |role| {
+            Err(Error::invalid(spelling::unknown("role", role, &known)).during("ONEFOLD_SECOND_FACTOR_ROLES"))
+        })
+    }
+
     /// Nothing depends on it: every lookup checks the time.
     #[boxed]
     async fn upkeep(&self, engine: &Engine) -> Result<()> {

@@ -6,15 +6,15 @@ use argon2::{
     Argon2,
     password_hash::{PasswordHasher, PasswordVerifier, phc::PasswordHash},
 };
-use chrono::{TimeDelta, Utc};
-use sea_orm::sea_query::{Expr, ExprTrait};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 use super::{
     access::{Access, Keep},
-    tables::{PasswordRow, TryRow, UserRow},
+    services::refuse_service,
+    tables::{PasswordRow, UserRow},
     temporary::TemporaryToken,
+    tries::guess,
 };
 use crate::{
     engine::Engine,
@@ -24,7 +24,6 @@ use crate::{
 };
 
 const LENGTH: std::ops::RangeInclusive<usize> = 8..=256;
-const WINDOW: TimeDelta = TimeDelta::minutes(15);
 /// Tries at one email in a window: from one address, and from all. The second is higher, so that a stranger cannot
 /// easily lock someone out.
 const TRIES: [i64; 2] = [5, 50];
@@ -62,6 +61,7 @@ impl Hashed {
 
     /// Replaces the user's password, and [revokes](Access::revoke) what the old one may have led to.
     pub async fn store(&self, db: &Session, user_id: Uuid, keep: Keep) -> Result<Access> {
+        refuse_service(db, user_id).await?;
         let access = Access::revoke(db, user_id, keep).await?;
         db.apply(PasswordRow::TABLE.insert([PasswordRow::user_id.set(user_id), PasswordRow::hash.set(&self.0)]))
             .await
@@ -72,6 +72,7 @@ impl Hashed {
 /// Ends all of the user's access, and gives the path of a link that sets their password once.
 pub async fn reset(db: &Session, user_id: Uuid) -> Result<String> {
     let secret = secrets::random();
+    refuse_service(db, user_id).await?;
     Access::revoke(db, user_id, Keep::Nothing).await?;
     TemporaryToken::PasswordLink.store(db, &secret, Some(user_id), "").await?;
     Ok(format!("/oauth/password?token={secret}"))
@@ -92,9 +93,11 @@ pub async fn reset_by(db: &Session, admin: &Caller, user: Option<Caller>) -> Res
 /// time taken nor the throttling.
 pub async fn check_password(engine: &Engine, email: &str, password: &str, address: &str) -> Result<Access> {
     let email = case::lower(email.trim()).replace('\0', " ");
-    let counters = [format!("{address} {email}"), email.clone()].map(|name| secrets::hash(&name));
-    count_try(engine, &counters).await?;
+    let counters = [(format!("{address} {email}"), TRIES[0]), (email.clone(), TRIES[1])];
+    guess(engine, &counters, verify(engine, email, password)).await
+}
 
+async fn verify(engine: &Engine, email: String, password: &str) -> Result<Access> {
     let found = lookup(
         (UserRow::id, UserRow::revoked_at, PasswordRow::hash),
         [UserRow::email.eq(email), UserRow::disabled.is_false()],
@@ -109,35 +112,7 @@ pub async fn check_password(engine: &Engine, email: &str, password: &str, addres
             .is_ok_and(|hash| Argon2::default().verify_password(password.as_bytes(), &hash).is_ok())
     });
     let access = is_right.await?.then_some(access).flatten();
-    let access = access.ok_or_else(|| Error::new(Code::Unauthenticated, "The email or the password is wrong."))?;
-    engine.store.apply(TryRow::TABLE.delete([TryRow::name.is_in(counters)])).await?;
-    Ok(access)
-}
-
-/// Counts before the check, in the database, so that neither concurrent tries nor other replicas get more.
-async fn count_try(engine: &Engine, counters: &[Vec<u8>; 2]) -> Result<()> {
-    let (db, now) = (engine.store.writer().await?, Utc::now());
-    let mut is_over = false;
-    for (name, most) in counters.iter().zip(TRIES) {
-        let in_window = || TryRow::expires_at.gt(now);
-        let again = [
-            TryRow::count.set_to(Expr::case(in_window(), TryRow::count.expr().add(1)).finally(1)),
-            TryRow::expires_at.set_to(Expr::case(in_window(), TryRow::expires_at.expr()).finally(now + WINDOW)),
-        ];
-        let first = TryRow::TABLE.insert([
-            TryRow::name.set(name.clone()),
-            TryRow::count.set(1),
-            TryRow::expires_at.set(now + WINDOW),
-        ]);
-        is_over =
-            is_over || db.apply_returning(first.or_update(TryRow::name, again, []), TryRow::count).await? > Some(most);
-    }
-    db.commit().await?;
-    if is_over {
-        Err(Error::new(Code::RateLimited, format!("Too many tries. Wait up to {} minutes.", WINDOW.num_minutes())))
-    } else {
-        Ok(())
-    }
+    access.ok_or_else(|| Error::new(Code::Unauthenticated, "The email or the password is wrong."))
 }
 
 pub async fn has_password(db: &Session, user_id: Uuid) -> Result<bool> {

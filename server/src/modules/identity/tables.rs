@@ -9,9 +9,13 @@ use crate::{
     sql::{Assignment, Table, table},
 };
 
-table!(UserRow = Table::of_access("onefold_user"), { id: Uuid, email: String, roles: String, disabled: bool, revoked_at: i64 });
+table!(UserRow = Table::of_access("onefold_user"), {
+    id: Uuid, email: String, roles: String, disabled: bool, revoked_at: i64,
+    version: i64, created_at: Timestamp, updated_at: Timestamp,
+});
 table!(MembershipRow = Table::of_access("onefold_membership"), { user_id: Uuid, tenant_id: Uuid, role: String });
 table!(InvitationRow = Table::new("onefold_invitation"), { invited_by: Uuid, expires_at: Timestamp });
+table!(OwnWebhookRow = Table::new("onefold_webhooks"), { user_id: Uuid, paused: String | null });
 table!(
     /// A personal token has a hash. A grant has a client and a resource.
     CredentialRow = Table::of_access("onefold_credentials"), {

@@ -18,6 +18,10 @@ pub enum TemporaryToken {
     Session,
     /// A link that sets a password.
     PasswordLink,
+    /// A link that makes an account.
+    SignUpLink,
+    /// A browser that has yet to show a second factor.
+    HalfSession,
     /// A sign-in that is under way at the outside provider.
     Provider,
     /// A capability link.
@@ -32,6 +36,8 @@ impl TemporaryToken {
         match self {
             TemporaryToken::Session => "session",
             TemporaryToken::PasswordLink => "password_link",
+            TemporaryToken::SignUpLink => "sign_up_link",
+            TemporaryToken::HalfSession => "half_session",
             TemporaryToken::Provider => "provider",
             TemporaryToken::UploadLink => "upload_link",
             TemporaryToken::DownloadLink => "download_link",
@@ -42,9 +48,13 @@ impl TemporaryToken {
     pub fn lifetime(self) -> TimeDelta {
         match self {
             TemporaryToken::Session => TimeDelta::hours(12),
-            TemporaryToken::PasswordLink | TemporaryToken::DownloadLink => TimeDelta::hours(24),
+            TemporaryToken::PasswordLink | TemporaryToken::SignUpLink | TemporaryToken::DownloadLink => {
+                TimeDelta::hours(24)
+            }
             TemporaryToken::UploadLink => TimeDelta::hours(1),
-            TemporaryToken::Provider | TemporaryToken::GatewayCall => TimeDelta::minutes(10),
+            TemporaryToken::Provider | TemporaryToken::HalfSession | TemporaryToken::GatewayCall => {
+                TimeDelta::minutes(10)
+            }
         }
     }
 

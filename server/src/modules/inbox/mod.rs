@@ -4,10 +4,12 @@
 
 mod decide;
 mod listing;
+mod notices;
 mod showing;
 
 pub use decide::{approve, reject};
 pub use listing::{Summary, count_waiting, list_proposals};
+pub use notices::Notices;
 pub use showing::{Shown, show_proposal};
 use uuid::Uuid;
 

@@ -10,4 +10,4 @@ pub use access::{ACCESS_LIFETIME, caller_with_access_token, sign_access_token, v
 pub use grants::{Binding, Consent, Grant};
 pub use keys::{SigningKeys, public_keys, rotate_signing_key, signing_key};
 pub use provider::{Claims, Provider};
-pub use registrations::Registration;
+pub use registrations::{ClientRetention, Registration};

@@ -4,6 +4,8 @@ use chrono::{TimeDelta, Utc};
 use sea_orm::sea_query::ExprTrait;
 
 use crate::{
+    engine::{Engine, Module},
+    modules::identity::CredentialRow,
     schema::{Result, Timestamp},
     sql::{Table, lookup, table},
     store::Store,
@@ -12,6 +14,27 @@ use crate::{
 /// Anyone may register, so registrations that have led to no grant are few and short-lived.
 const UNUSED_KEPT: u64 = 1_000;
 const UNUSED_LASTS: TimeDelta = TimeDelta::hours(24);
+
+/// How long a registration without a grant lasts. Without a time, one that has ever had a grant stays.
+#[derive(Default)]
+pub struct ClientRetention(pub Option<TimeDelta>);
+
+impl Module for ClientRetention {
+    #[onefold_macros::boxed]
+    async fn upkeep(&self, engine: &Engine) -> Result<()> {
+        if let Some(kept) = self.0 {
+            let is_unused = lookup(CredentialRow::id, [CredentialRow::client_id.equals(ClientRow::id)]).finds_none();
+            engine
+                .store
+                .apply(ClientRow::TABLE.update(
+                    [ClientRow::expires_at.set(Utc::now() + kept)],
+                    [ClientRow::expires_at.is_null(), is_unused],
+                ))
+                .await?;
+        }
+        engine.store.apply(ClientRow::TABLE.delete([ClientRow::expires_at.lt(Utc::now())])).await.map(drop)
+    }
+}
 
 table!(ClientRow = Table::new("onefold_clients"), { id: String, secret_hash: Vec<u8> | null, name: String, redirect_uris: String, expires_at: Timestamp | null });
 
@@ -22,14 +45,15 @@ pub struct Registration {
 }
 
 impl Registration {
-    pub async fn store(self, store: &Store, id: &str) -> Result<()> {
-        let (db, uris) = (store.writer().await?, serde_json::to_string(&self.redirect_uris)?);
+    pub async fn store(self, engine: &Engine, id: &str) -> Result<()> {
+        let lasts = engine.module::<ClientRetention>()?.0.unwrap_or(UNUSED_LASTS);
+        let (db, uris) = (engine.store.writer().await?, serde_json::to_string(&self.redirect_uris)?);
         db.apply(ClientRow::TABLE.insert([
             ClientRow::id.set(id),
             ClientRow::secret_hash.set(self.secret_hash),
             ClientRow::name.set(self.name),
             ClientRow::redirect_uris.set(uris),
-            ClientRow::expires_at.set(Utc::now() + UNUSED_LASTS),
+            ClientRow::expires_at.set(Utc::now() + lasts),
         ]))
         .await?;
         let mut oldest_kept =

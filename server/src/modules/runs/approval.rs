@@ -80,7 +80,7 @@ impl Run {
             self.update([
                 RunRow::status.set(RunState::Pending),
                 RunRow::phase.set("Waiting for approval".to_owned()),
-                RunRow::due_at.set(stored_now() + LIFETIME + chrono::TimeDelta::minutes(1)),
+                RunRow::due_at.set(engine.now() + LIFETIME + chrono::TimeDelta::minutes(1)),
                 RunRow::updated_at.set(stored_now()),
                 RunRow::lease.set(None),
             ])

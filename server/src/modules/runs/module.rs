@@ -1,11 +1,14 @@
 //! What runs do beside the server, each hour, and in a purge.
 
 use onefold_macros::boxed;
+use sea_orm::sea_query::ExprTrait;
 use uuid::Uuid;
 
 use super::{
     queue::{Queue, QueuePolicy, erase_run, fail_runs},
+    schedules::{fire_due, keep_schedules},
     table::{RunRow, stored_now},
+    triggers::fire_triggers,
     worker::take_runs,
 };
 use crate::{
@@ -18,7 +21,14 @@ use crate::{
 impl Module for Queue {
     #[boxed]
     async fn work(&self, engine: &Engine) {
-        take_runs(engine, self).await;
+        futures_util::future::join(take_runs(engine, self), keep_schedules(engine)).await;
+    }
+
+    #[boxed]
+    async fn is_busy(&self, engine: &Engine) -> Result<bool> {
+        fire_due(engine, false).await?;
+        let busy = RunRow::due_at.lte(engine.now()).or(RunRow::lease.is_set());
+        Ok(engine.store.reader().first(RunRow::TABLE.count([busy])).await? > Some(0))
     }
 
     /// Removes the runs that are past keeping, with what they held.
@@ -29,7 +39,14 @@ impl Module for Queue {
         withdraw_orphans(&db, RunRow::id).await?;
         // Such as a run of an operation that has since been removed.
         let untaken = Error::new(Code::Timeout, "No worker took this run for a week.");
-        fail_runs(&db, RunRow::due_at.lt(stored_now() - QueuePolicy::USUAL.kept), &untaken).await?;
+        fail_runs(
+            &db,
+            RunRow::due_at
+                .lt(stored_now() - QueuePolicy::USUAL.kept)
+                .and(RunRow::operation.is_in(engine.registry.automations().map(|(known, _)| known.name)).not()),
+            &untaken,
+        )
+        .await?;
         db.commit().await
     }
 
@@ -47,8 +64,13 @@ impl Module for Queue {
 }
 
 impl Observer for Queue {
-    fn observes(&self, _: &Entity) -> bool {
-        false
+    fn observes(&self, entity: &Entity) -> bool {
+        entity.is_watched
+    }
+
+    #[boxed]
+    async fn on_write(&self, work: &Work, old: Option<&Record>, new: Option<&Record>) -> Result<()> {
+        fire_triggers(work, old, new).await
     }
 
     #[boxed]

@@ -16,8 +16,8 @@ use super::table::{RunRow, RunState, StepRow, stored_now};
 use crate::{
     engine::{Engine, Jobs, Sources, Surface, Work, encrypt_secret},
     modules::{approvals::withdraw_proposals, files::withdraw_artifacts, identity::Delegation},
-    schema::{Code, Error, Object, Operation, Result, mask_secrets, members_of},
-    sql::lookup,
+    schema::{Caller, Code, Error, Object, Operation, Result, mask_secrets, members_of},
+    sql::{Assignment, lookup},
     store::Session,
 };
 
@@ -43,6 +43,41 @@ impl Queue {
     pub fn new(policy: QueuePolicy) -> Self {
         Self { policy, news: Arc::default() }
     }
+
+    /// Takes the arguments as the handler gets them, and as they are shown.
+    pub(super) async fn store(
+        &self,
+        work: &Work,
+        (id, operation): (Uuid, &Operation),
+        user: &Caller,
+        arguments: [Json; 2],
+        more: impl IntoIterator<Item = Assignment>,
+    ) -> Result<()> {
+        let [arguments, shown] = arguments.map(|arguments| arguments.to_string());
+        let arguments = if work.engine().keyring.is_required { encrypt_secret(work, &arguments)? } else { arguments };
+        let values = [
+            RunRow::id.set(id),
+            RunRow::operation.set(operation.name),
+            RunRow::user_id.set(user.id),
+            RunRow::tenant_id.set(user.tenant),
+            RunRow::client.set(user.client.clone()),
+            RunRow::mandate.set(serde_json::to_string(&Delegation::of(user)?)?),
+            RunRow::arguments.set(arguments),
+            RunRow::shown_arguments.set(shown),
+            RunRow::created_at.set(work.now()),
+            RunRow::updated_at.set(work.now()),
+        ];
+        work.db().apply(RunRow::TABLE.insert(values.into_iter().chain(more))).await?;
+        work.state().runs_started += 1;
+        if work.state().runs_started == 1 {
+            let news = self.news.clone();
+            work.after_commit(async move {
+                news.notify_one();
+                Ok(())
+            });
+        }
+        Ok(())
+    }
 }
 
 /// One attempt at a run.
@@ -62,6 +97,7 @@ pub struct Attempt {
     pub events: String,
     /// The last purge before this attempt.
     pub last_purge: i64,
+    pub is_bulk: bool,
 }
 
 pub fn erased_run() -> Error {
@@ -83,29 +119,12 @@ impl Jobs for Queue {
         }
         let mut shown = arguments.clone();
         mask_secrets(&operation.input, &mut shown);
-        let arguments = arguments.to_string();
-        let arguments = if work.engine().keyring.is_required { encrypt_secret(work, &arguments)? } else { arguments };
-        let run = RunRow::TABLE.insert([
-            RunRow::id.set(id),
-            RunRow::operation.set(operation.name),
-            RunRow::user_id.set(user.id),
-            RunRow::tenant_id.set(user.tenant),
-            RunRow::client.set(user.client.clone()),
+        let more = [
             RunRow::surface.set(work.surface().name()),
-            RunRow::mandate.set(serde_json::to_string(&Delegation::of(user)?)?),
-            RunRow::arguments.set(arguments),
-            RunRow::shown_arguments.set(shown.to_string()),
             RunRow::change_id.set(work.change_id()),
-            RunRow::created_at.set(work.now()),
-            RunRow::updated_at.set(work.now()),
             RunRow::due_at.set(work.now()),
-        ]);
-        db.apply(run).await?;
-        let news = self.news.clone();
-        work.after_commit(async move {
-            news.notify_one();
-            Ok(())
-        });
+        ];
+        self.store(work, (id, operation), user, [arguments, shown], more).await?;
         Ok(members_of(json!({"run_id": id, "status": RunState::Pending})))
     }
 
@@ -180,22 +199,23 @@ pub async fn erase_run(db: &Session, id: Uuid) -> Result<bool> {
 
 /// Takes the run that has been due longest, of an operation that this binary has, and not among `busy`: a
 /// lease of this process may have expired only because its renewal is waiting for the database.
-pub async fn claim_run(engine: &Engine, policy: QueuePolicy, busy: &[Uuid]) -> Result<Option<Attempt>> {
+pub async fn claim_run(engine: &Engine, policy: QueuePolicy, busy: &[Uuid], is_bulk: bool) -> Result<Option<Attempt>> {
     let known =
         engine.registry.operations.iter().filter(|operation| operation.is_background()).map(|operation| operation.name);
-    let wanted = [RunRow::operation.is_in(known), RunRow::id.is_in(busy.iter().copied()).not()];
+    let wanted =
+        [RunRow::operation.is_in(known), RunRow::id.is_in(busy.iter().copied()).not(), RunRow::is_bulk.is(is_bulk)];
     let due = |now| {
         lookup(RunRow::id, wanted.clone().into_iter().chain([RunRow::due_at.lte(now)]))
             .ascending(RunRow::due_at)
             .limit(1)
     };
     // Looking first keeps an idle worker away from SQLite's write lock.
-    if engine.store.reader().first(due(stored_now())).await?.is_none() {
+    if engine.store.reader().first(due(engine.now())).await?.is_none() {
         return Ok(None);
     }
     let db = engine.store.writer().await?;
     let last_purge = Sources::last_purge(&db).await?;
-    let (now, lease) = (stored_now(), Uuid::new_v4());
+    let (now, lease) = (engine.now(), Uuid::new_v4());
     let mut next = due(now);
     next.0.lock_with_behavior(LockType::Update, LockBehavior::SkipLocked);
     let Some(id) = db.first(next).await? else {
@@ -241,5 +261,6 @@ pub async fn claim_run(engine: &Engine, policy: QueuePolicy, busy: &[Uuid]) -> R
         crashes,
         events,
         last_purge,
+        is_bulk,
     }))
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use onefold_macros::{input, output};
 use sea_orm::{
     QueryResult,
-    sea_query::{Expr, Order, Query},
+    sea_query::{Expr, ExprTrait, Order, Query},
 };
 use serde_json::{Value as Json, json};
 use uuid::Uuid;
@@ -100,6 +100,25 @@ fn status_in(row: &QueryResult) -> Result<RunStatus> {
     })
 }
 
+/// The application's own runs that it shares with the caller.
+fn shared_with(work: &Work) -> impl Iterator<Item = Expr> {
+    work.engine().registry.automations().filter_map(|(operation, automation)| {
+        let (rule, view, these) = (automation.share.as_ref()?, work.view(), RunRow::operation.eq(operation.name));
+        if view.admitted_anywhere(rule) {
+            return Some(these);
+        }
+        Some(
+            these
+                .and(RunRow::tenant_id.is_in(view.tenants_passing(rule).filter(|_| !view.is_admin())?.iter().copied())),
+        )
+    })
+}
+
+/// Whether the run is the caller's to manage, and not only shared with them.
+pub fn is_own(work: &Work, status: &RunStatus) -> bool {
+    work.caller().is_some_and(|caller| caller.is_admin() || caller.email == status.user)
+}
+
 /// Newest first. A credential that is narrowed to a tenant sees only the runs that were narrowed likewise, since
 /// any other may tell of other tenants.
 async fn run_rows(
@@ -113,7 +132,7 @@ async fn run_rows(
     if everyones && !user.is_admin() {
         return Err(Error::forbidden("Only an admin may see the runs of all users."));
     }
-    let own = (!everyones).then(|| RunRow::user_id.eq(user.id));
+    let own = (!everyones).then(|| Sql::any(shared_with(work).chain([RunRow::user_id.eq(user.id)]).collect()));
     let conds = conds.into_iter().chain(own).chain(user.tenant.map(|only| RunRow::tenant_id.eq(only)));
     let mut select = Query::select();
     use RunRow as Row;
@@ -216,8 +235,8 @@ pub async fn run_details(work: &Work, id: Uuid) -> Result<RunDetails> {
     )
     .await?;
     Ok(RunDetails {
+        arguments: if is_own(work, &status) { json_in(RunRow::shown_arguments.of(&row)?)? } else { Default::default() },
         status,
-        arguments: json_in(RunRow::shown_arguments.of(&row)?)?,
         attempts: RunRow::attempts.of(&row)?,
         usage: json_in(RunRow::usage.of(&row)?)?,
         events: json_in(RunRow::events.of(&row)?)?,

@@ -8,7 +8,9 @@ use uuid::Uuid;
 
 use super::{
     queue::end_run,
-    status::{RunDetails, RunStatus, find_runs, run_artifact, run_artifacts, run_details, run_outcome, run_status},
+    status::{
+        RunDetails, RunStatus, find_runs, is_own, run_artifact, run_artifacts, run_details, run_outcome, run_status,
+    },
     table::{RunRow, RunState},
 };
 use crate::{
@@ -105,7 +107,9 @@ pub struct Cancellation {
 /// Stop a run. What it has written stays.
 #[operation(access = signed_in, idempotent, route = "POST /api/v1/runs/{run_id}/cancel")]
 async fn cancel_run(Cx { work }: &Cx, WhichRun { run_id }: WhichRun) -> Result<Cancellation> {
-    run_status(work, run_id).await?;
+    if !is_own(work, &run_status(work, run_id).await?) {
+        return Err(Error::forbidden("This run is only shared with you. An admin can cancel it."));
+    }
     let cancelled = end_run(work.db(), run_id, None, RunState::Cancelled, None).await?;
     Ok(Cancellation { run_id, status: run_status(work, run_id).await?.status, cancelled })
 }

@@ -10,11 +10,12 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 use tracing::Instrument;
+use uuid::Uuid;
 
 use super::{
     queue::{Attempt, Queue, claim_run, end_run, erase_run},
     run::Run,
-    table::{RunRow, RunState, stored_now},
+    table::{RunRow, RunState},
 };
 use crate::{
     engine::{Engine, Handler, Reply, guarded},
@@ -27,6 +28,16 @@ const TICK: Duration = Duration::from_millis(250);
 /// A run that has lost its worker this often is taken to be the cause.
 const MOST_CRASHES: i64 = 5;
 
+/// The runs of a large change come last, and leave a worker free where there are several.
+async fn claim_next(engine: &Engine, queue: &Queue, busy: &[(Uuid, bool)]) -> Result<Option<Attempt>> {
+    let ids: Vec<_> = busy.iter().map(|(id, _)| *id).collect();
+    let has_room = busy.iter().filter(|(_, is_bulk)| *is_bulk).count() < usize::from(queue.policy.workers - 1).max(1);
+    match claim_run(engine, queue.policy, &ids, false).await? {
+        None if has_room => claim_run(engine, queue.policy, &ids, true).await,
+        claimed => Ok(claimed),
+    }
+}
+
 /// Works until the server stops, and then hands its runs back.
 pub async fn take_runs(engine: &Engine, queue: &Queue) {
     let stop = &engine.stop;
@@ -34,10 +45,13 @@ pub async fn take_runs(engine: &Engine, queue: &Queue) {
     let has_work = engine.registry.operations.iter().any(|operation| operation.is_background());
     while has_work && !stop.is_cancelled() {
         if busy.len() < queue.policy.workers.into() {
-            match claim_run(engine, queue.policy, &busy.values().copied().collect::<Vec<_>>()).await {
+            match claim_next(engine, queue, &busy.values().copied().collect::<Vec<_>>()).await {
                 Ok(Some(claim)) => {
-                    let (id, run) = (claim.id, Arc::new(Run::new(engine.clone(), claim)));
-                    busy.insert(attempts.spawn(attend(run).instrument(tracing::info_span!("run", %id))).id(), id);
+                    let (id, is_bulk, run) = (claim.id, claim.is_bulk, Arc::new(Run::new(engine.clone(), claim)));
+                    busy.insert(
+                        attempts.spawn(attend(run).instrument(tracing::info_span!("run", %id))).id(),
+                        (id, is_bulk),
+                    );
                     continue;
                 }
                 Ok(None) => {}
@@ -105,7 +119,7 @@ async fn handle(run: Arc<Run>) -> Result<Json> {
 
 /// Stores the report, and extends the lease. Gives `false` where the run is no longer this worker's.
 async fn renew(run: &Run, db: &Session, has_news: bool) -> Result<bool> {
-    let (report, now) = (run.report().clone(), stored_now());
+    let (report, now) = (run.report().clone(), run.engine.now());
     match run.store_sources(db).await {
         Err(error) if error.code() == Code::Conflict => return erase_run(db, run.id()).await.map(|_| false),
         stored => drop(stored?),
@@ -175,7 +189,7 @@ async fn record(run: &Run, outcome: Option<Result<Json>>) -> Result<()> {
         db.apply(run.update([
             RunRow::status.set(state),
             RunRow::failures.add(failed),
-            RunRow::due_at.set(stored_now() + pause),
+            RunRow::due_at.set(run.engine.now() + pause),
             RunRow::lease.set(None),
         ]))
         .await?;

@@ -3,7 +3,8 @@
 mod departures;
 mod entities;
 mod invitations;
+mod inviting;
 mod operations;
 
 pub use departures::Tenancy;
-pub use entities::{Invitation, Membership, NewMembership, NewTenant, Tenant, tenant_names};
+pub use entities::{Invitation, Membership, NewMembership, NewTenant, Tenant, TenantRow, tenant_names};

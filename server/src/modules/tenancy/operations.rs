@@ -5,7 +5,10 @@ use chrono::TimeDelta;
 use onefold_macros::{input, operation, output};
 use uuid::Uuid;
 
-use super::entities::{Invitation, Membership, NewInvitation, NewMembership, NewTenant, Tenant, check_role};
+use super::{
+    entities::{Invitation, Membership, NewInvitation, NewMembership, NewTenant, Tenant, check_role},
+    inviting::mail_invitation,
+};
 use crate::{
     engine::{Cx, default_tenant},
     modules::identity::User,
@@ -131,7 +134,7 @@ pub struct InviteMember {
     role: String,
 }
 
-/// Invite an email into a tenant for seven days. No mail is sent: the user finds it in list_tenants.
+/// Invite an email into a tenant for seven days, by mail and in their list_tenants.
 #[operation(access = staff, undo = never)]
 async fn invite_member(cx: &Cx, input: InviteMember) -> Result<Invitation> {
     let ((tenant_id, own), system) = (enter(cx, input.tenant_id).await?, cx.work.system().typed());
@@ -140,7 +143,8 @@ async fn invite_member(cx: &Cx, input: InviteMember) -> Result<Invitation> {
         return Err(Error::forbidden(format!("As {own} of this tenant you may not offer the role {}.", input.role)));
     }
     let email = case::lower(&input.email);
-    if let Some(user) = system.find(User::EMAIL.eq(&email)).first().await?
+    let user = system.find(User::EMAIL.eq(&email)).first().await?;
+    if let Some(user) = &user
         && membership(cx, tenant_id, user.id).await?.is_some()
     {
         return Err(Error::conflict("This user is a member already."));
@@ -150,12 +154,9 @@ async fn invite_member(cx: &Cx, input: InviteMember) -> Result<Invitation> {
     if let Some(expired) = system.find(expired).first().await? {
         system.delete::<Invitation>(expired.id).await?;
     }
-    system
-        .create(NewInvitation {
-            tenant_id: Some(tenant_id),
-            ..NewInvitation::new(email, input.role, cx.now() + INVITATION_LASTS)
-        })
-        .await
+    let new = NewInvitation::new(email, input.role, cx.now() + INVITATION_LASTS);
+    let invitation = system.create(NewInvitation { tenant_id: Some(tenant_id), ..new }).await?;
+    mail_invitation(&cx.work, &invitation, user.is_some()).await.map(|()| invitation)
 }
 
 #[input]

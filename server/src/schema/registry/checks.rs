@@ -124,6 +124,8 @@ fn operations(registry: &Registry, declared: &Declared) -> Vec<String> {
         for (_, state) in operation.states.iter().filter(|(id, _)| !declared.states.contains(id)) {
             mistakes.push(format!("operation `{name}` needs a `{state}`; give it with `App::state`"));
         }
+        let own = operation.automation.iter().flat_map(|automation| automation.mistakes(registry, operation));
+        mistakes.extend(own.map(|why| format!("operation `{name}`: {why}")));
         let path = operation.route.map_or("", |(_, path)| path);
         for parameter in path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}')) {
             if operation.input["properties"].get(parameter).is_none() {

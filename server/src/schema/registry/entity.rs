@@ -38,6 +38,8 @@ pub struct Relation {
 
 #[derive(Clone, Debug)]
 pub struct Entity {
+    /// Whether a write of it may start a run.
+    pub is_watched: bool,
     pub name: &'static str,
     pub mapping: Mapping,
     pub description: &'static str,
@@ -78,6 +80,7 @@ pub struct Entity {
 impl Entity {
     pub fn new(name: &'static str, rules: Rules) -> Self {
         Self {
+            is_watched: false,
             name,
             mapping: Mapping::owned(name),
             description: "",

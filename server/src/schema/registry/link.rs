@@ -89,6 +89,9 @@ impl Declared {
             (!operation.builtin, place, operation.writes(), operation.module, operation.name)
         });
         for entity in &mut entities {
+            let mut triggers =
+                operations.iter().filter_map(|operation| operation.automation.as_ref()?.trigger.as_ref());
+            entity.is_watched = triggers.any(|trigger| trigger.entity == entity.name);
             compile_fields(entity, &mut mistakes);
         }
         link(&mut entities, &mut mistakes);

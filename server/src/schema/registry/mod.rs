@@ -1,6 +1,7 @@
 //! The registry: every entity, operation, role and guide of one application, linked and checked.
 
 pub(super) mod approval;
+pub(super) mod automation;
 mod checks;
 pub(super) mod entity;
 pub(super) mod existing;
@@ -15,6 +16,7 @@ pub(super) mod rule;
 mod rule_checks;
 pub(super) mod search;
 
+use automation::Automation;
 use entity::{Entity, Relation};
 use field::{Field, OnDelete};
 use guide::Guide;
@@ -105,6 +107,13 @@ impl Registry {
 
     pub fn operation(&self, name: &str) -> Option<&Operation> {
         self.operations.iter().find(|operation| operation.name == name)
+    }
+
+    /// The operations that the application starts by itself.
+    pub fn automations(&self) -> impl Iterator<Item = (&Operation, &Automation)> {
+        // The built-in ones come first.
+        let own = self.operations.iter().rev().take_while(|operation| !operation.builtin);
+        own.filter_map(|operation| Some((operation, operation.automation.as_ref()?)))
     }
 
     pub fn has_tenants(&self) -> bool {

@@ -8,9 +8,10 @@ use serde_json::{Map, Value as Json, json};
 use super::{
     TENANCY_MODULE,
     approval::ApprovalRule,
+    automation::Automation,
     entity::{Entity, Exposure},
     field::Field,
-    rule::{Action, Rule, Rules},
+    rule::{Action, Rule, Rules, Test},
 };
 use crate::schema::{Error, FieldType, File, Result, Scope, Shape, Value, marked_schemas};
 
@@ -89,6 +90,7 @@ pub struct Operation {
     /// Set where it runs in the background: how often it is run again after a failure.
     pub retries: Option<u8>,
     pub approvals: Vec<ApprovalRule>,
+    pub automation: Option<Automation>,
 
     // The rest is worked out from the above.
     pub module: &'static str,
@@ -133,6 +135,7 @@ impl Operation {
             handler,
             retries: None,
             approvals: Vec::new(),
+            automation: None,
             module: "",
             builtin: false,
             tool: None,
@@ -210,6 +213,9 @@ impl Operation {
 
     /// Adds the arguments that the pipeline reads, and makes both schemas objects.
     pub(super) fn complete(&mut self) -> Result<(), String> {
+        if self.automation.is_some() {
+            (self.exposure, self.access) = (Exposure::Internal, Rule { test: Test::SignedIn, text: "the application" });
+        }
         let controls = [
             (self.takes_confirm(), Self::CONFIRM, json!({"type": "boolean", "description": "True goes ahead."})),
             (self.has_dry_run(), Self::DRY_RUN, json!({"type": "boolean", "description": "Only preview it."})),

@@ -37,6 +37,13 @@ pub fn run(registry: &'static Registry) -> Vec<String> {
             }
         }
     }
+    for (operation, automation) in registry.automations() {
+        let place = || format!("operation `{}`", operation.name);
+        automation.share.iter().for_each(|rule| check(place(), None, Action::Read, rule));
+        if let Some(trigger) = &automation.trigger {
+            trigger.when.iter().for_each(|rule| check(place(), registry.entity(trigger.entity), Action::Update, rule));
+        }
+    }
     for operation in &registry.operations {
         for rule in [&operation.access, &operation.undo] {
             check(format!("operation `{}`", operation.name), None, Action::Read, rule);
@@ -99,6 +106,7 @@ impl Checker {
             (Test::Changed(name), Some(entity)) if entity.computed_field(name).is_some() => {
                 Err(format!("`{name}` is computed, so ask whether its parts have changed"))
             }
+            (Test::Changed(name), Some(entity)) => self.field_of(entity, &Operand::New(name)).map(drop),
             (Test::Missing(operand), Some(entity)) => self.field_of(entity, operand).map(drop),
             (Test::Compare(left, _, right), Some(entity)) => self.comparison(entity, left, right),
             _ => Ok(()),

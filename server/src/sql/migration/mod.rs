@@ -19,7 +19,7 @@ use crate::schema::{Result, secrets};
 pub const STORAGE_FORMAT: usize = RUNTIME.len();
 
 /// The runtime's own migrations: a name, and the SQL for SQLite and for PostgreSQL. Released ones never change.
-const RUNTIME: [(&str, &str, &str); 4] = [
+const RUNTIME: [(&str, &str, &str); 5] = [
     (
         "0001_initial",
         include_str!("../../../migrations/0001_initial/sqlite.sql"),
@@ -39,6 +39,11 @@ const RUNTIME: [(&str, &str, &str); 4] = [
         "0004_indexes_and_numbers",
         include_str!("../../../migrations/0004_indexes_and_numbers/sqlite.sql"),
         include_str!("../../../migrations/0004_indexes_and_numbers/postgres.sql"),
+    ),
+    (
+        "0005_automation",
+        include_str!("../../../migrations/0005_automation/sqlite.sql"),
+        include_str!("../../../migrations/0005_automation/postgres.sql"),
     ),
 ];
 

@@ -84,8 +84,10 @@ impl Keyring {
             convert(db, place, &only, |value| self.encrypt(&plain(value)?)).await
         };
         let mut converted = encrypt(["onefold_runs", "arguments"], "TRUE").await?;
-        if db.has_table("onefold_proposals").await? {
-            converted += encrypt(["onefold_proposals", "request"], "TRUE").await?;
+        for place in [["onefold_proposals", "request"], ["onefold_deliveries", "content"]] {
+            if db.has_table(place[0]).await? {
+                converted += encrypt(place, "TRUE").await?;
+            }
         }
         converted += encrypt(["onefold_meta", "value"], "name = 'seal_key'").await?;
         for earlier in &self.earlier {
@@ -129,6 +131,9 @@ pub async fn forget(db: &Session, columns: &[SecretColumn]) -> Result<u64> {
         let (table, name, nothing) = (quoted(table), quoted(name), if *nullable { "NULL" } else { "''" });
         cleared +=
             db.run(&format!("UPDATE {table} SET {name} = {nothing} WHERE {name} IS NOT NULL"), Vec::new()).await?;
+    }
+    if db.has_table("onefold_deliveries").await? {
+        db.run("DELETE FROM onefold_deliveries WHERE content IS NOT NULL", Vec::new()).await?;
     }
     for name in [KEY, "seal_key"] {
         db.remove_meta(name).await?;

@@ -10,7 +10,10 @@ use serde_json::{Value as Json, json};
 
 use crate::{
     engine::{Requester, Surface},
-    modules::identity::{caller_with_id, passwords},
+    modules::{
+        identity::{caller_with_id, passwords},
+        mail::{mail_page, send_mail_again},
+    },
     schema::{AuthMethod, Caller, CoreTool, Error, Result, limits, members_of, sign_in},
     surfaces::{
         contract::tools,
@@ -25,6 +28,8 @@ pub fn router() -> Router<SharedServer> {
         .route("/console/api/tools", get(listing))
         .route("/console/api/credentials", get(credentials))
         .route("/console/api/credentials/{id}", delete(revoke))
+        .route("/console/api/mail", get(mail))
+        .route("/console/api/mail/{id}", post(mail_again))
         .route("/console/api/users/{id}/password-link", post(password_link))
 }
 
@@ -80,6 +85,9 @@ async fn boot(person: Person) -> Result<Response, Problem> {
         "roles": {"global": registry.roles.global(), "tenant": registry.roles.tenant()},
         "mcp_url": server.engine.url_of("/mcp"),
         "assistant": server.settings.inference.as_ref().map(|inference| json!({"model": inference.model})),
+        "has_schedules": user.is_admin() && registry.automations().any(|(_, automation)| automation.schedule.is_some()),
+        "sees_automatic_runs": registry.automations().any(|(_, automation)| user.is_admin() || automation.share.iter().any(|rule| view.admitted_by(rule))),
+        "has_webhooks": user.is_admin() || user.memberships.iter().any(|(_, role)| Some(role.as_str()) == registry.roles.owner()),
         "instructions": tools::instructions(registry),
         "entities": entities,
         "operations": operations.collect::<Json>(),
@@ -108,6 +116,16 @@ async fn credentials(person: Person, Query(arguments): Query<Json>) -> Result<Re
 
 async fn revoke(person: Person, Path(id): Path<String>) -> Result<Response, Problem> {
     Ok(json_response(&person.call("revoke_credential", json!({"id": id, "confirm": true})).await?))
+}
+
+async fn mail(person: Person, Query(arguments): Query<Json>) -> Result<Response, Problem> {
+    let cursor = arguments["cursor"].as_str().and_then(|cursor| cursor.parse().ok());
+    Ok(json_response(&mail_page(&person.server.engine, person.user()?, cursor).await?))
+}
+
+async fn mail_again(person: Person, Path(id): Path<String>) -> Result<Response, Problem> {
+    send_mail_again(&person.server.engine, person.user()?, id.parse().unwrap_or_default()).await?;
+    Ok(json_response(&json!({})))
 }
 
 async fn password_link(person: Person, Path(id): Path<String>) -> Result<Response, Problem> {

@@ -107,6 +107,26 @@ fn approvals(registry: &Registry) -> String {
     declared + &after_untrusted.unwrap_or_default()
 }
 
+fn automations(registry: &Registry) -> String {
+    let rows = registry.automations().map(|(operation, automation)| {
+        let start = match (&automation.trigger, automation.schedule) {
+            (Some(trigger), _) => {
+                let actions: Vec<_> = trigger.actions.iter().map(|action| action.name()).collect();
+                let when = trigger.when.as_ref().map(|when| format!(" where {}", cell(when))).unwrap_or_default();
+                format!("{} of {}{when}", actions.join(", "), trigger.entity)
+            }
+            (_, Some(schedule)) => format!("`{}` in {}", schedule.cron, schedule.zone),
+            _ => "code".into(),
+        };
+        let roles: Vec<_> = automation.roles.iter().map(|role| role.name).collect();
+        let share = automation.share.as_ref().map(cell).unwrap_or_default();
+        vec![operation.name.into(), start, automation.identity.into(), roles.join(", "), share, cell(&operation.undo)]
+    });
+    let mut rows: Vec<_> = rows.collect();
+    rows.sort();
+    table("Started by the application", &["Operation", "Started by", "Acts as", "Roles", "Shared with", "Undo"], rows)
+}
+
 pub fn markdown(registry: &Registry) -> String {
     let entities = registry.entities.iter().map(|entity| {
         let rules = Action::ALL.map(|action| {
@@ -127,7 +147,11 @@ pub fn markdown(registry: &Registry) -> String {
             ]
         })
     });
-    let operations = registry.operations.iter().filter(|operation| !operation.is_generic()).map(operation_row);
+    let operations = registry
+        .operations
+        .iter()
+        .filter(|operation| !operation.is_generic() && operation.automation.is_none())
+        .map(operation_row);
     let roles = [("Global roles", registry.roles.global()), ("Tenant roles, highest first", registry.roles.tenant())];
     let roles: String = roles
         .iter()
@@ -140,6 +164,7 @@ pub fn markdown(registry: &Registry) -> String {
         table("Fields", &["Field", "Read", "Write"], fields.collect()),
         table("Transitions", &["Transition", "From", "To", "Who", "Undo"], transitions.collect()),
         table("Operations", &["Operation", "Effect", "Who", "Undo"], operations.collect()),
+        automations(registry),
         approvals(registry),
     ]
     .concat()

@@ -98,7 +98,7 @@ pub fn all(registry: &'static Registry) -> Vec<Route> {
         })
     });
     let mut routes: Vec<Route> = per_entity.collect();
-    for operation in &registry.operations {
+    for operation in registry.operations.iter().filter(|operation| operation.automation.is_none()) {
         if !routes.iter().any(|route| route.operation.name == operation.name) {
             let (method, path) = operation.method_and_path();
             let body = if matches!(method, "GET" | "DELETE") { Empty } else { Arguments };

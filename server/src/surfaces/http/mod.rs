@@ -25,4 +25,4 @@ pub use observe::{Problem, RequestId, json_response, observe};
 pub use rate::{Address, limit_anonymous};
 pub use resource::{RESOURCE_METADATA, Resource};
 pub use server::{HttpSettings, Server, SharedServer, cors, detached, wrong_method};
-pub use session::{cookie_name, form_proof, session_cookie, user_of};
+pub use session::{cookie_name, form_proof, holder_of, session_cookie, user_of};

@@ -4,7 +4,7 @@ use axum::http::{HeaderMap, header};
 
 use super::server::Server;
 use crate::{
-    modules::identity::{Access, TemporaryToken, caller_with_id},
+    modules::identity::{Access, TemporaryToken, caller_with_id, factor},
     schema::{AuthMethod, Caller, Result, secrets},
 };
 
@@ -26,8 +26,21 @@ pub fn form_proof(secret: &str) -> String {
     secrets::digest(&format!("form {secret}"))
 }
 
+/// A session ends where its user has come to need a second factor, and has none.
 pub async fn user_of(secret: &str, server: &Server) -> Result<Option<Caller>> {
-    match TemporaryToken::Session.look_up(&server.engine.store.reader(), secret).await? {
+    let engine = &server.engine;
+    match holder_of(TemporaryToken::Session, secret, server).await? {
+        Some(user)
+            if factor::is_required(engine, &user)? && !factor::is_set_up(&engine.store.reader(), user.id).await? =>
+        {
+            Ok(None)
+        }
+        user => Ok(user),
+    }
+}
+
+pub async fn holder_of(kind: TemporaryToken, secret: &str, server: &Server) -> Result<Option<Caller>> {
+    match kind.look_up(&server.engine.store.reader(), secret).await? {
         Some((Some(user_id), revoked_at)) => {
             let access = Access { user_id, revoked_at: revoked_at.parse().unwrap_or_default() };
             Ok(caller_with_id(&server.engine, user_id).await?.filter(|user| Access::of(user) == access))

@@ -82,9 +82,7 @@ pub async fn register(State(server): State<SharedServer>, body: Body) -> Result<
 
     let (id, secret, now) = (uuid::Uuid::now_v7().to_string(), (method != "none").then(secrets::random), Utc::now());
     let (secret_hash, uris) = (secret.as_deref().map(secrets::hash), &metadata.redirect_uris);
-    Registration { secret_hash, name: metadata.name(), redirect_uris: uris.clone() }
-        .store(&server.engine.store, &id)
-        .await?;
+    Registration { secret_hash, name: metadata.name(), redirect_uris: uris.clone() }.store(&server.engine, &id).await?;
 
     let mut registered = json!({
         "client_id": id, "client_id_issued_at": now.timestamp(), "client_name": metadata.name(), "redirect_uris": uris,
@@ -114,8 +112,8 @@ impl Server {
         Ok(Client { id: id.to_owned(), name, redirect_uris })
     }
 
-    /// The id of the client that makes a request. One that was given a secret must show it, either way.
-    pub(super) async fn authenticate_client(&self, headers: &HeaderMap, form: &Form) -> Result<String, Fault> {
+    /// The id and the secret that a request has, in its header or its form.
+    pub(super) fn presented_client(headers: &HeaderMap, form: &Form) -> Result<(String, String), Fault> {
         let basic = headers.get(header::AUTHORIZATION).and_then(|value| {
             let (_, encoded) =
                 value.to_str().ok()?.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("basic"))?;
@@ -125,9 +123,12 @@ impl Server {
         });
         let posted =
             || Some((form.get("client_id")?.to_owned(), form.get("client_secret").unwrap_or_default().to_owned()));
-        let Some((id, secret)) = basic.or_else(posted) else {
-            return refuse("invalid_client", "The client_id is missing.");
-        };
+        basic.or_else(posted).map_or_else(|| refuse("invalid_client", "The client_id is missing."), Ok)
+    }
+
+    /// The id of the client that makes a request. One that was given a secret must show it.
+    pub(super) async fn authenticate_client(&self, headers: &HeaderMap, form: &Form) -> Result<String, Fault> {
+        let (id, secret) = Self::presented_client(headers, form)?;
         // A client with a document has no secret, and its document was checked when the grant was made.
         let is_known = id.starts_with("https://")
             || Registration::find(&self.engine.store, &id)

@@ -4,8 +4,8 @@ use std::{net::SocketAddr, time::Duration};
 
 use url::{Host, Url};
 
-use super::{address, clients::Metadata};
-use crate::schema::Result;
+use super::clients::Metadata;
+use crate::{modules::net::is_public, schema::Result};
 
 const BYTES: usize = 16 * 1024;
 const TIME: Duration = Duration::from_secs(5);
@@ -36,7 +36,7 @@ fn checked_url(client_id: &str) -> Result<Url, &'static str> {
 
 /// One sentence for both, so that the answer does not map the inner network's names.
 fn checked_addresses(addresses: &[SocketAddr]) -> Result<&[SocketAddr], &'static str> {
-    let are_public = !addresses.is_empty() && addresses.iter().all(|each| address::is_public(each.ip()));
+    let are_public = !addresses.is_empty() && addresses.iter().all(|each| is_public(each.ip()));
     are_public.then_some(addresses).ok_or("its host has no public address")
 }
 

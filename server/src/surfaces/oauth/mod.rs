@@ -1,6 +1,5 @@
 //! The OAuth 2.1 authorization server, for the two resources `/mcp` and `/api/v1`.
 
-mod address;
 mod authorize;
 mod clients;
 mod document;
@@ -70,7 +69,7 @@ async fn metadata(State(server): State<SharedServer>) -> Response {
         "scopes_supported": Scope::Delete.names(),
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
-        "grant_types_supported": GRANT_TYPES,
+        "grant_types_supported": ([&GRANT_TYPES[..], &["client_credentials"]].concat()),
         "token_endpoint_auth_methods_supported": AUTH_METHODS,
         "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
         "code_challenge_methods_supported": ["S256"],

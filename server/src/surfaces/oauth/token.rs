@@ -9,10 +9,13 @@ use serde_json::json;
 
 use super::fault::{Fault, refuse};
 use crate::{
-    modules::oauth::{ACCESS_LIFETIME, Grant, sign_access_token, verify_access_token},
+    modules::{
+        identity::client_credential,
+        oauth::{ACCESS_LIFETIME, Grant, sign_access_token, verify_access_token},
+    },
     schema::{Result, Scope, secrets},
     store::Session,
-    surfaces::http::{Form, Problem, Resource, SharedServer, json_response},
+    surfaces::http::{Form, Problem, Resource, Server, SharedServer, json_response},
 };
 
 pub async fn issue(
@@ -24,7 +27,13 @@ pub async fn issue(
     let is_code = match form.need("grant_type")? {
         "authorization_code" => true,
         "refresh_token" => false,
-        _ => return refuse("unsupported_grant_type", "The grant types are authorization_code and refresh_token."),
+        "client_credentials" => return for_service_account(&server, &headers, &form).await,
+        _ => {
+            return refuse(
+                "unsupported_grant_type",
+                "The grant types are authorization_code, refresh_token and client_credentials.",
+            );
+        }
     };
     let client_id = server.authenticate_client(&headers, &form).await?;
     let db = server.engine.store.writer().await?;
@@ -65,17 +74,35 @@ pub async fn issue(
     }) {
         return refuse("invalid_target", format!("This grant is for {}.", grant.resource));
     }
-    // Clients ask again for all that they first asked for, also where the person allowed less.
-    let scope = form.get("scope").and_then(Scope::widest).map_or(grant.scope, |asked| asked.min(grant.scope));
     let refresh_token = grant.renew(&db).await?;
     db.commit().await?;
-    Ok(json_response(&json!({
-        "access_token": sign_access_token(&server.engine, &grant, scope).await?,
+    tokens(&server, &grant, &form, Some(refresh_token)).await
+}
+
+async fn for_service_account(server: &Server, headers: &HeaderMap, form: &Form) -> Result<Response, Fault> {
+    let (client_id, secret) = Server::presented_client(headers, form)?;
+    let Some(account) = client_credential(&server.engine, &client_id, &secret).await? else {
+        return refuse("invalid_client", "The client is no service account's, or its secret is wrong.");
+    };
+    let Some(resource) = form.get("resource").map_or(Some(Resource::Api), |url| Resource::named(url, &server.settings))
+    else {
+        return refuse("invalid_target", "The resource must be this server's /api/v1 or /mcp.");
+    };
+    let (id, resource) = (account.credential_id(), resource.url(&server.settings));
+    tokens(server, &Grant { id, user_id: account.id, client_id, resource, scope: account.scope }, form, None).await
+}
+
+async fn tokens(server: &Server, grant: &Grant, form: &Form, refresh_token: Option<String>) -> Result<Response, Fault> {
+    // Clients ask again for all that they first asked for, also where the person allowed less.
+    let scope = form.get("scope").and_then(Scope::widest).map_or(grant.scope, |asked| asked.min(grant.scope));
+    let mut answer = json!({
+        "access_token": sign_access_token(&server.engine, grant, scope).await?,
         "token_type": "Bearer",
         "expires_in": ACCESS_LIFETIME.num_seconds(),
-        "refresh_token": refresh_token,
         "scope": scope.names().join(" "),
-    })))
+    });
+    refresh_token.into_iter().for_each(|token| answer["refresh_token"] = token.into());
+    Ok(json_response(&answer))
 }
 
 /// Either kind of token ends its whole grant. An unknown one is no error (RFC 7009).

@@ -145,6 +145,7 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
             p.note { "Your other sessions end. So do your connected clients and tokens, unless you keep them." }
             button { "Change password" }
         })) }
+        p { a href="/oauth/second-factor" { "Second factor" } }
         @if user.is_admin() {
             details { summary { "Let someone set their password" } (form("link", html! {
                 label { "Their email" input type="email" name="email" required; }

@@ -76,21 +76,30 @@ impl Browser {
         self.with_cookie(&self.secret, layout(self.server.engine.registry.name, title, content))
     }
 
-    /// Signs in under a new cookie, so that one planted earlier gains nothing, and goes on to one of our own pages.
-    pub async fn start_session(&self, access: Access, next: &str) -> Result<Response> {
+    /// Gives a new cookie's value, so that one planted earlier gains nothing.
+    pub async fn new_cookie(&self, kind: TemporaryToken, access: Access) -> Result<String> {
         let (secret, db) = (secrets::random(), self.server.engine.store.writer().await?);
         access.hold(&db).await?;
         TemporaryToken::Session.take(&db, &self.secret).await?;
-        TemporaryToken::Session.store(&db, &secret, Some(access.user_id), &access.revoked_at.to_string()).await?;
-        db.commit().await?;
-        Ok(self.with_cookie(&secret, self.redirect(next)))
+        TemporaryToken::HalfSession.take(&db, &self.secret).await?;
+        kind.store(&db, &secret, Some(access.user_id), &access.revoked_at.to_string()).await?;
+        db.commit().await.map(|()| secret)
     }
 
-    /// Leads to one of our own pages, and never to another site.
+    /// For someone who has shown all that they must. It goes on to one of our own pages.
+    pub async fn start_session(&self, access: Access, next: &str) -> Result<Response> {
+        Ok(self.with_cookie(&self.new_cookie(TemporaryToken::Session, access).await?, self.redirect(next)))
+    }
+
     pub fn redirect(&self, next: &str) -> Redirect {
+        Redirect::to(&self.own_page(next))
+    }
+
+    /// One of our own pages, and never another site.
+    pub fn own_page(&self, next: &str) -> String {
         let home = &self.server.settings.public_url;
         let next = home.join(next).ok().filter(|url| url.origin() == home.origin() && url.path() != "/");
-        Redirect::to(next.as_ref().map_or("/account", url::Url::as_str))
+        next.map_or("/account".into(), String::from)
     }
 }
 

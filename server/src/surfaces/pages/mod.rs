@@ -3,6 +3,8 @@
 pub mod access;
 mod account;
 mod browser;
+mod by_mail;
+mod second_factor;
 mod sign_in;
 
 use axum::{
@@ -29,6 +31,10 @@ pub fn router() -> Router<SharedServer> {
         .route("/oauth/sign-in", post(sign_in::with_password))
         .route("/oauth/sign-out", post(sign_in::sign_out))
         .route("/oauth/password", get(sign_in::ask_for_password).post(sign_in::set_password))
+        .route("/oauth/forgot", get(by_mail::ask_forgot).post(by_mail::forgot))
+        .route("/oauth/sign-up", get(by_mail::ask_sign_up).post(by_mail::sign_up))
+        .route("/oauth/join", get(by_mail::ask_join).post(by_mail::join))
+        .route(second_factor::PATH, get(second_factor::show).post(second_factor::act))
         .route("/oauth/provider", get(sign_in::to_provider))
         .route("/oauth/callback", get(sign_in::from_provider))
         .route("/account", get(account::show).post(account::act))

@@ -13,7 +13,12 @@ use super::{
 };
 use crate::{
     engine::{Requester, Surface, UnitOptions, Work},
-    modules::identity::{Access, Hashed, Keep, NewUser, TemporaryToken, caller_with_email, check_password},
+    modules::{
+        accounts::dead_link,
+        identity::{
+            Access, Hashed, Identity, Keep, NewUser, SignUp, TemporaryToken, caller_with_email, check_password,
+        },
+    },
     schema::{Code, Error, Result, secrets},
     surfaces::http::Form,
 };
@@ -21,6 +26,11 @@ use crate::{
 impl Browser {
     pub fn sign_in_page(&self, next: &str, failed: Option<(&str, &Error)>) -> Response {
         let (email, error) = failed.unzip();
+        let has_sign_up = self
+            .server
+            .engine
+            .module::<Identity>()
+            .is_ok_and(|identity| matches!(identity.policy.sign_up, SignUp::Open(_)));
         let content = html! {
             @if let Some(error) = error { p.problem role="alert" { (error.detail()) } }
             form method="post" action="/oauth/sign-in" {
@@ -34,6 +44,10 @@ impl Browser {
                 @let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("next", next).finish();
                 a #provider .button.quiet href={ "/oauth/provider?" (query) } { "Sign in with " (provider.name()) }
             }
+            p.ways {
+                a href="/oauth/forgot" { "Forgot my password" }
+                @if has_sign_up { a href="/oauth/sign-up" { "Make an account" } }
+            }
         };
         let status = error.map(|error| {
             if error.code() == Code::Unauthenticated { axum::http::StatusCode::FORBIDDEN } else { status_of(error) }
@@ -42,14 +56,14 @@ impl Browser {
     }
 }
 
-fn query(RawQuery(query): &RawQuery) -> Result<Form, Error> {
+pub fn query(RawQuery(query): &RawQuery) -> Result<Form, Error> {
     Form::parse(query.as_deref().unwrap_or_default().as_bytes())
 }
 
 pub async fn with_password(Posted(browser, form): Posted) -> Result<Response, Failure> {
     let [email, password, next] = ["email", "password", "next"].map(|name| form.get(name).unwrap_or_default());
     match check_password(&browser.server.engine, email, password, &browser.address).await {
-        Ok(access) => Ok(browser.start_session(access, next).await?),
+        Ok(access) => Ok(browser.admit(access, next).await?),
         Err(error) if error.cause().is_none() => Ok(browser.sign_in_page(next, Some((email, &error)))),
         Err(error) => Err(error.into()),
     }
@@ -60,10 +74,6 @@ pub async fn sign_out(Posted(browser, form): Posted) -> Result<Response, Failure
     TemporaryToken::Session.take(&db, &browser.secret).await?;
     db.commit().await?;
     Ok(browser.with_cookie(&secrets::random(), browser.redirect(form.get("next").unwrap_or_default())))
-}
-
-fn dead_link() -> Error {
-    Error::not_found("This link has been used, or has expired. Ask an admin for a new one.")
 }
 
 /// Looking does not use the link up, since mail scanners look too.
@@ -92,7 +102,7 @@ pub async fn set_password(Posted(browser, form): Posted) -> Result<Response, Fai
         TemporaryToken::PasswordLink.take(&db, token).await?.and_then(|(user_id, _)| user_id).ok_or_else(dead_link)?;
     let access = password.store(&db, user_id, Keep::Nothing).await?;
     db.commit().await?;
-    Ok(browser.start_session(access, "/account").await?)
+    Ok(browser.admit(access, "/account").await?)
 }
 
 fn no_provider() -> Error {
@@ -138,5 +148,5 @@ pub async fn from_provider(browser: Browser, raw: RawQuery) -> Result<Response, 
         }
     }
     let user = user.ok_or_else(|| Error::forbidden(format!("{email} has no access here. Ask an admin to add you.")))?;
-    Ok(browser.start_session(Access::of(&user), &next).await?)
+    Ok(browser.admit(Access::of(&user), &next).await?)
 }

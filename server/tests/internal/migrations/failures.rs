@@ -77,7 +77,7 @@ async fn an_edited_migration_or_a_newer_database_stops_the_start() {
 
     let db = project.store.writer().await.unwrap();
     assert_eq!(
-        db.fetch("SELECT 1 FROM onefold_meta WHERE name = 'storage_format' AND value = '4'", Vec::new())
+        db.fetch("SELECT 1 FROM onefold_meta WHERE name = 'storage_format' AND value = '5'", Vec::new())
             .await
             .unwrap()
             .len(),

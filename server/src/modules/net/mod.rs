@@ -1,5 +1,8 @@
 //! Origins, and requests to other servers.
 
+mod address;
+
+pub use address::is_public;
 use serde_json::Value as Json;
 use url::Url;
 
