@@ -2,6 +2,7 @@
 
 #[doc = include_str!("../README.md")]
 #[doc = include_str!("../docs/agents.md")]
+#[doc = include_str!("../docs/automation.md")]
 #[doc = include_str!("../docs/declarations.md")]
 #[doc = include_str!("../docs/deployment.md")]
 #[doc = include_str!("../docs/existing.md")]

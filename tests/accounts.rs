@@ -186,16 +186,20 @@ async fn a_role_can_need_a_second_factor_whose_codes_each_work_once() {
 
     let path = link(&scene.installation.run(&["user", "password-link", "al@example.com"]).unwrap());
     browser.open(&path).await;
-    assert!(
-        browser.submit("/oauth/password", &[("password", PASSWORD)]).await.headers["location"]
-            .to_str()
-            .unwrap()
-            .starts_with(PAGE)
-    );
+    scene.installation.set_time("tries", "expires_at", -1).await;
+    assert_eq!(browser.submit("/oauth/password", &[("password", PASSWORD)]).await.status, 403);
+    assert_eq!(browser.submit("/oauth/password", &[("password", PASSWORD), ("code", recovery[1])]).await.status, 303);
+    let token = scene.installation.run(&["token", "create", "al@example.com"]).unwrap();
     scene.installation.run(&["user", "reset-second-factor", "al@example.com"]).unwrap();
+    assert_eq!(Api::new(&scene.served.url, Some(token.trim())).get("entities/track").await.status, 401);
+    ask(&mut browser, "/oauth/forgot", "al@example.com").await;
+    assert_eq!(scene.installation.sql("SELECT kind FROM onefold_passes WHERE kind = 'password_link'").await, None);
     assert_ne!(half_way().await.shown_secret(), key);
-    scene.installation.run(&["user", "set-role", "jo@example.com", "admin", "sales"]).unwrap();
     let mut earlier = scene.browser;
+    earlier.open(PAGE).await;
+    let right = code(earlier.shown_secret(), 0);
+    assert_eq!(earlier.submit(PAGE, &[("code", &right), ("password", "a guess")]).await.status, 403);
+    scene.installation.run(&["user", "set-role", "jo@example.com", "admin", "sales"]).unwrap();
     assert!(!earlier.open("/account").await.body.to_string().contains("Signed in as"));
 }
 
@@ -230,6 +234,9 @@ async fn a_service_account_has_client_credentials_and_no_password() {
             .unwrap_err()
             .contains("has no password")
     );
+    let (admin, own) = (scene.served.admin(), json!({"email": "jo@example.com"}));
+    let jo = admin.column("user", "id", own).await[0].clone();
+    admin.update("user", jo, json!({"email": "jo@service.invalid"})).await.unwrap_err().is(422, "program's account");
     scene.installation.run(&["token", "revoke", id]).unwrap();
     process::let_access_settle().await;
     assert_eq!(

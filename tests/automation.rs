@@ -246,6 +246,13 @@ async fn the_helpdesk_mails_answers_and_closes_what_is_resolved() {
     stranger.ok("update_record", json!({"entity": "ticket", "id": ticket["id"], "transition": "resolve"})).await;
     let asked = &customer.column("ticket", "id", json!({"status": "pending"})).await[0];
     customer.create("comment", json!({"ticket_id": asked, "body": "It works now."})).await;
+    let draft =
+        json!({"action": "create", "entity": "comment", "data": {"ticket_id": asked, "body": "Private"}, "as": "new"});
+    let hide =
+        json!({"action": "update", "entity": "comment", "id": {"from_step": "new.id"}, "data": {"internal": true}});
+    world.user("agent", &[]).await.ok("apply_changes", json!({"steps": [draft, hide]})).await;
+    let helpdesk = world.admin.column("user", "id", json!({"email": "helpdesk@app.invalid"})).await;
+    world.admin.delete("user", helpdesk[0].clone()).await.unwrap_err().is(409, "acts as this user");
     let mail = world.app.mail().await.unwrap();
     let mail: Vec<_> = mail.iter().map(|mail| [&mail.to, &mail.subject, &mail.text]).collect();
     assert_eq!(mail, [["customer@example.com", "Re: Cannot download my order", "Could you try the link again?"]]);

@@ -17,7 +17,7 @@ fn sources(folder: &Path, prefix: &str, found: &mut Vec<(String, String)>) {
         let name = format!("{prefix}{}", entry.file_name().display());
         if entry.path().is_dir() {
             sources(&entry.path(), &format!("{name}/"), found);
-        } else if name != "lib.rs" {
+        } else if name != "lib.rs" && name.ends_with(".rs") {
             found.push((name, fs::read_to_string(entry.path()).unwrap()));
         }
     }

@@ -183,6 +183,27 @@ async fn a_delivery_is_tried_again_under_its_id_and_holds_up_only_its_own_record
 }
 
 #[tokio::test]
+async fn events_wait_out_a_pause_and_whoever_knows_a_record_hears_of_its_end() {
+    let world = World::with_demo().await;
+    let (owner, settle) = (world.user("owner", &[]).await, async || world.app.settle().await.unwrap());
+    let receiver =
+        Receiver::subscribed(&owner, json!({"entities": ["comment"], "filter": {"internal": true}, "paused": true}))
+            .await;
+    let ticket = owner.create("ticket", json!({"subject": "A"})).await["id"].clone();
+    let comment = owner.create("comment", json!({"ticket_id": ticket, "body": "B", "internal": true})).await;
+    settle().await;
+    assert_eq!(receiver.events().len(), 0);
+    owner.rest(&format!("PATCH {}", receiver.path), json!({"paused": false})).await;
+    settle().await;
+    owner.delete("ticket", ticket.clone()).await.unwrap();
+    settle().await;
+    world.admin.ok("delete_record", json!({"entity": "ticket", "id": ticket, "purge": true, "confirm": true})).await;
+    settle().await;
+    let purge = json!({"type": "comment.delete", "data": {"id": comment["id"], "purged": true}});
+    assert_has(&json!(receiver.events()), json!([{"type": "comment.create"}, {"type": "comment.delete"}, purge]));
+}
+
+#[tokio::test]
 async fn a_dead_endpoint_delays_no_other() {
     let world = World::new().await;
     let live = Receiver::subscribed(&world.admin, json!({"entities": ["artist"]})).await;

@@ -7,11 +7,15 @@ use super::{Comment, Status, Ticket};
 /// Mail an agent's answer to the customer.
 #[operation(
     background, acts_as = helpdesk, roles(agent),
-    trigger(create, when = !internal && author_id != ticket.requester_id),
+    trigger(create, update, when = changed(internal) && !internal && author_id != ticket.requester_id),
 )]
 pub async fn mail_answer(run: &Run, write: Write<Comment>) -> Result<()> {
-    let Some(answer) = &write.new else { return Ok(()) };
+    let Some(Comment { id, .. }) = write.new else { return Ok(()) };
     let send = async |cx: &Cx| {
+        // It may have been hidden or deleted since.
+        let Some(answer) = cx.find(Comment::ID.eq(id).and(Comment::INTERNAL.eq(false))).first().await? else {
+            return Ok(());
+        };
         let ticket = cx.get::<Ticket>(answer.ticket_id).await?;
         // The customer may have left the tenant.
         let Some(customer) = cx.find(User::ID.eq(ticket.requester_id)).first().await? else { return Ok(()) };

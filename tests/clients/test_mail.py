@@ -85,7 +85,9 @@ def test_the_console_runs_a_schedule_shows_the_outbox_and_sends_an_event_again(t
         receiver.secret = console.dialog.locator("pre").inner_text()
         console.press("Close", console.dialog)
         site.server.call("create_record", entity="artist", data={"name": "Abba"})
-        eventually(lambda: site.server.get(f"/api/v1/system{console.page.url.split('/console')[1]}/deliveries")["deliveries"])
+        eventually(
+            lambda: site.server.get(f"/api/v1/system{console.page.url.split('/console')[1]}/deliveries")["deliveries"]
+        )
         console.press("Refresh")
         expect(console.rows).to_contain_text([re.compile(r"artist\.create.*Sent.*200 OK <img")])
         console.picture("webhook")

@@ -1,6 +1,7 @@
 //! A database that other programs have made and go on writing.
 
 mod declared;
+mod mapped;
 mod served;
 mod unusual;
 

@@ -11,8 +11,8 @@ use crate::{
     engine::{Engine, Requester, Surface, UnitOptions, Work},
     modules::{
         identity::{
-            Access, Hashed, Identity, Keep, NewUser, SignUp, TemporaryToken, User, count_tries, has_password,
-            is_service,
+            Access, Hashed, Identity, Keep, NewUser, SignUp, TemporaryToken, User, caller_with_id, count_tries, factor,
+            has_password, is_service,
         },
         mail::{is_address, queue_mail},
         tenancy::Invitation,
@@ -26,7 +26,7 @@ const REQUESTS: [i64; 2] = [20, 3];
 /// Each answer takes this long, so that its time tells nothing.
 const ANSWER_TIME: Duration = Duration::from_millis(300);
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub enum Wish {
     /// With whether a user who has none gets one. Where there is a provider, that would go round it.
     Password {
@@ -44,7 +44,8 @@ pub async fn answer_by_mail(engine: &Engine, wish: Wish, given: &str, address: &
     } else if matches!(wish, Wish::Account) {
         check_open_to(engine, email)?;
     }
-    let counters = &[(format!("\0mail from {address}"), REQUESTS[0]), (format!("\0mail to {email}"), REQUESTS[1])];
+    let counters =
+        &[(format!("\0mail from {address}"), REQUESTS[0]), (format!("\0mail for {wish:?} to {email}"), REQUESTS[1])];
     let answer = |work: Work| async move {
         let is_allowed = count_tries(work.db(), TimeDelta::hours(1), counters).await?;
         if is_allowed && let Some((subject, text)) = compose(&work, wish, email).await? {
@@ -66,9 +67,8 @@ pub async fn answer_by_mail(engine: &Engine, wish: Wish, given: &str, address: &
 }
 
 fn check_open_to(engine: &Engine, email: &str) -> Result<()> {
-    let domain = email.rsplit('@').next().unwrap_or_default();
     match &engine.module::<Identity>()?.policy.sign_up {
-        SignUp::Open(domains) if domains.is_empty() || domains.iter().any(|open| open == domain) => Ok(()),
+        policy if policy.is_open_to(email) => Ok(()),
         SignUp::Open(domains) => {
             Err(Error::forbidden(format!("Only addresses at {} can sign up.", domains.join(", "))))
         }
@@ -82,7 +82,9 @@ async fn compose(work: &Work, wish: Wish, email: &str) -> Result<Option<(String,
     let (name, user) = (engine.registry.name, work.system().typed().find(User::EMAIL.eq(email)).first().await?);
     Ok(match (wish, user) {
         (Wish::Password { may_be_first }, Some(user)) if user.disabled != Some(true) => {
-            if !may_be_first && !has_password(db, user.id).await? {
+            // Otherwise the mailbox alone would be enough to set a second factor up.
+            let Some(caller) = caller_with_id(engine, user.id).await? else { return Ok(None) };
+            if factor::is_missing(engine, &caller).await? || (!may_be_first && !has_password(db, user.id).await?) {
                 return Ok(None);
             }
             TemporaryToken::PasswordLink.store_until(db, &secret, Some(user.id), "", Utc::now() + RESET_LASTS).await?;
@@ -109,6 +111,18 @@ async fn compose(work: &Work, wish: Wish, email: &str) -> Result<Option<(String,
             ))
         }
     })
+}
+
+/// Tells a person that their way to sign in has changed.
+pub async fn give_warning(engine: &Engine, email: &str, what: &str) -> Result<()> {
+    let (subject, text) = (
+        &format!("Your account for {}", engine.registry.name),
+        &format!("{what} If that was not you, tell an admin at once.\n"),
+    );
+    let send = |work: Work| async move {
+        if is_address(email) { queue_mail(&work, email, subject, text).await.map(drop) } else { Ok(()) }
+    };
+    engine.write(UnitOptions::new(&Requester::new(None, Surface::Rest), "mail_warning"), send).await
 }
 
 pub fn dead_link() -> Error {

@@ -6,6 +6,7 @@ use sea_orm::sea_query::ExprTrait;
 
 use crate::{
     engine::{AuditRow as Row, Engine, Module},
+    modules::webhooks::first_needed_entry,
     schema::Result,
     sql::lookup,
 };
@@ -23,8 +24,9 @@ impl Module for AuditRetention {
     async fn upkeep(&self, engine: &Engine) -> Result<()> {
         let Some(limit) = self.0.map(|kept| engine.now() - kept) else { return Ok(()) };
         let first = |conds: Vec<_>| lookup(Row::seq, conds).ascending(Row::seq).limit(1);
+        let needed = first_needed_entry(&engine.store.reader()).await?.unwrap_or(i64::MAX);
         while let Some(oldest) = engine.store.reader().first(first(Vec::new())).await? {
-            let (db, end) = (engine.store.writer().await?, oldest + BATCH);
+            let (db, end) = (engine.store.writer().await?, Ord::min(oldest + BATCH, needed));
             let end = db.first(first(vec![Row::seq.lt(end), Row::at.gte(limit)])).await?.unwrap_or(end);
             // Half a change must not be undone.
             let is_cut = Row::change_id.is_among(lookup(Row::change_id, [Row::seq.lt(end)]));

@@ -3,6 +3,5 @@
 mod contracts;
 #[cfg(not(any(feature = "postgres", feature = "s3", feature = "xlsx")))]
 mod features;
-mod mapping;
 mod migrations;
 mod plans;

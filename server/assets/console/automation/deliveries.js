@@ -29,7 +29,7 @@ function details({ id, subject, about, created_at, next_attempt_at, attempts, te
 }
 
 /**
- * @param {Values} page @param {[subject: string, about: string]} captions @param {() => unknown} reload
+ * @param {Values} page @param {[subject: string, about: string]} captions @param {() => Promise<void>} reload
  * @param {(delivery: Values) => (() => Promise<unknown>) | false} sender What sends one again, where that can be done.
  */
 export function deliveriesView({ deliveries, next_cursor }, captions, reload, sender) {

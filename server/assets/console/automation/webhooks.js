@@ -145,7 +145,7 @@ export async function webhookPage({ parts: [id] }) {
         actions: controls(webhook, page.reload),
       }),
       h("div", { class: "stack" }, [
-        webhook.paused && notice("warning", webhook.paused, " Changes that are made meanwhile are not sent."),
+        webhook.paused && notice("warning", webhook.paused, " Its events wait until it is resumed."),
         card("About this webhook", about),
         card("Deliveries", sent.deliveries.length ? list : empty("activity", "Nothing has been sent yet")),
       ]),

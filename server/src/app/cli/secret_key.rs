@@ -14,7 +14,7 @@ use crate::{
 pub enum SecretKeyCommand {
     /// Encrypt the secrets under a new key: a new one in the key file, or ONEFOLD_SECRET_KEY beside the old one
     Rotate,
-    /// Give up a lost key: clear every secret, and fail the unfinished runs. All else stays
+    /// Give up a lost key: clear every secret and all unsent mail, and fail the unfinished runs. The records stay
     Forget {
         /// Go ahead
         #[arg(long)]
@@ -68,5 +68,6 @@ async fn forget(app: &App, settings: &Settings) -> Result<()> {
     db.commit().await?;
     store.close().await;
     say(format!("Secrets cleared: {cleared}. Runs failed: {failed}. The next start takes a new key."));
+    say("Webhooks have new secrets now. Whoever has a second factor must give a recovery code, and set it up anew.");
     Ok(())
 }

@@ -47,7 +47,7 @@ pub struct SignInSettings {
         value_delimiter = ','
     )]
     pub redirect_allowlist: Vec<Url>,
-    /// Who may make an account: nobody, invited, anyone, or the invited and these domains, joined by commas
+    /// Who may make an account: nobody, invited, anyone, or those in these domains, joined by commas
     #[arg(long, global = true, env = "ONEFOLD_SIGN_UP", value_name = "ONEFOLD_SIGN_UP", default_value = "invited")]
     sign_up: String,
     /// The roles whose holders need a second factor, joined by commas

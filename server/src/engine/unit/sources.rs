@@ -131,24 +131,35 @@ impl Sources {
     }
 }
 
-/// For something that code has just put together. It counts as made from what the code's run has used, and from the
-/// change's latest writes.
+/// For something that code has just put together. It counts as made from all that its change has written and its run has
+/// used. Where those are many records, a purge of one must not take all that was made, so it counts only the last write.
 pub async fn store_likely_sources(work: &Work, holder: Uuid) -> Result<()> {
-    let mut sources = tracked_sources(work);
+    const FEW: usize = 20;
+    let is_few = |keys: &[&String]| keys.len() <= FEW && keys.iter().all(|key| *key != ANY);
+    let (mut sources, is_small) = (tracked_sources(work), work.mutations() <= FEW as u64);
+    if !is_small || !is_few(&sources.0.values().flatten().collect::<Vec<_>>()) {
+        sources = Sources::default();
+    }
+    let latest = if is_small { FEW } else { 1 };
     work.state()
         .entries
         .iter()
         .rev()
-        .take(20)
+        .take(latest)
         .filter_map(|entry| entry.record())
         .for_each(|record| sources.extend(Sources::of(record)));
-    sources.store(work.db(), holder).await?;
     if let Some(run) = work.caller().and_then(|caller| caller.service_run()) {
-        let copy = "INSERT INTO onefold_sources (entity, record_key, holder) \
-                    SELECT entity, record_key, $1 FROM onefold_sources WHERE holder = $2 ON CONFLICT DO NOTHING";
-        work.db().run(copy, vec![holder.into(), run.id.into()]).await?;
+        let used = work
+            .db()
+            .all(lookup((SourceRow::entity, SourceRow::record_key), [SourceRow::holder.eq(run.id)]).limit(FEW + 1))
+            .await?;
+        if is_few(&used.iter().map(|(_, key)| key).collect::<Vec<_>>()) {
+            let known =
+                used.into_iter().filter_map(|(name, key)| Some((work.view().registry.audited_entity(&name)?, key)));
+            known.for_each(|(entity, key)| sources.add(entity.audit_name, key));
+        }
     }
-    Ok(())
+    sources.store(work.db(), holder).await
 }
 
 pub fn track_sources(work: &Work) {

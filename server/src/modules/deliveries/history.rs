@@ -69,15 +69,18 @@ pub async fn history(
 /// Under the same id, and with all its tries anew.
 pub async fn send_again(engine: &Engine, db: &Session, destination: Uuid, which: Expr) -> Result<()> {
     db.lock_id(destination).await?;
+    let this = [Row::destination.eq(destination), which, Row::lease.is_null()];
+    let found = db.first(lookup((Row::lane, Row::status), this.clone())).await?;
+    let (lane, status) = found
+        .ok_or_else(|| Error::not_found("There is no such delivery to send again, or it is being sent right now."))?;
+    let waiting = [Row::destination.eq(destination), Row::lane.eq(&lane), Row::status.is(DeliveryState::Pending)];
+    if status != DeliveryState::Pending && db.first(lookup(Row::id, waiting).limit(1)).await?.is_some() {
+        return Err(Error::conflict(
+            "A later event of this record is still on its way. Try again once that has arrived.",
+        ));
+    }
     let anew =
         [Row::status.set(DeliveryState::Pending), Row::failures.set(0), Row::due_at.set(None), Row::ended_at.set(None)];
-    let lane = db
-        .apply_returning(
-            Row::TABLE.update(anew, [Row::destination.eq(destination), which, Row::lease.is_null()]),
-            Row::lane,
-        )
-        .await?;
-    let lane = lane
-        .ok_or_else(|| Error::not_found("There is no such delivery to send again, or it is being sent right now."))?;
+    db.apply(Row::TABLE.update(anew, this)).await?;
     advance_lane(db, destination, &lane, engine.now()).await
 }

@@ -16,8 +16,11 @@ use uuid::Uuid;
 use crate::{
     engine::{Engine, Module, Observer, Work},
     schema::{Entity, Record, Result},
-    sql::Col,
+    sql::{Col, lookup},
 };
+
+/// Behind a paused webhook, or behind others of its lane.
+const MOST_WAIT: TimeDelta = TimeDelta::days(30);
 
 pub struct DeliveryLog {
     /// How long one stays after it has ended.
@@ -31,11 +34,22 @@ impl DeliveryLog {
 impl Module for DeliveryLog {
     #[boxed]
     async fn upkeep(&self, engine: &Engine) -> Result<()> {
-        engine
-            .store
-            .apply(DeliveryRow::TABLE.delete([DeliveryRow::ended_at.lt(engine.now() - self.kept)]))
-            .await
-            .map(drop)
+        use DeliveryRow as Row;
+        let now = engine.now();
+        let overdue =
+            || [Row::status.is(DeliveryState::Pending), Row::created_at.lt(now - MOST_WAIT), Row::lease.is_null()];
+        let mut lanes = lookup((Row::destination, Row::lane), overdue());
+        lanes.0.distinct();
+        for (destination, lane) in engine.store.reader().all(lanes).await? {
+            let (db, this) = (engine.store.writer().await?, [Row::destination.eq(destination), Row::lane.eq(&lane)]);
+            db.lock_id(destination).await?;
+            let failed = [Row::status.set(DeliveryState::Failed), Row::due_at.set(None), Row::ended_at.set(now)];
+            let count = db.apply(Row::TABLE.update(failed, overdue().into_iter().chain(this))).await?;
+            tracing::error!(%destination, count, "deliveries have waited too long, and have failed");
+            advance_lane(&db, destination, &lane, now).await?;
+            db.commit().await?;
+        }
+        engine.store.apply(Row::TABLE.delete([Row::ended_at.lt(now - self.kept)])).await.map(drop)
     }
 
     fn observer(&self) -> Option<&dyn Observer> {
@@ -55,7 +69,9 @@ impl Observer for DeliveryLog {
     #[boxed]
     async fn on_purge(&self, work: &Work, _: &Record, holders: &[Uuid]) -> Result<()> {
         for some in holders.chunks(1_000) {
-            work.db().apply(DeliveryRow::TABLE.delete([DeliveryRow::id.is_in(some.iter().copied())])).await?;
+            if work.db().apply(DeliveryRow::TABLE.delete([DeliveryRow::id.is_in(some.iter().copied())])).await? > 0 {
+                work.add_note("Mail that was made from it is erased too, also if it has yet to be sent.".into());
+            }
         }
         Ok(())
     }

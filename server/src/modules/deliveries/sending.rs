@@ -34,7 +34,7 @@ pub struct Delivery {
     pub content: Option<String>,
     /// Those that the receiver has seen.
     pub attempts: Vec<Attempt>,
-    lane: String,
+    pub lane: String,
     failures: i64,
 }
 

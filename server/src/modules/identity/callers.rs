@@ -4,6 +4,7 @@ use sea_orm::sea_query::Expr;
 use uuid::Uuid;
 
 use super::{
+    factor,
     module::Identity,
     services::is_service,
     tables::{CredentialRow, MembershipRow, UserRow, unexpired_credential},
@@ -80,6 +81,9 @@ async fn caller_within(engine: &Engine, which: Expr) -> Result<Option<Caller>> {
         return Ok(None);
     };
     let Some(user) = caller_with_id(engine, user_id).await? else { return Ok(None) };
+    if factor::is_missing(engine, &user).await? {
+        return Ok(None);
+    }
     let mut caller = Caller {
         scope: scope.parse().map_err(Error::internal)?,
         client: Some(name),

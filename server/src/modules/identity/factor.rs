@@ -3,7 +3,7 @@
 use totp_rs::{Builder, Totp};
 use uuid::Uuid;
 
-use super::{module::Identity, tries::guess};
+use super::{module::Identity, services::is_service, temporary::TemporaryToken, tries::guess};
 use crate::{
     engine::Engine,
     schema::{Caller, Error, Result, hex, secrets},
@@ -19,6 +19,11 @@ table!(RecoveryRow = Table::new("onefold_recovery_codes"), { user_id: Uuid, hash
 
 pub async fn is_set_up(db: &Session, user_id: Uuid) -> Result<bool> {
     Ok(db.first(lookup(FactorRow::user_id, [FactorRow::user_id.eq(user_id)])).await?.is_some())
+}
+
+/// Whether the person needs one and has none. No session, grant or token of theirs works until they do.
+pub async fn is_missing(engine: &Engine, user: &Caller) -> Result<bool> {
+    Ok(is_required(engine, user)? && !is_service(&user.email) && !is_set_up(&engine.store.reader(), user.id).await?)
 }
 
 /// A tenant role counts as those below it too.
@@ -99,6 +104,9 @@ pub async fn check(engine: &Engine, user: &Caller, code: &str) -> Result<()> {
     guess(engine, &[(format!("\0second factor {}", user.id), TRIES)], spend).await
 }
 
+/// The user's sessions end, since one may be on the device that is lost.
 pub async fn remove(db: &Session, user_id: Uuid) -> Result<()> {
+    tracing::warn!(user = %user_id, "removed a second factor");
+    TemporaryToken::end_every(db, user_id).await?;
     db.apply(FactorRow::TABLE.delete([FactorRow::user_id.eq(user_id)])).await.map(drop)
 }

@@ -25,8 +25,14 @@ pub enum SignUp {
     Nobody,
     #[default]
     Invited,
-    /// Also anyone with an address in one of these domains, or without any in any domain.
+    /// Anyone with an address in one of these domains, or without any in any domain, and whoever an admin invites.
     Open(Vec<String>),
+}
+
+impl SignUp {
+    pub fn is_open_to(&self, email: &str) -> bool {
+        matches!(self, Self::Open(domains) if domains.is_empty() || domains.iter().any(|open| email.rsplit('@').next() == Some(open)))
+    }
 }
 
 #[derive(Clone, Default)]

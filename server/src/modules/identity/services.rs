@@ -16,7 +16,7 @@ use crate::{
     store::Session,
 };
 
-const DECLARED: &str = "@app.invalid";
+pub const DECLARED: &str = "@app.invalid";
 const ACCOUNTS: &str = "@service.invalid";
 
 pub fn is_service(email: &str) -> bool {

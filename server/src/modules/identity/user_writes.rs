@@ -7,6 +7,7 @@ use uuid::Uuid;
 use super::{
     access::{Access, Keep},
     module::Identity,
+    services::{DECLARED, is_service},
     tables::UserRow,
     temporary::TemporaryToken,
     users::User,
@@ -37,6 +38,14 @@ impl Observer for Identity {
         let Some(old) = old else { return Ok(()) };
         let (old, new): (User, Option<User>) = (from_record(old.clone())?, new.cloned().map(from_record).transpose()?);
         match &new {
+            Some(new) if old.email != new.email && (is_service(&old.email) || is_service(&new.email)) => {
+                return Err(Error::field("email", "Cannot be changed to or from that of a program's account."));
+            }
+            None if old.email.ends_with(DECLARED) => {
+                return Err(Error::conflict(
+                    "The application acts as this user, whose runs would go with it. Disable it to stop them.",
+                ));
+            }
             Some(new) if old.is_enabled() && !new.is_enabled() => {
                 Access::revoke(work.db(), new.id, Keep::Nothing).await?;
             }
@@ -71,6 +80,6 @@ async fn check_an_admin_remains(work: Work) -> Result<()> {
     // Of two admins who demote each other, the second sees what the first has done.
     work.db().lock_id(Uuid::nil()).await?;
     let admins = [UserRow::disabled.is_false(), UserRow::roles.expr().like(format!("%\"{ADMIN}\"%"))];
-    let any = work.db().first(lookup(UserRow::id, admins).limit(1)).await?;
+    let any = work.db().all(lookup(UserRow::email, admins)).await?.into_iter().find(|email| !is_service(email));
     any.map(drop).ok_or_else(|| Error::conflict("This would leave no admin. Make another user an admin first."))
 }

@@ -1,5 +1,6 @@
 //! The operator's mail server.
 
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use lettre::{
     AsyncSmtpTransport, AsyncTransport, Message, Tokio1Executor,
     message::{
@@ -34,6 +35,18 @@ fn guarded_url(given: &str) -> Option<Url> {
     Some(url)
 }
 
+/// A subject that looks like an encoded word (RFC 2047) would be decoded by its reader, unless it is encoded itself.
+fn wholly_encoded(subject: &str) -> HeaderValue {
+    let chars: Vec<_> = subject.chars().collect();
+    let words: Vec<_> =
+        chars.chunks(10).map(|part| format!("=?utf-8?b?{}?=", STANDARD.encode(String::from_iter(part)))).collect();
+    HeaderValue::dangerous_new_pre_encoded(
+        HeaderName::new_from_ascii_str("Subject"),
+        subject.into(),
+        words.join("\r\n "),
+    )
+}
+
 impl Smtp {
     pub fn new(url: &str, from: &str) -> Result<Self> {
         let transport =
@@ -61,6 +74,9 @@ impl Smtp {
         message
             .headers_mut()
             .insert_raw(HeaderValue::new(HeaderName::new_from_ascii_str("Auto-Submitted"), "auto-generated".into()));
+        if delivery.subject.contains("=?") {
+            message.headers_mut().insert_raw(wholly_encoded(&delivery.subject));
+        }
         Ok(match tokio::time::timeout(ATTEMPT_TIME, self.transport.send(message)).await {
             Ok(Ok(answer)) => Outcome::Sent(format!("{} {}", answer.code(), answer.first_line().unwrap_or_default())),
             // Those of 53x are about our own credentials, which the operator can mend.

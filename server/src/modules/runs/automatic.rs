@@ -52,15 +52,17 @@ pub async fn start_run(
 ) -> Result<Uuid> {
     let (db, id) = (work.db(), Uuid::now_v7());
     let automation = operation.automation.as_ref().ok_or_else(|| Error::internal("the operation has no `acts_as`"))?;
-    // A run that comes back later is no loop.
-    let parent = work.caller().and_then(Caller::service_run).filter(|_| due_at <= work.now());
+    // A run that comes back a while later is no loop.
+    let parent =
+        work.caller().and_then(Caller::service_run).filter(|_| due_at < work.now() + chrono::TimeDelta::minutes(1));
     let (mut chain, first) = parent.map_or((Vec::new(), id), |parent| (parent.chain.clone(), parent.first));
     let rounds = chain.iter().filter(|name| *name == operation.name).count();
     chain.push(operation.name.into());
     let is_loop = rounds >= ROUNDS
         || (rounds > 0 && db.first(RunRow::TABLE.count([RunRow::repeats.eq(first)])).await? >= Some(REPEATS));
     let stopped = is_loop.then(|| format!("A loop was stopped: {}.", chain.join(" set off ")));
-    let is_bulk = parent.is_some_and(|parent| parent.is_bulk) || work.state().runs_started >= PROMPT_RUNS;
+    let is_bulk = parent.is_some_and(|parent| parent.is_bulk)
+        || (surface != Surface::Schedule && work.state().runs_started >= PROMPT_RUNS);
     let run = ServiceRun { id, operation: operation.name.into(), tenant, chain, first, is_bulk };
     let user_id = declared_identity(work, automation.identity).await?;
     let user = Caller { proof: AuthMethod::Service(run.into()), client: Some(cause), tenant, ..Caller::admin(user_id) };

@@ -12,19 +12,27 @@ use crate::{
     schema::{Result, secrets},
 };
 
-/// Mails in an hour: from one user, and to one address.
-const MAILS: [i64; 2] = [100, 5];
+/// Mails in an hour: from one user, to one address, and in all.
+const MAILS: [i64; 3] = [100, 5, 1_000];
 
 /// Someone who has no account gets a link that makes one. The inviter cannot tell which it was.
 pub async fn mail_invitation(work: &Work, invitation: &Invitation, has_account: bool) -> Result<()> {
     let (Invitation { id, email, role, expires_at, .. }, engine, inviter) = (invitation, work.engine(), work.user()?);
-    let counters =
-        [(format!("\0invitations from {}", inviter.id), MAILS[0]), (format!("\0invitations to {email}"), MAILS[1])];
+    let counters = [
+        (format!("\0invitations from {}", inviter.id), MAILS[0]),
+        (format!("\0invitations to {email}"), MAILS[1]),
+        ("\0invitations".into(), MAILS[2]),
+    ];
     if !is_address(email) || !count_tries(work.db(), TimeDelta::hours(1), &counters).await? {
         work.add_note("The invitation stands, but no mail was sent: there have been too many in this hour, or the address takes none.".into());
         return Ok(());
     }
-    let way = if has_account || engine.module::<Identity>()?.policy.sign_up == SignUp::Nobody {
+    let may_join = match &engine.module::<Identity>()?.policy.sign_up {
+        SignUp::Nobody => false,
+        SignUp::Invited => true,
+        open => inviter.is_admin() || open.is_open_to(email),
+    };
+    let way = if has_account || !may_join {
         format!("Sign in with this address to accept it:\n\n{}", engine.url_of("/console/members"))
     } else {
         let secret = secrets::random();

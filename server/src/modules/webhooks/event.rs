@@ -9,7 +9,7 @@ use crate::{
         AuditEntry, AuditRow, Verb, Work, about, bare_entries, entry_numbered, fetch_records, holds, touching,
         visible_part,
     },
-    schema::{Field, Kind, Record, Result, Value},
+    schema::{Field, Kind, Record, Result, Value, members_of},
     sql::{Cond, Select, Sql},
 };
 
@@ -60,16 +60,32 @@ async fn record_of(work: &Work, entry: &AuditEntry, current: Option<&Record>) ->
 }
 
 /// `None` where the subscriber is not to know of it, or it fails their filter.
+///
+/// A rule or a filter may find nothing to go by in a record that is gone. An endpoint that `knows` it gets just its id.
 #[onefold_macros::boxed]
-pub async fn event_of(work: &Work, seq: i64, filter: Option<&Json>) -> Result<Option<Json>> {
+pub async fn event_of(work: &Work, seq: i64, filter: Option<&Json>, knows: bool) -> Result<Option<Json>> {
     let Some(entry) = bare_entries(work, AuditRow::seq.eq(seq), Order::Asc, 1).await?.pop() else { return Ok(None) };
     let Some(action) = EventAction::of(&entry).filter(|_| !entry.erased || entry.action == Verb::Purge) else {
         return Ok(None);
     };
-    let (entry, entity, view) = (entry_numbered(work, seq).await?, entry.entity, work.view());
+    let (entry, entity) = (entry_numbered(work, seq).await?, entry.entity);
+    let values = values_of(work, &entry, filter).await?;
+    let Some(values) = values.or_else(|| (knows && action == EventAction::Delete).then(Map::new)) else {
+        return Ok(None);
+    };
+    let mut data = members_of(
+        json!({"entity": entity.name, "id": entity.format_id(&entry.key), "action": action, "change_id": entry.change_id}),
+    );
+    data.extend(if entry.action == Verb::Purge { members_of(json!({"purged": true})) } else { values });
+    let timestamp = Kind::Timestamp.to_json(&Value::Timestamp(entry.at));
+    Ok(Some(json!({"type": format!("{}.{action}", entity.name), "timestamp": timestamp, "data": data})))
+}
+
+async fn values_of(work: &Work, entry: &AuditEntry, filter: Option<&Json>) -> Result<Option<Map<String, Json>>> {
+    let (entity, view) = (entry.entity, work.view());
     let current = fetch_records(work, &Select::whole(entity, Cond::key(entity, &entry.key))).await?.pop();
     let current = current.filter(|current| current.born_at() == entry.born_at && entry.action != Verb::Purge);
-    let record = record_of(work, &entry, current.as_ref()).await?;
+    let record = record_of(work, entry, current.as_ref()).await?;
     let Some(mut seen) = visible_part(work, &view, &record).await? else { return Ok(None) };
     if let Some(current) = &current {
         let Some(now) = visible_part(work, &view, current).await? else { return Ok(None) };
@@ -78,8 +94,8 @@ pub async fn event_of(work: &Work, seq: i64, filter: Option<&Json>) -> Result<Op
     if !holds(work, &view.filter(entity, filter)?.cond, &record).await? {
         return Ok(None);
     }
-    let mut data = json!({"entity": entity.name, "id": record.id(), "action": action, "change_id": entry.change_id, "record": seen.to_json()});
-    if action == EventAction::Update {
+    let mut data = json!({"record": seen.to_json()});
+    if entry.action == Verb::Update {
         let changed: Vec<_> =
             entity.data_fields().filter(|field| entry.touched(field) && seen.cell(field).is_some()).collect();
         if changed.is_empty() {
@@ -91,6 +107,5 @@ pub async fn event_of(work: &Work, seq: i64, filter: Option<&Json>) -> Result<Op
         let is_changed = |field: &Field| changed.iter().any(|each| each.index == field.index);
         data["before"] = before.map(|before| before.json_of(is_changed)).unwrap_or_default().into();
     }
-    let timestamp = Kind::Timestamp.to_json(&Value::Timestamp(entry.at));
-    Ok(Some(json!({"type": format!("{}.{action}", entity.name), "timestamp": timestamp, "data": data})))
+    Ok(Some(members_of(data)))
 }

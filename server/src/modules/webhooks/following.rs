@@ -8,10 +8,10 @@ use uuid::Uuid;
 use super::subscription::{EventAction, Subscription, WebhookRow, lane_of};
 use crate::{
     engine::{AuditRow, Engine, Requester, Surface, bare_entries, last_audit_number},
-    modules::deliveries::{DeliveryRow as Row, advance_lane},
+    modules::deliveries::{DeliveryRow as Row, DeliveryState, advance_lane},
     schema::Result,
     sql::lookup,
-    store::MetaRow,
+    store::{MetaRow, Session},
 };
 
 const POSITION: &str = "webhook_position";
@@ -19,23 +19,34 @@ const ENTRIES: usize = 200;
 /// It bounds the work of one statement, however few of the entries are of interest.
 const SPAN: i64 = 20_000;
 
+/// The number of the last entry that is dealt with, and what is stored of that. `None` where there is no webhook.
+async fn position(db: &Session) -> Result<Option<(i64, Option<String>)>> {
+    let Some(oldest) = db.first(lookup(WebhookRow::start, []).ascending(WebhookRow::start).limit(1)).await? else {
+        return Ok(None);
+    };
+    let stored = db.meta(POSITION).await?;
+    Ok(Some((Ord::max(stored.as_deref().map_or(Ok(0), str::parse)?, oldest), stored)))
+}
+
+/// The number of the first audit entry of which an event may yet be made.
+pub async fn first_needed_entry(db: &Session) -> Result<Option<i64>> {
+    let Some((position, _)) = position(db).await? else { return Ok(None) };
+    let waiting =
+        lookup(Row::place, [Row::status.is(DeliveryState::Pending), Row::place.gt(0)]).ascending(Row::place).limit(1);
+    Ok(Some(db.first(waiting).await?.unwrap_or(position + 1)))
+}
+
 /// Says whether there were new entries.
 #[onefold_macros::boxed]
 pub async fn catch_up(engine: &Engine) -> Result<bool> {
-    let (work, active) =
-        (engine.reader(&Requester::new(None, Surface::Local), "webhooks"), || WebhookRow::paused.is_null());
-    let Some(oldest) =
-        work.db().first(lookup(WebhookRow::start, [active()]).ascending(WebhookRow::start).limit(1)).await?
-    else {
-        return Ok(false);
-    };
-    let (stored, last) = (work.db().meta(POSITION).await?, last_audit_number(&work).await?);
-    let position = Ord::max(stored.as_deref().map_or(Ok(0), str::parse)?, oldest);
+    let work = engine.reader(&Requester::new(None, Surface::Local), "webhooks");
+    let Some((position, stored)) = position(work.db()).await? else { return Ok(false) };
+    let last = last_audit_number(&work).await?;
     if position >= last {
         return Ok(false);
     }
     // After the last number, so that none is missing which was made before one of these entries.
-    let subscriptions = Subscription::find(work.db(), vec![active()]).await?;
+    let subscriptions = Subscription::find(work.db(), Vec::new()).await?;
     let (last, entities) =
         (Ord::min(last, position + SPAN), engine.registry.entities.iter().map(|entity| entity.audit_name));
     let wanted =

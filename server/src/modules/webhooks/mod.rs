@@ -11,6 +11,7 @@ mod subscription;
 
 use std::{collections::HashMap, time::Duration};
 
+pub use following::first_needed_entry;
 use onefold_macros::boxed;
 pub use posting::Network;
 use sea_orm::sea_query::{Expr, ExprTrait};
@@ -20,7 +21,7 @@ use uuid::Uuid;
 
 use crate::{
     engine::{Engine, Module, Observer, Work},
-    modules::deliveries::{DeliveryRow, is_due, send_due},
+    modules::deliveries::{DeliveryRow, DeliveryState, is_due, send_due},
     schema::{Entity, Record, Result},
     sql::lookup,
 };
@@ -98,12 +99,11 @@ impl Observer for Webhooks {
         false
     }
 
-    /// An endpoint's answer may quote the record.
+    /// An endpoint's answer may quote the record. That it was told of the record stays, so that it is told of the purge.
     #[boxed]
     async fn on_purge(&self, work: &Work, record: &Record, _: &[Uuid]) -> Result<()> {
-        work.db()
-            .apply(DeliveryRow::TABLE.delete([DeliveryRow::lane.eq(lane_of(record.entity, &record.key()))]))
-            .await
-            .map(drop)
+        let own = DeliveryRow::lane.eq(lane_of(record.entity, &record.key()));
+        work.db().apply(DeliveryRow::TABLE.delete([own.clone(), DeliveryRow::status.ne(DeliveryState::Sent)])).await?;
+        work.db().apply(DeliveryRow::TABLE.update([DeliveryRow::attempts.set("[]")], [own])).await.map(drop)
     }
 }

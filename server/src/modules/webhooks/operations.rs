@@ -197,14 +197,11 @@ pub struct WebhookChange {
     paused: bool,
 }
 
-/// Pause a webhook, or let it go on. Changes that are made while it is paused are not sent.
+/// Pause a webhook, or let it go on. Its events wait while it is paused.
 #[operation(access = staff, outside_effects, rest_only, route = "PATCH /api/v1/system/webhooks/{id}")]
 async fn update_webhook(Cx { work }: &Cx, WebhookChange { id, paused }: WebhookChange) -> Result<Webhook> {
     let (subscription, caller) = (open(work, id).await?, work.user()?);
     let mut values = vec![Row::paused.set(paused.then(|| BY_HAND.to_owned())), Row::quiet_until.set(None)];
-    if !paused && subscription.paused.is_some() {
-        values.push(Row::start.set(last_audit_number(work).await?));
-    }
     // The credential that made it may have ended.
     if !paused && caller.id == subscription.user_id {
         values.push(Row::mandate.set(serde_json::to_string(&Delegation::standing(caller)?)?));

@@ -24,12 +24,12 @@ use super::{
 use crate::{
     engine::{Engine, Requester, Surface},
     modules::{
-        deliveries::{ATTEMPT_TIME, Courier, Delivery, Outcome},
+        deliveries::{ATTEMPT_TIME, Courier, Delivery, DeliveryRow as Row, DeliveryState, Outcome},
         identity::resume_caller,
         net::is_public,
     },
     schema::{Caller, Code, Result},
-    sql::Assignment,
+    sql::{Assignment, lookup},
 };
 
 const REDIRECTS: usize = 3;
@@ -166,7 +166,17 @@ impl Courier for Subscription {
         let work = engine.reader(&Requester::new(Some(subscriber.into()), Surface::Rest), "webhooks");
         // One that has been tried has passed it.
         let filter = self.terms.filter.as_ref().filter(|_| delivery.attempts.is_empty());
-        let Some(event) = event_of(&work, delivery.place, filter).await? else { return Ok(Outcome::Dropped) };
+        let sent = [Row::lane.eq(&delivery.lane), Row::destination.eq(self.id), Row::status.eq(DeliveryState::Sent)];
+        let knows = work.db().first(lookup(Row::id, sent).limit(1)).await?.is_some();
+        let event = match event_of(&work, delivery.place, filter, knows).await? {
+            Some(event) => event,
+            None if delivery.attempts.is_empty() => return Ok(Outcome::Dropped),
+            None => {
+                return Ok(Outcome::Refused(
+                    "Not sent: the subscriber may no longer read it, or it has left the audit.".into(),
+                ));
+            }
+        };
         drop(work);
 
         let network = &engine.module::<Webhooks>()?.0;

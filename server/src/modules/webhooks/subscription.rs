@@ -28,14 +28,15 @@ pub enum EventAction {
 }
 
 impl EventAction {
-    /// What happens to a record in the bin is none.
+    /// What happens to a record in the bin is none, but for its purge.
     pub fn of(entry: &AuditEntry) -> Option<Self> {
         match entry.action {
             Verb::Restore => Some(Self::Restore),
+            Verb::Purge => Some(Self::Delete),
             _ if entry.binned_at.is_some() => None,
             Verb::Create => Some(Self::Create),
             Verb::Update => Some(Self::Update),
-            Verb::Delete | Verb::Purge => Some(Self::Delete),
+            Verb::Delete => Some(Self::Delete),
         }
     }
 }

@@ -26,15 +26,9 @@ pub fn form_proof(secret: &str) -> String {
     secrets::digest(&format!("form {secret}"))
 }
 
-/// A session ends where its user has come to need a second factor, and has none.
 pub async fn user_of(secret: &str, server: &Server) -> Result<Option<Caller>> {
-    let engine = &server.engine;
     match holder_of(TemporaryToken::Session, secret, server).await? {
-        Some(user)
-            if factor::is_required(engine, &user)? && !factor::is_set_up(&engine.store.reader(), user.id).await? =>
-        {
-            Ok(None)
-        }
+        Some(user) if factor::is_missing(&server.engine, &user).await? => Ok(None),
         user => Ok(user),
     }
 }

@@ -112,6 +112,13 @@ pub async fn revoke(
     form: Result<Form, Problem>,
 ) -> Result<Response, Fault> {
     let form = form.map_err(|problem| problem.0)?;
+    let (id, secret) = Server::presented_client(&headers, &form)?;
+    if client_credential(&server.engine, &id, &secret).await?.is_some() {
+        return refuse(
+            "unsupported_token_type",
+            "A service account's token lasts out its hour, unless its secret is revoked.",
+        );
+    }
     let (client_id, token) = (server.authenticate_client(&headers, &form).await?, form.need("token")?);
     let claims = verify_access_token(
         &server.engine,

@@ -16,8 +16,11 @@ use super::{
     status_of,
 };
 use crate::{
-    modules::identity::{Access, TemporaryToken, caller_with_id, factor},
-    schema::{Caller, Error, Result, secrets},
+    modules::{
+        accounts::give_warning,
+        identity::{Access, TemporaryToken, caller_with_id, check_password, factor, has_password},
+    },
+    schema::{Caller, Code, Error, Result, secrets},
     surfaces::http::{Form, holder_of},
 };
 
@@ -49,6 +52,12 @@ impl Browser {
     }
 }
 
+/// Otherwise whoever finds a browser open could lock its owner out.
+async fn needs_password(browser: &Browser) -> Result<bool> {
+    let Some(user) = &browser.user else { return Ok(false) };
+    has_password(&browser.server.engine.store.reader(), user.id).await
+}
+
 /// `form` has `next`, and after a wrong code the salt of the key that the app has been given.
 async fn page(browser: &Browser, form: &Form, problem: Option<&Error>) -> Result<Response> {
     let Some((user, is_set_up)) = browser.factor_holder().await? else {
@@ -66,12 +75,14 @@ async fn page(browser: &Browser, form: &Form, problem: Option<&Error>) -> Result
             (html! { p { "It is on. To change that, give a code from your app, or a recovery code." } }, buttons)
         }
     };
+    let asks_password = !is_set_up && needs_password(browser).await?;
     let content = html! {
         @if let Some(error) = problem { p.problem role="alert" { (error.detail()) } }
         form method="post" action=(PATH) {
             (browser.guard())
             input type="hidden" name="next" value=(form.get("next").unwrap_or_default());
             (about)
+            @if asks_password { label { "Your password" input type="password" name="password" autocomplete="current-password" required; } }
             label { "Code" input name="code" autocomplete="one-time-code" required autofocus; }
             (buttons)
         }
@@ -113,6 +124,11 @@ async fn take_code(browser: &Browser, form: &Form) -> Result<Response> {
         if browser.user.is_none() {
             return browser.start_session(access, next).await;
         }
+    } else if needs_password(browser).await? {
+        let checked = check_password(engine, &user.email, form.need("password")?, &browser.address).await;
+        checked.map_err(|error| {
+            if error.code() == Code::Unauthenticated { Error::forbidden("The password is wrong.") } else { error }
+        })?;
     }
     let db = engine.store.writer().await?;
     access.hold(&db).await?;
@@ -123,11 +139,22 @@ async fn take_code(browser: &Browser, form: &Form) -> Result<Response> {
     } else if form.get("action") == Some("remove") {
         factor::remove(&db, user.id).await?;
         db.commit().await?;
+        give_warning(engine, &user.email, "Your second factor has been turned off.").await?;
         return browser.admit(access, next).await;
     } else {
         factor::renew_codes(&db, user.id).await?
     };
     db.commit().await?;
+    give_warning(
+        engine,
+        &user.email,
+        if is_set_up {
+            "Your recovery codes have been replaced."
+        } else {
+            "A second factor has been turned on for you."
+        },
+    )
+    .await?;
     let content = html! {
         .done role="status" { "Keep these where you keep passwords. Each signs you in once without your app. They are not shown again." code.codes { (codes.join("\n")) } }
         a.button href=(browser.own_page(next)) { "Go on" }

@@ -16,10 +16,11 @@ use crate::{
     modules::{
         accounts::dead_link,
         identity::{
-            Access, Hashed, Identity, Keep, NewUser, SignUp, TemporaryToken, caller_with_email, check_password,
+            Access, Hashed, Identity, Keep, NewUser, SignUp, TemporaryToken, caller_with_email, caller_with_id,
+            check_password, factor,
         },
     },
-    schema::{Code, Error, Result, secrets},
+    schema::{Caller, Code, Error, Result, secrets},
     surfaces::http::Form,
 };
 
@@ -76,18 +77,28 @@ pub async fn sign_out(Posted(browser, form): Posted) -> Result<Response, Failure
     Ok(browser.with_cookie(&secrets::random(), browser.redirect(form.get("next").unwrap_or_default())))
 }
 
+/// The user of a password link, if they have a second factor. The link alone must then change nothing.
+async fn guarded_user(browser: &Browser, token: &str) -> Result<Option<Caller>> {
+    let (engine, db) = (&browser.server.engine, browser.server.engine.store.reader());
+    let user_id =
+        TemporaryToken::PasswordLink.look_up(&db, token).await?.and_then(|(id, _)| id).ok_or_else(dead_link)?;
+    if factor::is_set_up(&db, user_id).await? {
+        caller_with_id(engine, user_id).await?.ok_or_else(dead_link).map(Some)
+    } else {
+        Ok(None)
+    }
+}
+
 /// Looking does not use the link up, since mail scanners look too.
 pub async fn ask_for_password(browser: Browser, raw: RawQuery) -> Result<Response, Failure> {
     let form = query(&raw)?;
-    TemporaryToken::PasswordLink
-        .look_up(&browser.server.engine.store.reader(), form.need("token")?)
-        .await?
-        .ok_or_else(dead_link)?;
+    let needs_code = guarded_user(&browser, form.need("token")?).await?.is_some();
     let content = html! {
         form method="post" action="/oauth/password" {
             (browser.guard())
             input type="hidden" name="token" value=[form.get("token")];
             label { "New password" input type="password" name="password" autocomplete="new-password" minlength="8" required autofocus; }
+            @if needs_code { label { "Code of your second factor" input name="code" autocomplete="one-time-code" required; } }
             button { "Set password" }
         }
     };
@@ -96,13 +107,21 @@ pub async fn ask_for_password(browser: Browser, raw: RawQuery) -> Result<Respons
 
 pub async fn set_password(Posted(browser, form): Posted) -> Result<Response, Failure> {
     let (store, token) = (&browser.server.engine.store, form.need("token")?);
-    TemporaryToken::PasswordLink.look_up(&store.reader(), token).await?.ok_or_else(dead_link)?;
-    let (password, db) = (Hashed::new(form.get("password").unwrap_or_default()).await?, store.writer().await?);
+    let (guarded, password) =
+        (guarded_user(&browser, token).await?, Hashed::new(form.get("password").unwrap_or_default()).await?);
+    if let Some(user) = &guarded {
+        factor::check(&browser.server.engine, user, form.get("code").unwrap_or_default()).await?;
+    }
+    let db = store.writer().await?;
     let user_id =
         TemporaryToken::PasswordLink.take(&db, token).await?.and_then(|(user_id, _)| user_id).ok_or_else(dead_link)?;
     let access = password.store(&db, user_id, Keep::Nothing).await?;
     db.commit().await?;
-    Ok(browser.admit(access, "/account").await?)
+    Ok(if guarded.is_some() {
+        browser.start_session(access, "/account").await?
+    } else {
+        browser.admit(access, "/account").await?
+    })
 }
 
 fn no_provider() -> Error {
