@@ -1,5 +1,6 @@
 """Runs the binary under test on a database of its own."""
 
+import io
 import json
 import os
 import secrets
@@ -40,8 +41,12 @@ class Server:
         """Calls a tool by the assistant's route, which needs no MCP client."""
         headers = {"Authorization": self.authorization, "Content-Type": "application/json"}
         body = json.dumps({"name": tool, "arguments": arguments}).encode()
-        with urlopen(Request(self.url("/api/v1/system/mcp/call"), body, headers), timeout=30) as response:
-            return json.load(response)
+        try:
+            with urlopen(Request(self.url("/api/v1/system/mcp/call"), body, headers), timeout=30) as response:
+                return json.load(response)
+        except HTTPError as refusal:
+            said = refusal.read()
+            raise HTTPError(refusal.url, refusal.code, said.decode(), refusal.headers, io.BytesIO(said)) from None
 
     def propose(self, tool: str, /, **arguments: Any) -> Any:
         """Makes a call that must wait for approval, and gives the answer."""

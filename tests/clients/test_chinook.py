@@ -3,6 +3,7 @@
 import csv
 import json
 import sqlite3
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -169,12 +170,19 @@ def test_a_sales_agent_sees_only_her_own_customers(onefold: Onefold, server: Ser
         assert revenue(jane) == [{"revenue": "833.04"}]
 
 
+def collated(texts: set[str]) -> list[str]:
+    """Sorted by the ICU that Node has."""
+    script = "console.log(JSON.stringify(JSON.parse(fs.readFileSync(0, 'utf8')).sort(new Intl.Collator('en').compare)))"
+    return list(json.loads(subprocess.check_output(["node", "-e", script], input=json.dumps(sorted(texts)), text=True)))
+
+
 @pytest.mark.parametrize("sort", ["unit_price", "-unit_price", "composer", "-composer"])
 def test_paging_keeps_the_order(server: Server, sort: str) -> None:
-    """Text goes by code point, nulls come last and ties go by key, in either direction."""
+    """Text has Unicode's default order, nulls come last and ties go by key, in either direction."""
     field = sort.removeprefix("-")
-    value: Callable[[Any], Any] = float if field == "unit_price" else str
     by_key = sorted((int(str(row["track_id"])), row[field]) for row in file_rows("track"))
+    places = {text: at for at, text in enumerate(collated({str(row[1]) for row in by_key}))}
+    value: Callable[[Any], Any] = float if field == "unit_price" else places.__getitem__
     filled = sorted((row for row in by_key if row[1]), key=lambda row: value(row[1]), reverse=sort != field)
     expected = filled + [row for row in by_key if row[1] is None]
 

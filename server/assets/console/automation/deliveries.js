@@ -4,7 +4,6 @@
 import { announce } from "../changes/commit.js";
 import { button } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
-import { h } from "../ui/dom.js";
 import { time, words } from "../ui/format.js";
 import { badge, facts, faint, snippet, table } from "../ui/page.js";
 import { pager } from "../ui/pager.js";

@@ -80,7 +80,7 @@ function links(waiting) {
   for (const { title, places } of destinations()) {
     if (title) nav.append(h("h2", {}, title));
     for (const { text, href, icon: name, entity } of places) {
-      const link = h("a", { href }, icon(name), h("span", {}, text), name === "inbox" && waiting);
+      const link = h("a", { href }, icon(name), h("span", {}, text), href === "/console/proposals" && waiting);
       const own = new RegExp(entity ? `^/console/(records|charts|new)/${entity}(/|$)` : `^${href}(/|$)`);
       navigation.addEventListener("leave", () => {
         const current = href === "/console" ? /^\/console\/?$/.test(location.pathname) : own.test(location.pathname);

@@ -229,18 +229,17 @@ impl Catalog {
         let mut field = Field::new(name, kind);
         (field.column.name, field.nullable) = (column.name.clone().leak(), column.nullable);
         field.description = described(column.comment.as_deref()).unwrap_or_default().leak();
+        let is_filled = column.has_default() || (!is_key && table.fills(column));
         // A type that is known only by its text is written only where no row could be made without it.
-        let is_opaque = form == Form::Other
-            && column.cast.is_some()
-            && !field.is_secret()
-            && (column.nullable || column.has_default());
+        let is_opaque =
+            form == Form::Other && column.cast.is_some() && !field.is_secret() && (column.nullable || is_filled);
         if column.is_generated || (!is_key && (column.is_identity || is_opaque)) {
             field.source = Source::Database;
         } else if let Some(value) = column.literal_default(&field.kind) {
             let default = field.kind.to_json(&value);
             field.default = Some(Box::leak(Box::new(move || default.clone())));
         } else {
-            field.is_left_to_database = column.has_default();
+            field.is_left_to_database = is_filled;
         }
         field.limits.max_len = column.most_characters().filter(|_| !table.is_view);
         field.limits.format = match form {

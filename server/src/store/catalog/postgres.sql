@@ -112,7 +112,7 @@ SELECT json_strip_nulls(json_build_object(
     ),
     'triggers', (
         SELECT json_agg(found) FROM (
-            SELECT g.tgname AS name, f.prosrc AS body, concat(
+            SELECT g.tgname AS name, pg_get_triggerdef(g.oid) || ' ' || f.prosrc AS body, concat(
                 CASE WHEN g.tgtype & 4 > 0 THEN 'INSERT ' END,
                 CASE WHEN g.tgtype & 8 > 0 THEN 'DELETE ' END,
                 CASE WHEN g.tgtype & 16 > 0 THEN 'UPDATE' END
