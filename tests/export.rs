@@ -60,7 +60,7 @@ async fn no_cell_of_a_csv_export_is_a_formula() {
     admin.fill("specimen", TEXTS[..8].iter().map(|text| specimen(json!({"text": text, "count": -1})))).await;
     assert_eq!(
         admin.get("entities/specimen/-/export?fields=text,count").await.body,
-        "text,count\r\n'=1+1,-1\r\n'+47 22 44 22 22,-1\r\n'-x,-1\r\n'@x,-1\r\n'\t=x,-1\r\n' =x,-1\r\n''=x,-1\r\n'Round Midnight,-1\r\n"
+        "\u{feff}text,count\r\n'=1+1,-1\r\n'+47 22 44 22 22,-1\r\n'-x,-1\r\n'@x,-1\r\n'\t=x,-1\r\n' =x,-1\r\n''=x,-1\r\n'Round Midnight,-1\r\n"
     );
 }
 
@@ -98,7 +98,7 @@ async fn the_command_writes_to_standard_output() {
     installation.run(&["import", "--dir", "."]).unwrap();
     assert_eq!(
         installation.run(&["export", "genre", "--fields", "name", "--sort", "-name"]).unwrap(),
-        "name\r\nRock\r\nJazz\r\n"
+        "\u{feff}name\r\nRock\r\nJazz\r\n"
     );
     assert!(installation.run(&["export", "genre", "--format", "xls"]).unwrap_err().contains("Did you mean `xlsx`?"));
 }

@@ -209,3 +209,52 @@ async fn a_call_that_fails_even_at_its_commit_leaves_no_bytes() {
         assert_eq!(world.stored_files(), 0, "{sql}");
     }
 }
+
+#[tokio::test]
+async fn a_part_of_a_file_is_served_and_a_download_resumes_only_on_the_same_file() {
+    let (_world, clerk) = with_poster().await;
+    clerk.put(&format!("PUT {PICTURE}?name=a.png"), "0123456789").await;
+    let tag = clerk.get(PICTURE).await.headers["etag"].to_str().unwrap().to_owned();
+    let link = clerk.ok("create_download_link", json!({"entity": "poster", "id": 1, "field": "picture"})).await;
+    let cases = [
+        ("bytes=0-1", &*tag, 206, "bytes 0-1/10", "01"),
+        ("bytes=7-", &tag, 206, "bytes 7-9/10", "789"),
+        ("bytes=-2", &tag, 206, "bytes 8-9/10", "89"),
+        ("bytes=8-99", &tag, 206, "bytes 8-9/10", "89"),
+        ("bytes=10-", &tag, 416, "bytes */10", ""),
+        ("bytes=0-1", "\"another\"", 200, "", "0123456789"),
+        ("bytes=0-1,4-5", &tag, 200, "", "0123456789"),
+        ("lines=1", &tag, 200, "", "0123456789"),
+    ];
+    for (range, known, status, part, bytes) in cases {
+        let answer = clerk.request(&format!("GET {PICTURE}")).header("range", range).header("if-range", known);
+        let answer = answer.send().await.unwrap();
+        let said = answer.headers().get("content-range").map_or("", |part| part.to_str().unwrap()).to_owned();
+        assert_eq!(
+            (answer.status().as_u16(), &*said, &*answer.text().await.unwrap()),
+            (status, part, bytes),
+            "{range}"
+        );
+    }
+    let lasting =
+        clerk.rest("POST download-links", json!({"entity": "poster", "id": 1, "field": "picture"})).await.body;
+    let status = async |link| to_link("GET", link, "").header("range", "bytes=0-1").send().await.unwrap().status();
+    assert_eq!(status(&lasting).await, 206);
+    assert_eq!(status(&link).await, 200, "an agent's link works once, so it gives the whole file");
+}
+
+#[tokio::test]
+async fn an_upload_from_dot_net_keeps_its_name() {
+    let (_world, clerk) = with_poster().await;
+    let encoded = "filename=\"=?utf-8?B?Y2Fmw6kucG5n?=\"";
+    for name in [format!("{encoded}; filename*=utf-8''caf%C3%A9.png"), encoded.into(), "filename=\"café.png\"".into()]
+    {
+        let form = format!("--b\r\nContent-Disposition: form-data; name=file; {name}\r\n\r\nx\r\n--b--\r\n");
+        let request =
+            clerk.request(&format!("PUT {PICTURE}")).header("content-type", "multipart/form-data; boundary=\"b\"");
+        assert_has(
+            &send(request.body(form)).await.body,
+            json!({"picture": {"name": "café.png", "content_type": "image/png"}}),
+        );
+    }
+}

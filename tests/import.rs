@@ -5,7 +5,7 @@ use crate::support::{process::Installation, *};
 #[tokio::test]
 async fn a_folder_loads_in_dependency_order_by_declared_types() {
     let installation = Installation::new().await;
-    installation.write("album.csv", "album_id,title,artist_id\n5,\"One, \"\"two\"\"\nthree\",70\n");
+    installation.write("albums.csv", "album_id,title,artist_id\n5,\"One, \"\"two\"\"\nthree\",70\n");
     installation.write("Artist.CSV", "\u{feff}artist_id,name\r\n70,1979\r\n,Next\r\n");
     installation
         .write("employee.csv", "employee_id,last_name,first_name,reports_to,postal_code\n1,A,B,2,0171\n2,C,D,,\n");
@@ -59,12 +59,9 @@ async fn a_bad_file_is_refused_with_its_line_and_loads_nothing() {
             "line 3: hire_date: In 01/02/2021 the day could come first or second. Set the option date_format",
         ),
         (b"last_name,first_name,reports_to\nA,B,\nC,D,99\n", "line 3: reports_to: No employee has the id 99."),
-        (
-            b"employee_id,last_name,first_name\n1,A,B\n1,C,D\n",
-            "line 3: employee_id: Another employee with this key exists",
-        ),
+        (b"employee_id,last_name,first_name\n1,A,B\n1,C,D\n", "line 3: This employee is in line 2 too"),
         (b"last_name,first_name\nA,B\nC,D,E\n", "Line 3 has 3 cells"),
-        (b"last_name,first_name\nA,B\nZo\xeb,D\n", "Line 3 is not UTF-8"),
+        (b"last_name,first_name\nA,\xc3\x85\nZo\xeb,D\n", "Line 3 is not UTF-8"),
         (b"last_name,first_name\nA,B\nC,\"D\nE,F\n", "quote that is never closed"),
         (b"", "no header row"),
     ];

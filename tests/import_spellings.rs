@@ -20,7 +20,7 @@ async fn read(admin: &Api, field: &str, cells: &[&str], options: &str) -> Result
 #[tokio::test]
 async fn cells_are_read_as_people_spell_them() {
     let World { app: _app, admin } = World::new().await;
-    let cases: [(&str, &[&str], &str, Json); 17] = [
+    let cases: [(&str, &[&str], &str, Json); 29] = [
         ("price", &["0,99", "1.234,5", "1 234,50 €", "(2,00)"], "", json!(["0.99", "1234.50", "1234.50", "-2.00"])),
         ("price", &["$1,234", "0.99", "1'000.5", "-$3"], "", json!(["1234.00", "0.99", "1000.50", "-3.00"])),
         ("ratio", &["1,234", "0,5", "1,5E-3"], "", json!([1.234, 0.5, 0.0015])),
@@ -41,6 +41,50 @@ async fn cells_are_read_as_people_spell_them() {
             "time_zone=+02:00",
             json!(vec!["2021-01-31T08:30:00Z"; 3]),
         ),
+        (
+            "price",
+            &["R$ 5,00", "5,00 zł", "CHF 5.00", "₹5.00", "5.00 USD", "Fr. 5.–", "5,- Kč", "US$5"],
+            "",
+            json!(vec!["5.00"; 8]),
+        ),
+        ("price", &[" $-   ", " -   € ", " -   "], "", json!(vec!["0.00"; 3])),
+        ("price", &["$(5.00)", "5,00-", "-5,00 kr.", "EUR -5", "(R 5.00)"], "", json!(vec!["-5.00"; 5])),
+        (
+            "price",
+            &["3.3000000000000003", "0.09999999999999432", "123456789.10000001"],
+            "",
+            json!(["3.30", "0.10", "123456789.10"]),
+        ),
+        ("price", &["１２．５０", "￥１，２００．５"], "", json!(["12.50", "1200.50"])),
+        ("big", &["2.9999999999999996"], "", json!([3])),
+        (
+            "starts",
+            &["1/31/21", "2/18/62", "1/2/39", "1/2/40"],
+            "",
+            json!(["2021-01-31", "1962-02-18", "2039-01-02", "1940-01-02"]),
+        ),
+        ("starts", &["31.01.21", "01.02.21"], "", json!(["2021-01-31", "2021-02-01"])),
+        ("starts", &["21/09/30", "21-Sep-30"], "date_format=ymd", json!(vec!["2021-09-30"; 2])),
+        (
+            "starts",
+            &[
+                "30-Sep-21",
+                "30 Sept 2021",
+                "Thu, Sept. 30th, 2021",
+                "30 de septiembre de 2021",
+                "2021年9月30日",
+                "30 wrz 2021",
+            ],
+            "",
+            json!(vec!["2021-09-30"; 6]),
+        ),
+        (
+            "starts",
+            &["2. März 2021", "mar. 2 mars 2021", "2 марта 2021 г.", "2021-03-02T00:00:00.000Z"],
+            "",
+            json!(vec!["2021-03-02"; 4]),
+        ),
+        ("at", &["Jan 31, 2021 at 9:30 a.m. GMT+01:00"], "", json!(["2021-01-31T08:30:00Z"])),
         ("size", &["LARGE", " small "], "", json!(["large", "small"])),
         ("tags", &["a, b", "[]"], "", json!([["a", "b"], []])),
         ("note", &["0171", "1,5", "01/02/2021"], "", json!(["0171", "1,5", "01/02/2021"])),
@@ -52,11 +96,18 @@ async fn cells_are_read_as_people_spell_them() {
     for (field, cells, options, values) in cases {
         assert_eq!(read(&admin, field, cells, options).await, Ok(values), "{cells:?}");
     }
-    let refused: [(&str, &[&str], &str, &str); 11] = [
+    let refused: [(&str, &[&str], &str, &str); 18] = [
         ("starts", &["01/02/2021"], "", "Set the option date_format"),
         ("starts", &["13/02/2021", "02/13/2021", "01/02/2021"], "", "line 4: starts: In 01/02/2021 the day"),
         ("starts", &["02/13/2021"], "date_format=dmy", "Must be a date"),
-        ("starts", &["2/18/62"], "", "year of two digits"),
+        ("starts", &["21-01-31"], "", "the year could come first or last"),
+        ("starts", &["44227"], "", "a spreadsheet's number for a date"),
+        ("starts", &["2 Smarch 2021"], "", "Must be a date"),
+        ("price", &["5K"], "", "Must be a decimal"),
+        ("price", &["5 kg"], "", "Must be a decimal"),
+        ("price", &["-"], "", "Must be a decimal"),
+        ("price", &["15%"], "", "percentage"),
+        ("price", &["3.3000001"], "", "at most 2 decimal places"),
         ("starts", &["2021-02-01 09:30"], "", "Has a time of day"),
         ("at", &["2021-01-31 09:30"], "", "Set the option time_zone"),
         ("price", &["1.234"], "", "Set the option decimal"),
@@ -88,18 +139,18 @@ async fn a_refusal_names_each_bad_row_and_column() {
     }
     let files: [(&str, &[u8], &str); 14] = [
         ("a.csv", b"name\n\"Heroes\nB\n12\" Mix\nC\n", "on line 2 a cell starts with a quote"),
-        ("a.csv&encoding=shift_jis", b"name\nK\xe9\n", "Line 2 is not in the encoding"),
+        ("a.csv&encoding=shift_jis", b"name\nK\xe9\n", "Line 2 is not Shift_JIS"),
         ("a.csv", b"n\0a\0m\0e\0", "utf-16le"),
         ("a", b"{\"name\": \"a\"}", "Set the option format"),
         ("a.json", b"[{\"name\": 1.10}]", "Must be text"),
         ("a.tsv", b"genre_id\tname\n240.000\tx", "Set the option decimal"),
-        ("a.csv", b"name\nZo\xeb\n", "Set the option encoding"),
+        ("a.csv", b"name\nZo\xc3\xab\nZo\xeb\n", "Line 3 is not UTF-8"),
         ("a.jsonl", b"{\"name\": \"a\"}\n\n{\"name\": }\n", "Line 3, column 10 is not valid JSON"),
-        ("a.jsonl", b"{\"name\": \"Zo\xeb\"}", "Set the option encoding"),
+        ("a.jsonl&encoding=utf-8", b"{\"name\": \"Zo\xeb\"}", "Set the option encoding"),
         ("a.json", b"[{\"name\": \"a\"}, {\"nmae\": \"b\"}]", "item 2: nmae: Unknown field"),
         ("a.json", b"[{\"name\": \"a\"}", "not valid JSON"),
         ("a.xlsx", b"name\na\n", "not an xlsx workbook"),
-        ("a.xls", b"", "Save it as xlsx or CSV"),
+        ("a.numbers", b"", "Save it as xlsx or CSV"),
         ("a.csv", &[b"name\n\"".as_slice(), &vec![b'x'; 9 << 20]].concat(), "longer than 8 MiB"),
     ];
     for (name, file, saying) in files {

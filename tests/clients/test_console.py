@@ -337,7 +337,7 @@ def test_a_file_is_checked_imported_and_exported(console: Console, tmp_path: Pat
     file.write_text(f"Name\nImported one\n{'x' * 121}\n")
     console.field("File", console.dialog).set_input_files(file)
     console.press("Check the file", console.dialog)
-    expect(console.dialog.get_by_role("cell")).to_contain_text(["3", "Name", "120"])
+    expect(console.dialog.get_by_role("cell")).to_contain_text(["Imported one", "3", "Name", "120"])
     console.picture("import-refused")
     console.expect_refusals(422)
 
@@ -355,6 +355,53 @@ def test_a_file_is_checked_imported_and_exported(console: Console, tmp_path: Pat
     console.press("Export")
     _, text = saved(console, console.main.get_by_role("button", name="JSON Lines"))
     assert [json.loads(line)["name"] for line in text.splitlines()] == ["Imported one", "Imported two"]
+
+
+def check_file(console: Console, entity: str, file: Path) -> None:
+    console.visit(f"/records/{entity}")
+    console.press("Import")
+    console.field("File", console.dialog).set_input_files(file)
+    console.press("Check the file", console.dialog)
+
+
+def test_an_import_is_mapped_and_its_doubts_are_settled(console: Console, tmp_path: Path) -> None:
+    file = tmp_path / "staff.csv"
+    [boss] = console.server.get("/api/v1/entities/employee?limit=1")["records"]
+    file.write_text(f"Nachname;First Name;Mood;Hire Date;Boss\nMapped;<b>Ann</b>;fine;01/02/2021;{boss['last_name']}\n")
+    check_file(console, "employee", file)
+    sample = console.dialog.get_by_role("region", name="The first rows")
+    expect(console.dialog).to_contain_text("Unknown column `Nachname`")
+    console.picture("import-mapping")
+    for heading, field in {"Nachname": "Last name", "Mood": "Leave out", "Boss": "Manager"}.items():
+        with console.page.expect_response("**/import?*"):
+            sample.get_by_label(f"Field for {heading}").select_option(label=field)
+        expect(console.dialog.get_by_role("progressbar")).to_be_hidden()
+    console.picture("import-question")
+    console.press("Day first", console.dialog)
+    expect(sample.get_by_role("cell")).to_have_text(["Mapped", "<b>Ann</b>", "fine", "2021-02-01", boss["last_name"]])
+    console.press("Import", console.dialog)
+    expect(console.rows.filter(has_text="Mapped")).to_be_visible()
+    [made] = console.server.get("/api/v1/entities/employee?filter[last_name]=Mapped")["records"]
+    assert (made["hire_date"], made["reports_to"]) == ("2021-02-01", boss["employee_id"])
+    console.expect_refusals(422, 422, 422, 422)
+
+
+def test_an_export_is_taken_for_an_update_and_what_is_cut_is_counted(console: Console, tmp_path: Path) -> None:
+    file = tmp_path / "genre.csv"
+    steps = [{"action": "create", "entity": "genre", "data": {"name": "Old"}}] * 25
+    genres = console.server.call("apply_changes", steps=steps)["results"]
+    file.write_text("genre_id,name,version\n" + "".join(f"{it['genre_id']},New,{it['version']}\n" for it in genres))
+    check_file(console, "genre", file)
+    expect(console.dialog).to_contain_text("0 new, 25 updated")
+    expect(console.dialog).to_contain_text("These are the first 20 of 25 changes.")
+    console.picture("import-export")
+
+    file.write_text("genre_id,name\n" + "".join(f"{it['genre_id']},New\n" for it in genres))
+    check_file(console, "genre", file)
+    expect(console.dialog).to_contain_text("5 more rows have problems.")
+    console.press("Update the record with the same genre id", console.dialog)
+    expect(console.dialog).to_contain_text("0 new, 25 updated")
+    console.expect_refusals(409, 409)
 
 
 def test_a_chart_follows_its_controls(console: Console) -> None:
@@ -527,7 +574,7 @@ def test_a_record_is_made_and_found_by_keyboard_alone(console: Console) -> None:
 
     keys.press("Control+k")
     keys.type("zero margin")
-    expect(console.page.get_by_role("option")).to_have_text(["Blue MarginTrack · Quartet Zéro"])
+    expect(console.dialog.get_by_role("option")).to_have_text(["Blue MarginTrack · Quartet Zéro"])
     keys.press("Enter")
     expect(console.title).to_have_text("Blue Margin")
 

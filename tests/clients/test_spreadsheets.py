@@ -81,6 +81,7 @@ STYLES = {
     "semicolons_and_decimal_commas": Style(separator=";", decimal=",", day="{0:%d.%m.%Y}", encoding="utf-8-sig"),
     "spaced_headers_and_month_first": Style(heading=spaced, day="{0.month}/{0.day}/{0.year}"),
     "pascal_headers_and_midnights": Style(heading=pascal, day="{0:%Y/%m/%d} 00:00:00"),
+    "years_of_two_digits": Style(day="{0:%d-%b-%y}"),
     "a_title_empty_rows_and_month_names": Style(title=True, empty_rows=True, day="{0:%B} {0.day}, {0.year}"),
     "utf_16_with_tabs_and_day_first": Style(separator="\t", encoding="utf-16", day="{0:%d/%m/%Y}"),
 }
@@ -138,15 +139,11 @@ def test_workbooks_of_another_writer_load_to_the_same_records(tables: Tables, tm
     assert_holds(onefold, tables)
 
 
-def test_a_legacy_encoding_must_be_named(tables: Tables, tmp_path: Path) -> None:
+def test_a_legacy_encoding_needs_no_option(tables: Tables, tmp_path: Path, capfd: pytest.CaptureFixture[str]) -> None:
     onefold, artists = Onefold(tmp_path), {"artist": tables["artist"]}
     Style(encoding="windows-1252").save(tmp_path, artists)
-    command = ["import", "artist", str(tmp_path / "artist.csv")]
-
-    # The first that is not ASCII is Antônio Carlos Jobim.
-    assert "Line 7 is not UTF-8. Set the option encoding" in refusal(onefold, *command)
-    assert records(onefold, "artist") == []
-    onefold.run(*command, "--encoding", "windows-1252")
+    onefold.run("import", "artist", str(tmp_path / "artist.csv"))
+    assert "it was read as windows-1252" in capfd.readouterr().err
     assert_holds(onefold, artists)
 
 

@@ -31,8 +31,8 @@ pub use module::{Gate, Jobs, Module, Next, Observer, Remote};
 pub use outcome::{Answer, Outcome, Reply};
 pub use read::{
     fetch::{
-        Deleted, count_records, fetch_lightly, fetch_records, fetch_rows, holds, holds_throughout, lock_all, lock_one,
-        mask_fields, not_found, read_one, reload_whole, show_written, visible_part,
+        Deleted, check_version, count_records, fetch_lightly, fetch_records, fetch_rows, holds, holds_throughout,
+        lock_all, lock_one, mask_fields, not_found, read_one, reload_whole, show_written, visible_part,
     },
     page::{Listing, read_page},
     ranking::weigh_words,
@@ -70,6 +70,7 @@ pub use unit::{
 pub use write::{
     create::{Creation, create_one, default_tenant},
     delete::{authorize, bin_time, delete_all, refusal_of, remove_record, still_referred_to},
+    echo::without_echo,
     hooks::{RawHooks, RawWrite, check_together},
     input::check_writable,
     integrity::{LateReferences, check_references, check_unique, insert_or_explain},

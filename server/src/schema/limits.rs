@@ -73,6 +73,9 @@ pub const LINK_BYTES: usize = 128 << 10;
 /// Bytes in an uploaded import, and in the sheets of a workbook when unpacked.
 pub const IMPORT_BYTES: u64 = 1 << 30;
 pub const IMPORT_ROW_BYTES: u64 = 8 << 20;
+pub const IMPORT_COLUMNS: usize = 2_000;
+/// Bad rows after which an import stops counting them.
+pub const BAD_ROWS: usize = 10_000;
 /// Bytes in the rest of a workbook, such as its texts, which the reader holds in memory.
 pub const WORKBOOK_HELD_BYTES: u64 = 64 << 20;
 /// Uploaded imports under way in one process.
@@ -81,6 +84,8 @@ pub const IMPORTS: usize = 8;
 pub const EXPORTS_READ: usize = 2;
 pub const EXPORTS: usize = 32;
 pub const EXPORT_BYTES: u64 = 2 << 30;
+/// Sheets in a workbook.
+pub const SHEETS: usize = 256;
 /// Merged ranges in a workbook's sheet.
 pub const MERGED_RANGES: usize = 1_000_000;
 /// Events and usage figures of one run, and characters in each.

@@ -18,6 +18,7 @@ pub use dialect::{Dialect, Match, quoted};
 pub use existing::{
     binding::Differences,
     catalog::{ATTACHED, Catalog, CatalogColumn, CatalogIndex, CatalogTable, CatalogTrigger, Classes, ForeignKey},
+    names::plural,
     reflect::{Reflection, TableChoice},
     source::identifier,
     statements as existing_row,

@@ -3,7 +3,7 @@
 use axum::{
     Router,
     extract::{DefaultBodyLimit, Request, State},
-    http::Method,
+    http::{HeaderMap, Method},
     middleware,
     response::{IntoResponse, Response},
     routing::{MethodFilter, on},
@@ -88,7 +88,9 @@ async fn follow(server: &SharedServer, request: Request, is_browser: bool) -> Re
         }
         (_, false) => return Err(Error::new(Code::MethodNotAllowed, "This link is for downloading. Use GET.")),
         (purpose, _) => {
-            let response = send(&work, purpose).await?;
+            // A link that works once gives the whole file, since there is no second request.
+            let headers = if terms.is_single_use { HeaderMap::new() } else { request.headers().clone() };
+            let response = send(&work, purpose, &headers).await?;
             requester.hand_over_untrusted(engine).await?;
             // Last, so that a failure does not use it up. Of two requests at once, only one gets the bytes.
             if terms.is_single_use && is_get {
@@ -102,17 +104,17 @@ async fn follow(server: &SharedServer, request: Request, is_browser: bool) -> Re
     })
 }
 
-async fn send(work: &Work, purpose: &LinkPurpose) -> Result<Response> {
+async fn send(work: &Work, purpose: &LinkPurpose, headers: &HeaderMap) -> Result<Response> {
     let engine = work.engine();
     match purpose {
         LinkPurpose::Export(export) => {
             Ok(streams::attachment(export_file(engine, &work.unit.requester, export.clone()).await?))
         }
         LinkPurpose::Download { entity, id, field } => {
-            streams::download(engine, file_in(work, entity, id, field).await?).await
+            streams::download(engine, file_in(work, entity, id, field).await?, headers).await
         }
         LinkPurpose::Artifact { run_id, artifact_id } => {
-            streams::download(engine, run_artifact(work, *run_id, *artifact_id).await?).await
+            streams::download(engine, run_artifact(work, *run_id, *artifact_id).await?, headers).await
         }
         LinkPurpose::Upload { .. } | LinkPurpose::Import { .. } => Err(dead_link()),
     }

@@ -11,13 +11,15 @@ export const session = new EventTarget();
 /** A request that failed, with a sentence that is fit to show. */
 export class Problem extends Error {
   /** @param {{ status?: number, code?: string, detail?: string, errors?: Fault[], proposal_id?: string }} document */
-  constructor({ status = 0, code = "unreachable", detail, errors = [], proposal_id }) {
+  constructor({ status = 0, code = "unreachable", detail, errors = [], proposal_id, ...others }) {
     super(detail ?? (status ? `The server answered with status ${status}.` : "The server cannot be reached."));
     this.status = status;
     this.code = code;
     this.errors = errors;
     /** Set where the call waits for approval. */
     this.proposal_id = proposal_id;
+    /** What only some calls answer with. @type {Values} */
+    this.others = others;
   }
 }
 

@@ -44,13 +44,20 @@ struct ImportFlags {
     /// The unique fields that an upsert matches on [default: the first key that a row has]
     #[arg(long, value_name = "FIELDS")]
     on: Option<String>,
-    /// csv, tsv, jsonl, json or xlsx [default: by the file's ending]
+    /// Gives a column to a field, as in Band=artist. It can be repeated
+    #[arg(long, value_name = "HEADING=FIELD", value_parser = mapping)]
+    #[serde(serialize_with = "as_object")]
+    map: Vec<(String, String)>,
+    /// The columns to leave out, by heading or by place, as in Notes,#3
+    #[arg(long, value_name = "HEADINGS", value_delimiter = ',')]
+    skip: Vec<String>,
+    /// csv, tsv, jsonl, json, xlsx, xls or ods [default: by the file's ending]
     #[arg(long)]
     format: Option<String>,
-    /// Such as windows-1252 [default: UTF-8, or UTF-16 with a byte order mark]
+    /// Such as windows-1252 [default: what the file's bytes show]
     #[arg(long)]
     encoding: Option<String>,
-    /// dmy or mdy, for dates such as 01/02/2021
+    /// dmy, mdy or ymd, for dates such as 01/02/2021
     #[arg(long, alias = "date_format")]
     date_format: Option<String>,
     /// point or comma, for numbers such as 1,234
@@ -65,6 +72,15 @@ struct ImportFlags {
     /// The sheet of a workbook
     #[arg(long)]
     sheet: Option<String>,
+}
+
+fn mapping(given: &str) -> Result<(String, String), &'static str> {
+    let (heading, field) = given.rsplit_once('=').ok_or("write it as HEADING=FIELD")?;
+    Ok((heading.to_owned(), field.trim().to_owned()))
+}
+
+fn as_object<S: serde::Serializer>(pairs: &[(String, String)], serializer: S) -> Result<S::Ok, S::Error> {
+    if pairs.is_empty() { serializer.serialize_none() } else { serializer.collect_map(pairs.iter().cloned()) }
 }
 
 #[derive(clap::Args, Serialize)]
@@ -127,6 +143,7 @@ pub async fn import(engine: &Engine, Import { entity, file, dir, dry_run, option
     let outcome = outcome?;
     sources.iter().zip(&outcome.rows).for_each(|(source, count)| say(format!("{count:>8} {}", source.entity.name)));
     outcome.notes.iter().for_each(|note| eprintln!("{note}"));
+    outcome.ignored.iter().for_each(|field| eprintln!("The server works out {field}, so its column was left out."));
     let (total, Imported { created, updated, unchanged, .. }) = (outcome.rows.iter().sum::<usize>(), outcome);
     let parts = if created == total {
         String::new()

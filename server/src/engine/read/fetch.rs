@@ -159,13 +159,16 @@ pub async fn lock_one(
 ) -> Result<Record> {
     let found = lock_all(work, entity, Cond::key(entity, key).and(deleted.cond(entity)), lock).await?.pop();
     let record = found.ok_or_else(|| not_found(entity, key))?;
-    match version.filter(|version| *version != record.version()) {
-        None => Ok(record),
-        Some(stale) => Err(Error::new(
-            Code::StaleVersion,
-            format!("{} is at version {}, not {stale}. Read it again, then retry.", record.title(), record.version()),
-        )),
+    version.map_or(Ok(()), |version| check_version(&record, version)).map(|()| record)
+}
+
+pub fn check_version(record: &Record, known: i64) -> Result<()> {
+    if known == record.version() {
+        return Ok(());
     }
+    let detail =
+        format!("{} is at version {}, not {known}. Read it again, then retry.", record.title(), record.version());
+    Err(Error::new(Code::StaleVersion, detail))
 }
 
 pub async fn read_one(work: &Work, selection: &Selection, key: &Key, deleted: Deleted) -> Result<Map<String, Json>> {

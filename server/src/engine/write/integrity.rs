@@ -165,15 +165,14 @@ impl LateReferences {
         Ok(())
     }
 
-    /// The first references that still lead nowhere.
-    pub async fn finish(mut self, work: &Work, most: usize) -> Result<Vec<(Place, Error)>> {
+    /// The references that still lead nowhere.
+    pub async fn finish(mut self, work: &Work) -> Result<Vec<(Place, Error)>> {
         self.settle(work).await?;
         let mut open: Vec<_> =
             self.open.values().flat_map(|(hop, values)| values.values().map(move |found| (*hop, found))).collect();
         open.sort_by_key(|(_, (_, place))| *place);
         Ok(open
             .into_iter()
-            .take(most)
             .map(|(hop, (value, place))| (*place, Error::field(hop.here.name, dangling(hop, value))))
             .collect())
     }

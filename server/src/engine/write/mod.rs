@@ -2,6 +2,7 @@
 
 pub(super) mod create;
 pub(super) mod delete;
+pub(super) mod echo;
 mod existing;
 pub(super) mod hooks;
 pub(super) mod input;

@@ -5,6 +5,7 @@ use serde_json::{Map, Value as Json};
 
 use super::{
     create::{Creation, create_one, default_tenant},
+    echo::without_echo,
     update::{Edit, update_one},
 };
 use crate::{
@@ -75,6 +76,7 @@ pub async fn upsert_one(
 ) -> Result<Record> {
     let same = same_unique_key(work, entity, data, on)?;
     if let Some(old) = lock_match(work, entity, same.clone()).await? {
+        let data = &without_echo(work, &old, data.clone())?;
         return update_one(work, old, Edit { data, transition: None }).await;
     }
     match create_one(work, entity, data, Creation::Fresh).await {

@@ -1,10 +1,10 @@
 //! Where the bytes of files are kept: a folder, or an S3 bucket.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{ops::Range, path::PathBuf, sync::Arc};
 
 use axum::body::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream::BoxStream};
-use object_store::{ObjectStore, ObjectStoreExt, buffered::BufWriter, local::LocalFileSystem, path::Path};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, buffered::BufWriter, local::LocalFileSystem, path::Path};
 use url::Url;
 use uuid::Uuid;
 
@@ -114,7 +114,11 @@ impl Storage {
     }
 
     pub async fn get(&self, id: Uuid) -> Result<Chunks> {
-        match self.store.get(&self.path(id)).await {
+        self.get_part(id, None).await
+    }
+
+    pub async fn get_part(&self, id: Uuid, part: Option<Range<u64>>) -> Result<Chunks> {
+        match self.store.get_opts(&self.path(id), GetOptions::new().with_range(part)).await {
             Ok(found) => Ok(found.into_stream().map_err(storage_failure).boxed()),
             Err(error @ object_store::Error::NotFound { .. }) => {
                 Err(Error::not_found("The file's bytes are no longer in the storage.").caused_by(error))

@@ -10,6 +10,8 @@ use crate::schema::{Code, Error, FileLimits, Result};
 pub struct FileStream {
     pub name: String,
     pub content_type: String,
+    /// The encoding that the sender named for a text.
+    pub charset: Option<&'static encoding_rs::Encoding>,
     /// The size that the sender announced.
     pub size: Option<u64>,
     pub chunks: Chunks,
@@ -24,10 +26,13 @@ impl FileStream {
         let name = if name.trim_matches('.').is_empty() { "file".to_owned() } else { name };
         let given =
             content_type.filter(|text| text.len() <= 200).and_then(|text| text.parse::<mime_guess::Mime>().ok());
+        let charset = given.as_ref().and_then(|given| given.get_param("charset"));
+        let charset =
+            charset.and_then(|name| encoding_rs::Encoding::for_label_no_replacement(name.as_str().as_bytes()));
         let is_telling =
             |given: &mime_guess::Mime| !["octet-stream", "x-www-form-urlencoded"].contains(&given.subtype().as_str());
         let kind = given.filter(is_telling).unwrap_or_else(|| mime_guess::from_path(&name).first_or_octet_stream());
-        Self { name, content_type: kind.essence_str().to_owned(), size, chunks }
+        Self { name, content_type: kind.essence_str().to_owned(), charset, size, chunks }
     }
 
     /// Refuses a file by what is announced, and makes its bytes fail as they pass the limit.

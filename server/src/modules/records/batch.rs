@@ -47,7 +47,6 @@ pub struct Step {
     filter: Option<Object>,
     /// With filter: refuse unless exactly this many match.
     expect: Option<i64>,
-    /// The fields, as in create_record and update_record.
     data: Option<Object>,
     clear: Option<Names>,
     transition: Option<String>,
@@ -78,17 +77,18 @@ pub struct Applied {
 /// filter or calls a destructive operation.
 #[operation(access = public, __may_destroy, timeout_secs = 60, route = "POST /api/v1/changes")]
 async fn apply_changes(Cx { work }: &Cx, input: ApplyChanges) -> Result<Applied> {
+    let steps: Vec<_> = input.steps.into_iter().map(Step::without_filler).collect();
     let destroys = |step: &Step| {
         let called = step.operation.as_deref().and_then(|name| callable(work, name).ok());
         step.action == StepAction::Delete
             || step.filter.is_some()
             || called.is_some_and(|called| called.effect == Effect::Destructive)
     };
-    if input.steps.iter().any(destroys) {
+    if steps.iter().any(destroys) {
         work.require_confirmation();
     }
-    let (mut earlier, mut weight, count) = (Earlier::default(), 0, input.steps.len());
-    for (at, step) in input.steps.into_iter().enumerate() {
+    let (mut earlier, mut weight, count) = (Earlier::default(), 0, steps.len());
+    for (at, step) in steps.into_iter().enumerate() {
         work.state().has_more_steps = at + 1 < count;
         let name = step.r#as.clone();
         let subject = step.entity.as_deref().or(step.operation.as_deref()).map(excerpt).unwrap_or_default();
@@ -118,6 +118,20 @@ fn callable(work: &Work, name: &str) -> Result<&'static Operation> {
 }
 
 impl Step {
+    /// Models fill in the members that they do not mean as empty. An empty filter that would select stays, to be refused.
+    fn without_filler(mut self) -> Self {
+        let selects = matches!(self.action, StepAction::Update | StepAction::Delete);
+        self.id.take_if(|id| *id == StepId::Earlier(Object::new()));
+        self.filter.take_if(|filter| filter.is_empty() && (self.id.is_some() || !selects));
+        self.expect.take_if(|expect| *expect == 0 && self.filter.is_none());
+        self.version.take_if(|version| *version == 0 && (self.id.is_none() || !selects));
+        self.data.take_if(|data| data.is_empty());
+        self.arguments.take_if(|arguments| arguments.is_empty());
+        self.clear.take_if(|names| names.is_empty());
+        self.on.take_if(|names| names.is_empty());
+        self
+    }
+
     /// Refuses a member that the action has no use for, since ignoring it could widen what the step does.
     fn check_members(&self) -> Result<()> {
         let by_filter = self.filter.is_some();

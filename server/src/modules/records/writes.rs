@@ -6,7 +6,7 @@ use sea_orm::sea_query::LockType;
 use crate::{
     engine::{
         Creation, Cx, Deleted, Edit, Work, begin_purge, conform_arguments, create_one, delete_all, lock_all, lock_one,
-        not_found, owner_of, purge_history, reload, restore_one, run_handler, show_written, update_one,
+        not_found, owner_of, purge_history, reload, restore_one, run_handler, show_written, update_one, without_echo,
     },
     schema::{Action, Entity, Error, Id, Names, Object, Operation, Record, Result, limits, with_cleared},
     sql::{Cond, parse_selection},
@@ -47,6 +47,7 @@ pub async fn update_record(Cx { work }: &Cx, input: UpdateRecord) -> Result<Obje
     let data = with_cleared(input.data, input.clear)?;
     let old =
         lock_one(work, entity, &input.id.key(entity)?, Deleted::Exclude, LockType::NoKeyUpdate, input.version).await?;
+    let data = without_echo(work, &old, data)?;
     let owner = input.transition.as_ref().map(|name| owner_of(work, entity, name)).transpose()?.flatten();
     if let Some(owner) = owner.filter(|owner| owner.is_plain_write() && work.view().may_call(owner))
         && let Some(argument) = owner.argument_for(entity)
@@ -141,8 +142,13 @@ pub async fn bulk_delete_records(Cx { work }: &Cx, input: BulkDeleteRecords) -> 
         return Err(view.refusal(format!("You may not delete {} records.", entity.name)));
     }
     let records = match (input.ids, input.filter) {
-        (Some(ids), None) => by_ids(work, entity, &ids).await?,
-        (None, Some(filter)) => lock_selection(work, entity, filter, LockType::Update).await?,
+        // Models fill in the one that they do not mean as empty.
+        (Some(ids), filter) if filter.as_ref().is_none_or(|filter| filter.is_empty() && !ids.is_empty()) => {
+            by_ids(work, entity, &ids).await?
+        }
+        (ids, Some(filter)) if ids.as_ref().is_none_or(Vec::is_empty) => {
+            lock_selection(work, entity, filter, LockType::Update).await?
+        }
         _ => return Err(Error::field("ids", "Give either ids or filter.")),
     };
     check_expected(input.expect, records.len())?;

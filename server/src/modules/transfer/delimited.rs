@@ -7,8 +7,8 @@ use csv::{ByteRecord, Reader, ReaderBuilder, StringRecord};
 use super::{
     options::Format,
     quotes::Checked,
-    source::{Cell, Meter, Sink, Source, not_utf8, unreadable},
-    table::{HEADER_WITHIN_ROWS, find_header},
+    source::{Cell, Meter, Sink, Source, unreadable},
+    table::{HEADER_WITHIN_ROWS, Table, find_header},
 };
 use crate::schema::{Error, Result};
 
@@ -24,11 +24,6 @@ fn rows(text: impl Read, separator: u8) -> Reader<impl Read> {
 pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     let mut start = Vec::new();
     source.text(&Meter::default())?.take(HEADER_WITHIN_BYTES).read_to_end(&mut start).map_err(unreadable)?;
-    if start.starts_with(b"PK\x03\x04") {
-        return Err(Error::invalid(
-            "It is a workbook or an archive, not text. For a workbook set the option format to xlsx.",
-        ));
-    }
     if start.iter().take(20).filter(|byte| **byte == 0).count() > 3 {
         return Err(Error::invalid(
             "It looks like UTF-16 without a byte order mark. Set the option encoding to utf-16le or utf-16be.",
@@ -46,10 +41,16 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
             ((separator, at, is_spaced), cells)
         })
     });
-    let ((separator, above, is_spaced), header) = find_header(source, candidates)?;
+    let ((separator, above, is_spaced), headings) = find_header(source, candidates)?;
+    let title =
+        rows(start.as_slice(), separator).into_byte_records().take(above).flatten().find_map(|row| {
+            row.iter().map(String::from_utf8_lossy).find(|cell| !cell.trim().is_empty()).map(String::from)
+        });
+    let mut table = Table::new(source, headings, title.as_deref(), each)?;
+    let width = table.columns().len();
     source.separator.get_or_init(|| separator);
 
-    let (meter, is_converted) = (Meter::default(), source.options.legacy_encoding()?.is_some());
+    let (meter, is_converted) = (Meter::default(), source.encoding()? != encoding_rs::UTF_8);
     let has_crlf = start.iter().find(|byte| b"\r\n".contains(byte)) == Some(&b'\r');
     let text = Checked::new(source.text(&meter)?, separator, is_spaced)
         .chain(if has_crlf { b"\r".as_slice() } else { &[] })
@@ -70,22 +71,14 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
             return Err(Error::invalid(format!("Line {line} has a quote that is never closed.")));
         }
         // Of the cells beyond the header only the first that is not blank matters, however many there are.
-        let stray = row.iter().skip(header.width()).find(|cell| !cell.trim_ascii().is_empty());
-        let cells = row
-            .iter()
-            .take(header.width())
-            .chain(stray)
-            .map(|cell| str::from_utf8(cell).map(|text| Cell::Text(text.into())));
-        let cells = cells.collect::<Result<_, _>>().map_err(|_| not_utf8(&format!("Line {line}")))?;
+        let stray = row.iter().skip(width).find(|cell| !cell.trim_ascii().is_empty());
+        let cells =
+            row.iter().take(width).chain(stray).map(|cell| str::from_utf8(cell).map(|text| Cell::Text(text.into())));
+        let cells = cells.collect::<Result<_, _>>().map_err(|_| source.miscoded(line))?;
         if is_converted && String::from_utf8_lossy(row.as_slice()).contains(char::REPLACEMENT_CHARACTER) {
-            return Err(Error::invalid(format!("Line {line} is not in the encoding that the option encoding names.")));
+            return Err(source.miscoded(line));
         }
-        let count = row.len();
-        let row = header.row(line, cells).map_err(|_| {
-            let hint = "A cell that holds the separator needs quotes, and each column a name";
-            Error::invalid(format!("Line {line} has {count} cells, and the header names {}. {hint}.", header.width()))
-        });
-        row?.map_or(Ok(()), &mut *each)?;
+        table.take(line, cells, row.len())?;
     }
-    Ok(())
+    table.finish()
 }

@@ -82,8 +82,10 @@ pub fn cell(kind: &Kind, value: &Json, medium: Medium) -> String {
     }
 }
 
-fn csv_writer<W: Write>(to: W) -> csv::Writer<W> {
-    csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(to)
+/// Without a byte order mark, Excel takes the file for the system's legacy encoding.
+fn csv_writer<W: Write>(mut to: W) -> Result<csv::Writer<W>> {
+    to.write_all("\u{feff}".as_bytes()).map_err(storage_failure)?;
+    Ok(csv::WriterBuilder::new().terminator(csv::Terminator::CRLF).from_writer(to))
 }
 
 /// A table as CSV, such as for a run's artifact. Text that a spreadsheet would run as a formula is marked as text,
@@ -101,7 +103,7 @@ pub fn csv<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [Js
         let is_decimal = value.as_str().and_then(Scaled::parse).is_some();
         cell(if is_decimal { &Kind::F64 } else { &Kind::Text }, &value, Medium::Text)
     };
-    let mut writer = csv_writer(Vec::new());
+    let mut writer = csv_writer(Vec::new())?;
     [header.map(Json::from)].into_iter().chain(rows).try_for_each(|row| writer.write_record(row.map(text)))?;
     writer.into_inner().map_err(Error::internal)
 }
@@ -143,7 +145,7 @@ pub async fn export_file(engine: &Engine, requester: &Requester, export: Export)
     let kinds: Vec<_> = select.terms.iter().map(|term| term.kind.clone()).collect();
     let content_type = match format {
         ExportFormat::Csv => {
-            let mut writer = csv_writer(&mut file);
+            let mut writer = csv_writer(&mut file)?;
             writer.write_record(&names).map_err(storage_failure)?;
             let line = |row: Vec<Json>| {
                 writer
@@ -166,7 +168,7 @@ pub async fn export_file(engine: &Engine, requester: &Requester, export: Export)
         ExportFormat::Xlsx => return Err(Error::built_without("xlsx")),
         #[cfg(feature = "xlsx")]
         ExportFormat::Xlsx => {
-            let mut sheet = super::xlsx::Sheet::new(&names, kinds.into_iter())?;
+            let mut sheet = super::workbook::Sheet::new(&names, kinds.into_iter())?;
             export_rows(engine, requester, &select, |row| sheet.add(&row)).await?;
             file = tokio::task::spawn_blocking(move || sheet.save(&mut file).map(|()| file)).await??;
             super::options::XLSX_TYPE
@@ -186,6 +188,7 @@ pub async fn export_file(engine: &Engine, requester: &Requester, export: Export)
     Ok(FileStream {
         name: format!("{}.{format}", export.entity),
         content_type: content_type.into(),
+        charset: None,
         size: Some(size),
         chunks,
     })

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use super::{
     input::Input,
     options::ImportOptions,
-    source::{Source, plain},
+    source::{Source, is_named_after, plain},
 };
 use crate::{
     schema::{Error, Result},
     sql::View,
 };
 
-const ENDINGS: [&str; 6] = ["csv", "tsv", "jsonl", "ndjson", "json", "xlsx"];
+const ENDINGS: [&str; 8] = ["csv", "tsv", "jsonl", "ndjson", "json", "xlsx", "xls", "ods"];
 
 /// Each source comes after those that it refers to. The other files of a known format are given too.
 pub fn sources_in(view: &View<'_>, folder: &Path, options: &ImportOptions) -> Result<(Vec<Source>, Vec<PathBuf>)> {
@@ -28,7 +28,8 @@ pub fn sources_in(view: &View<'_>, folder: &Path, options: &ImportOptions) -> Re
         let [stem, name] =
             [path.file_stem(), path.file_name()].map(|part| part.unwrap_or_default().to_string_lossy().into_owned());
         // Excel's lock files start with `~$`, and macOS's resource files with `._`.
-        match view.entities().find(|entity| plain(entity.name) == plain(&stem) && !stem.starts_with(['~', '.'])) {
+        let named = view.entities().filter(|entity| is_named_after(&stem, entity) && !stem.starts_with(['~', '.']));
+        match named.min_by_key(|entity| plain(entity.name) != plain(&stem)) {
             Some(entity) => {
                 waiting.push(Source::new(view, entity.name, Input::open(&path)?, (&name, ""), options.clone())?)
             }

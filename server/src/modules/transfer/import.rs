@@ -1,32 +1,35 @@
 //! Writes the rows of files as one change: all of them, or none.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    hash::{BuildHasher, RandomState},
+    sync::Arc,
+};
 
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
 
 use super::{
-    cells::{Fault, Reading},
-    source::{Row, Source},
+    columns::Target,
+    names::Names,
+    refusals::{Refusals, SHOWN},
+    rows::{Parsed, Parser, Values},
+    source::{Source, asking_for},
     stale::{Exported, check_not_stale},
 };
 use crate::{
     engine::{
         Creation, Edit, LateReferences, Work, create_one, flush_journal, lock_match, same_unique_key, update_one,
-        visible_changes,
+        visible_changes, visible_part,
     },
-    schema::{Code, Error, Field, FieldErrors, Record, Result, Value},
+    schema::{Code, Error, Field, FieldErrors, Key, Record, Result, Value, excerpt},
+    sql::Cond,
 };
 
 /// Records, and bytes, between two flushes of what an import holds in memory.
 const BATCH: usize = 500;
 const BATCH_BYTES: usize = 4 << 20;
-/// The bad rows that one refusal names, and the changes that a dry run shows.
-const SHOWN: usize = 20;
-
-/// A row's number, and its values by field, or what is wrong with its cells.
-type Parsed = (u64, Result<Map<String, Json>>);
 
 /// What one import has done so far.
 #[derive(Default)]
@@ -41,35 +44,18 @@ pub struct Imported {
     /// What was left out of the files.
     pub notes: Vec<String>,
     pub changes: Vec<Json>,
-    pub is_cut: bool,
+    /// The changes beyond those that a dry run shows.
+    pub more_changes: usize,
     /// Takes in what becomes of each row, for an `Approval`.
     pub effects: Sha256,
-}
-
-/// A blank cell is null where that is allowed, and is otherwise left to the field's default. A blank key that the
-/// server makes is kept as null: in an upsert it marks a new record.
-fn parse(source: &Source, reading: &Reading<'_>, row: Row) -> Result<Parsed> {
-    let (mut data, mut faults) = (Map::new(), FieldErrors::default());
-    for (field, cell) in row.cells {
-        let is_generated = source.entity.generated_key().is_some_and(|key| key.name == field.name);
-        match reading.value(field, cell) {
-            Ok(value) => {
-                let is_null = (field.nullable && !field.is_secret()) || is_generated;
-                data.extend(value.or(is_null.then_some(Json::Null)).map(|value| (field.name.to_owned(), value)));
-            }
-            Err(Fault::Own(why)) => faults.add(field.name, why),
-            Err(Fault::Undecided(why)) => return Err(source.locate(Error::field(field.name, why), row.number)),
-        }
-    }
-    Ok((row.number, faults.finish().map(|()| data)))
 }
 
 /// Parses on a thread of its own, a little ahead of the writes.
 fn read_ahead(source: Arc<Source>) -> (mpsc::Receiver<Parsed>, tokio::task::JoinHandle<Result<()>>) {
     let (sender, receiver) = mpsc::channel(4);
     let reader = tokio::task::spawn_blocking(move || {
-        let reading = Reading::new(&source);
-        let read = source.scan(&mut |row| Ok(sender.blocking_send(parse(&source, &reading, row)?)?));
+        let mut parser = Parser::new(&source);
+        let read = source.scan(&mut |row| Ok(sender.blocking_send(parser.parse(row)?).map_err(Error::internal)?));
         read.map_err(|error| {
             if error.errors().iter().any(|fault| fault.row.is_some()) { error } else { error.during(&source.name) }
         })
@@ -77,84 +63,208 @@ fn read_ahead(source: Arc<Source>) -> (mpsc::Receiver<Parsed>, tokio::task::Join
     (receiver, reader)
 }
 
-/// Takes what the server works out from a row. An admin's import keeps the version and the timestamps,
-/// so that it restores an export.
-fn take_history(
-    work: &Work,
-    source: &Source,
-    data: &mut Map<String, Json>,
-    outcome: &mut Imported,
-) -> Result<Vec<(&'static Field, Value)>> {
-    let (mut history, mut faults) = (Vec::new(), FieldErrors::default());
-    let computed =
-        source.fields.iter().filter(|field| field.computed.is_some() && data.shift_remove(field.name).is_some());
-    outcome.ignored.extend(computed.map(|field| field.name));
-    for field in source.entity.fields.iter().filter(|field| field.source == crate::schema::Source::Runtime) {
-        let Some(given) = data.shift_remove(field.name).filter(|given| !given.is_null()) else { continue };
-        if field.nullable {
-            faults.add(field.name, "A deleted record cannot be imported. Leave the row out, or clear this cell.");
-        } else if !work.view().is_admin() || field.is_digest() {
-            outcome.ignored.insert(field.name);
-        } else if let Some(value) = field.admit(&given, &mut faults) {
-            history.push((field, value));
+/// The import of one file.
+struct Importer<'a> {
+    work: &'a Work,
+    source: &'a Arc<Source>,
+    outcome: &'a mut Imported,
+    names: Option<Names>,
+    /// By a digest of its id: the row that has written each record whose key the file gives.
+    rows: BTreeMap<u64, u64>,
+    digests: RandomState,
+    /// References by name to records further down the file: the row, its record's key, and the name.
+    ahead: Vec<(u64, Key, Target, String)>,
+}
+
+impl Importer<'_> {
+    /// Takes what the server works out from a row. An admin's import keeps the version and the timestamps,
+    /// so that it restores an export.
+    fn take_history(&mut self, data: &mut Map<String, Json>) -> Result<Vec<(&'static Field, Value)>> {
+        let (mut history, mut faults, entity) = (Vec::new(), FieldErrors::default(), self.source.entity);
+        let computed = entity.computed.iter().filter(|field| data.shift_remove(field.name).is_some());
+        self.outcome.ignored.extend(computed.map(|field| field.name));
+        for field in entity.fields.iter().filter(|field| field.source == crate::schema::Source::Runtime) {
+            let Some(given) = data.shift_remove(field.name).filter(|given| !given.is_null()) else { continue };
+            if field.nullable {
+                faults.add(field.name, "A deleted record cannot be imported. Leave the row out, or clear this cell.");
+            } else if !self.work.view().is_admin() || field.is_digest() {
+                self.outcome.ignored.insert(field.name);
+            } else if let Some(value) = field.admit(&given, &mut faults) {
+                history.push((field, value));
+            }
         }
+        faults.finish().map(|()| history)
     }
-    faults.finish().map(|()| history)
-}
 
-/// Gives the record, and whether it is new.
-async fn import_row(
-    work: &Work,
-    source: &Source,
-    mut data: Map<String, Json>,
-    outcome: &mut Imported,
-) -> Result<(Record, bool)> {
-    let (entity, exported) = (source.entity, Exported::of(source.entity, &data));
-    let history = take_history(work, source, &mut data, outcome)?;
-    let blank_key = entity.generated_key().filter(|key| data.get(key.name).is_some_and(Json::is_null));
-    let is_new = blank_key.and_then(|key| data.shift_remove(key.name)).is_some();
-    let mut old = None;
-    if source.options.is_upsert() {
-        match same_unique_key(work, entity, &data, source.options.on.as_deref()) {
-            Ok(same) => old = lock_match(work, entity, same).await?,
-            Err(_) if is_new && source.options.on.is_none() => {}
-            Err(error) => return Err(error),
+    /// Puts the ids of the named records into the data. Gives the names that a later row may yet bring.
+    async fn look_up(&mut self, values: &mut Values) -> Result<Vec<(Target, String, String)>> {
+        let (entity, mut faults, mut ahead) = (self.source.entity, FieldErrors::default(), Vec::new());
+        for (target, name) in std::mem::take(&mut values.named) {
+            let names = match &mut self.names {
+                Some(names) => names,
+                none => none.insert(Names::gather(self.work, self.source).await?),
+            };
+            let is_own = target.lookup.is_some_and(|(hop, _)| hop.target.name == entity.name);
+            match names.resolve(self.work, target, &name, &values.data) {
+                Ok(id) => {
+                    self.outcome.effects.update(id.to_string());
+                    values.data.insert(target.field.name.into(), id);
+                }
+                Err(fault)
+                    if fault.is_unknown && is_own && target.field.nullable && entity.can_update(target.field) =>
+                {
+                    ahead.push((target, name, fault.why));
+                }
+                Err(fault) => faults.add(target.field.name, fault.why),
+            }
         }
+        faults.finish().map(|()| ahead)
     }
-    if source.options.is_upsert() {
-        check_not_stale(work, exported, entity, &data, old.as_ref()).await?;
-    }
-    let Some(old) = old else {
-        let record = create_one(work, entity, &data, Creation::Imported(&history)).await?;
-        outcome.created += 1;
-        outcome.effects.update(b"+");
-        return Ok((record, true));
-    };
-    let record = update_one(work, old.clone(), Edit { data: &data, transition: None }).await?;
-    let is_changed = record.is_newer_than(&old);
-    *if is_changed { &mut outcome.updated } else { &mut outcome.unchanged } += 1;
-    let overwritten = is_changed.then_some(old.version());
-    outcome.effects.update(json!([record.id(), overwritten]).to_string());
-    Ok((record, false))
-}
 
-async fn keep_preview(work: &Work, outcome: &mut Imported) -> Result<()> {
-    if work.is_rehearsal() && !outcome.is_cut {
-        outcome.changes.extend(visible_changes(work).await?);
-        outcome.is_cut |= outcome.changes.len() > SHOWN;
-        outcome.changes.truncate(SHOWN);
+    /// Refuses a record that an earlier row has written.
+    fn check_first(&self, id: &str) -> Result<()> {
+        let Some(earlier) = self.rows.get(&self.digests.hash_one(id)) else { return Ok(()) };
+        let (entity, unit) = (self.source.entity.name, self.source.unit());
+        Err(Error::invalid(format!("This {entity} is in {unit} {earlier} too. Keep one of the two.")))
     }
-    Ok(())
-}
 
-pub async fn import_sources(work: &Work, sources: &[Arc<Source>]) -> Result<Imported> {
-    let (mut references, mut outcome) = (LateReferences::default(), Imported::default());
-    for (at, source) in sources.iter().enumerate() {
+    /// Gives the record, and whether it is new.
+    async fn take(&mut self, number: u64, mut values: Values) -> Result<(Record, bool)> {
+        let ahead = self.look_up(&mut values).await?;
+        let (work, options, entity, mut data) = (self.work, &self.source.options, self.source.entity, values.data);
+        let (exported, history) = (Exported::of(entity, &data), self.take_history(&mut data)?);
+        let blank_key = entity.generated_key().filter(|key| data.get(key.name).is_some_and(Json::is_null));
+        let is_new = blank_key.and_then(|key| data.shift_remove(key.name)).is_some();
+        let given = |field: &Field| field.given_kind().parse_present(data.get(field.name)?).ok();
+        let key = entity.key_fields().map(given).collect::<Option<Key>>().filter(|key| !key.is_empty());
+        let id = key.map(|key| entity.format_id(&key));
+        let mut old = None;
+        if options.is_upsert() {
+            match same_unique_key(work, entity, &data, options.on.as_deref()) {
+                Ok(same) => old = lock_match(work, entity, same).await?,
+                Err(_) if is_new && options.on.is_none() => {}
+                Err(error) => return Err(error),
+            }
+        }
+        old.as_ref().map(Record::id).or(id.clone()).map_or(Ok(()), |id| self.check_first(&id))?;
+        if options.is_upsert() {
+            check_not_stale(work, exported, entity, &data, old.as_ref()).await?;
+        }
+        let (record, is_new) = match old {
+            None => {
+                let created = create_one(work, entity, &data, Creation::Imported(&history)).await;
+                let record = created.map_err(|error| self.explain(error, &data, id.as_deref()))?;
+                self.outcome.created += 1;
+                self.outcome.effects.update(b"+");
+                (record, true)
+            }
+            Some(old) => {
+                if let Some((target, _, why)) = ahead.first() {
+                    return Err(Error::field(
+                        target.field.name,
+                        format!("{why} If the file brings it, move its row up."),
+                    ));
+                }
+                let record = update_one(work, old.clone(), Edit { data: &data, transition: None }).await?;
+                let is_changed = record.is_newer_than(&old);
+                *if is_changed { &mut self.outcome.updated } else { &mut self.outcome.unchanged } += 1;
+                self.outcome.effects.update(json!([record.id(), is_changed.then_some(old.version())]).to_string());
+                (record, false)
+            }
+        };
+        if options.is_upsert() || id.is_some() {
+            self.rows.insert(self.digests.hash_one(record.id()), number);
+        }
+        if let Some(names) = self.names.as_mut().filter(|names| is_new && names.are_of(&record)) {
+            visible_part(work, &work.view(), &record).await?.iter().for_each(|seen| names.add(seen));
+        }
+        self.ahead.extend(ahead.into_iter().map(|(target, name, _)| (number, record.key(), target, name)));
+        Ok((record, is_new))
+    }
+
+    /// Says what a failed create means, where the importer had an update in mind.
+    fn explain(&self, error: Error, data: &Map<String, Json>, id: Option<&str>) -> Error {
+        let (entity, options) = (self.source.entity, &self.source.options);
+        let is_key = |name: &str| entity.key_fields().any(|field| field.name == name);
+        let faults = error.errors().iter().map(|fault| fault.field.as_str());
+        if !options.is_upsert() && error.code() == Code::Conflict {
+            let clashing: Vec<_> = faults.collect();
+            let mut keys = [&entity.key]
+                .into_iter()
+                .chain(&entity.uniques)
+                .map(|set| set.iter().map(|at| entity.fields[*at].name).collect::<Vec<_>>());
+            let Some(on) = keys.find(|key| !key.is_empty() && key.iter().all(|name| clashing.contains(name))) else {
+                return error;
+            };
+            let mut error = asking_for("mode", error);
+            error.add_member("on".into(), on.into());
+            return error;
+        }
+        let is_unfit = |name: &&str| {
+            entity.field(name).is_some()
+                && (!data.contains_key(*name) || (is_key(name) && id.is_some() && entity.generated_key().is_some()))
+        };
+        let unfit: Vec<_> = faults.filter(is_unfit).collect();
+        let on = options.on.as_deref().filter(|on| !on.iter().all(|name| is_key(name)));
+        let (field, unknown) = match (on, id) {
+            _ if !options.is_upsert() || error.code() != Code::Invalid || unfit.is_empty() => return error,
+            (Some(on), _) => (on.join(", "), format!("No {} has this {}.", entity.name, on.join(" and "))),
+            (None, Some(id)) => {
+                let key: Vec<_> = entity.key_fields().map(|field| field.name).collect();
+                (key.join(", "), format!("No {} has the id {}.", entity.name, excerpt(id)))
+            }
+            (None, None) => return error,
+        };
+        let cure = match unfit.iter().any(|name| is_key(name) && data.contains_key(*name)) {
+            true => "For a new one, leave the id blank.".into(),
+            false => format!("A new one would need: {}.", unfit.join(", ")),
+        };
+        Error::field(field, format!("{unknown} {cure}"))
+    }
+
+    /// Fills in the references to records that came later in the file.
+    async fn catch_up(&mut self, refusals: &mut Refusals) -> Result<()> {
+        let (work, entity) = (self.work, self.source.entity);
+        for (count, (number, key, target, name)) in std::mem::take(&mut self.ahead).into_iter().enumerate() {
+            let (Some(names), Some(old)) = (&mut self.names, lock_match(work, entity, Cond::key(entity, &key)).await?)
+            else {
+                let why = "Names a record further down, for one that you may not read. Move that row up.";
+                refusals.add(self.source.locate(Error::field(target.field.name, why), number));
+                continue;
+            };
+            match names.resolve(work, target, &name, &old.to_json()) {
+                Ok(id) => {
+                    let data = Map::from_iter([(target.field.name.to_owned(), id)]);
+                    let updated = update_one(work, old, Edit { data: &data, transition: None }).await;
+                    updated.map_err(|error| self.source.locate(error, number))?;
+                }
+                Err(fault) => refusals.add(self.source.locate(Error::field(target.field.name, fault.why), number)),
+            }
+            if count % BATCH == BATCH - 1 {
+                self.flush().await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn flush(&mut self) -> Result<()> {
+        if self.work.is_rehearsal() {
+            let Imported { changes, more_changes, .. } = self.outcome;
+            changes.extend(visible_changes(self.work).await?);
+            *more_changes += changes.len().saturating_sub(SHOWN);
+            changes.truncate(SHOWN);
+        }
+        flush_journal(self.work).await
+    }
+
+    /// `at` is the file's place among those of the import.
+    async fn run(mut self, at: usize, references: &mut LateReferences) -> Result<()> {
+        let (work, source) = (self.work, self.source);
         let (mut rows, reader) = read_ahead(source.clone());
-        let (mut count, mut weight, mut refusals) = (0, 0, Vec::new());
-        while let Some((number, data)) = rows.recv().await {
+        let (mut count, mut weight, mut refusals) = (0, 0, Refusals::default());
+        while let Some((number, values)) = rows.recv().await {
             let mutations = work.mutations();
-            match async { import_row(work, source, data?, &mut outcome).await }.await {
+            match async { self.take(number, values?).await }.await {
                 Ok((record, is_new)) => {
                     references.add(work, is_new.then_some(&record), (at, number)).await?;
                     weight += record.weight();
@@ -163,29 +273,53 @@ pub async fn import_sources(work: &Work, sources: &[Arc<Source>]) -> Result<Impo
                     // Later rows are looked at only while this one has left the transaction as it was.
                     let goes_on =
                         error.cause().is_none() && work.mutations() == mutations && error.code() != Code::Forbidden;
-                    refusals.push(source.locate(error, number));
-                    if !goes_on || refusals.len() == SHOWN {
-                        return Err(Error::joined(refusals));
+                    refusals.add(source.locate(error, number));
+                    if !goes_on || refusals.is_full() {
+                        return refusals.finish(rows.recv().await.is_some());
                     }
                 }
             }
             count += 1;
             if count % BATCH == 0 || weight > BATCH_BYTES {
                 weight = 0;
-                keep_preview(work, &mut outcome).await?;
-                flush_journal(work).await?;
+                self.flush().await?;
             }
         }
-        refusals.extend(reader.await?.err());
-        if !refusals.is_empty() {
-            return Err(Error::joined(refusals));
+        match reader.await? {
+            Err(error) => return refusals.stopped_by(error),
+            Ok(()) if refusals.is_empty() => self.catch_up(&mut refusals).await?,
+            Ok(()) => {}
         }
-        keep_preview(work, &mut outcome).await?;
-        flush_journal(work).await?;
-        outcome.rows.push(count);
-        outcome.notes.extend(source.notes());
+        refusals.finish(false)?;
+        self.flush().await?;
+        self.outcome.rows.push(count);
+        self.outcome.notes.extend(source.notes());
+        Ok(())
     }
-    let dangling = references.finish(work, SHOWN).await?.into_iter();
-    let refusals: Vec<_> = dangling.map(|((at, number), error)| sources[at].locate(error, number)).collect();
-    if refusals.is_empty() { Ok(outcome) } else { Err(Error::joined(refusals)) }
+}
+
+/// A heading in an option that no column has is a slip, by which a column could be imported unwanted.
+fn check_options_used(sources: &[Arc<Source>]) -> Result<()> {
+    let used: BTreeSet<_> = sources.iter().flat_map(|source| source.vocabulary.used()).collect();
+    let Some(options) = sources.first().map(|source| &source.options) else { return Ok(()) };
+    let skipped = options.skip.as_deref().unwrap_or_default().iter().map(|heading| ("skip", heading));
+    let mut given = skipped.chain(options.map.iter().flatten().map(|(heading, _)| ("map", heading)));
+    let unused = given.find(|(_, heading)| !used.contains(*heading));
+    unused.map_or(Ok(()), |(option, heading)| {
+        Err(Error::field(option, format!("No column is named {}.", excerpt(heading))))
+    })
+}
+
+pub async fn import_sources(work: &Work, sources: &[Arc<Source>]) -> Result<Imported> {
+    let (mut references, mut outcome) = (LateReferences::default(), Imported::default());
+    for (at, source) in sources.iter().enumerate() {
+        let (names, rows, digests, ahead) = Default::default();
+        Importer { work, source, outcome: &mut outcome, names, rows, digests, ahead }.run(at, &mut references).await?;
+    }
+    check_options_used(sources)?;
+    let mut refusals = Refusals::default();
+    for ((at, number), error) in references.finish(work).await? {
+        refusals.add(sources[at].locate(error, number));
+    }
+    refusals.finish(false).map(|()| outcome)
 }

@@ -15,6 +15,7 @@ use super::{
     input::Input,
     module::Transfers,
     options::ImportOptions,
+    rows::sample,
     source::Source,
 };
 use crate::{
@@ -44,7 +45,7 @@ pub async fn import_files(
 
 async fn answer_import(work: Work, source: &Arc<Source>, controls: &Controls, digest: &[u8]) -> Result<Object> {
     let write = async {
-        let Imported { created, updated, unchanged, ignored, changes, effects, mut notes, is_cut, .. } =
+        let Imported { created, updated, unchanged, ignored, changes, effects, mut notes, more_changes, .. } =
             import_sources(&work, std::slice::from_ref(source)).await?;
         work.settle().await?;
         pass_gate(&work, Next::Commit).await?;
@@ -59,7 +60,9 @@ async fn answer_import(work: Work, source: &Arc<Source>, controls: &Controls, di
             true => json!({"dry_run": true, "changes": changes}),
             false => json!({"_change_id": work.change_id()}),
         }));
-        result.extend(is_cut.then(|| ("truncated".into(), true.into())));
+        if more_changes > 0 {
+            result.extend(members_of(json!({"truncated": true, "more_changes": more_changes})));
+        }
         result.extend((!notes.is_empty()).then(|| ("_note".into(), notes.join(" ").into())));
         result.extend((controls.approval == Approval::Ask).then(|| ("approval".into(), approval.into())));
         Ok(result)
@@ -83,12 +86,13 @@ struct Proposed {
 async fn spool<'a>(
     engine: &'a Engine,
     requester: &Requester,
-    (entity, options): (&str, ImportOptions),
+    (entity, mut options): (&str, ImportOptions),
     incoming: FileStream,
 ) -> Result<(Arc<Source>, Vec<u8>, SemaphorePermit<'a>)> {
     requester.caller.as_ref().ok_or_else(sign_in)?;
     let (spool, mut incoming) =
         (tempfile::tempfile()?, incoming.admitted(FileLimits { max_bytes: limits::IMPORT_BYTES, accept: Vec::new() })?);
+    options.encoding = options.encoding.or(incoming.charset.map(|charset| charset.name().to_owned()));
     let source = Source::new(
         &requester.view(engine.registry),
         entity,
@@ -116,6 +120,16 @@ pub async fn import_upload(
 ) -> Result<Map<String, Json>> {
     let mut outcome = import_or_propose(engine, requester, (entity, options), incoming, controls).await;
     requester.mark_untrusted(engine, &mut outcome, |result| result).await?;
+    outcome
+}
+
+/// For a person who is asked to approve: how the file is read, whether or not it can be imported.
+async fn with_sample(mut outcome: Result<Object>, source: Arc<Source>) -> Result<Object> {
+    let sample = tokio::task::spawn_blocking(move || sample(&source)).await?;
+    match &mut outcome {
+        Ok(result) => drop(result.insert("sample".into(), sample)),
+        Err(error) => error.add_member("sample".into(), sample),
+    }
     outcome
 }
 
@@ -149,6 +163,9 @@ async fn import_or_propose(
     };
     match engine.write(options, job).await {
         Err(error) if error.needs_proposal() => {}
+        outcome if controls.approval == Approval::Ask => {
+            return with_sample(outcome.map_err(nothing_imported), source.clone()).await;
+        }
         outcome => return outcome.map_err(nothing_imported),
     }
     let (user_id, file) =
@@ -171,8 +188,13 @@ pub async fn import_approved(
 ) -> Result<()> {
     let Proposed { entity, options, name, content_type, idempotency_key, .. } = serde_json::from_value(proposed)?;
     let chunks = engine.module::<Storage>()?.get(file_id.unwrap_or_default()).await?;
-    let (source, digest, _permit) =
-        spool(engine, requester, (&entity, options), FileStream { name, content_type, size: None, chunks }).await?;
+    let (source, digest, _permit) = spool(
+        engine,
+        requester,
+        (&entity, options),
+        FileStream { name, content_type, charset: None, size: None, chunks },
+    )
+    .await?;
     let controls = Controls { idempotency_key, ..Controls::default() };
     let job = |work| answer_import(work, &source, &controls, &digest);
     apply(engine, proposal, UnitOptions::new(requester, OPERATION), job, |result| Json::Object(result.clone()))

@@ -1,51 +1,53 @@
-//! Reads JSON Lines, and a JSON list of objects, one object at a time.
+//! Reads JSON one object at a time: a list of them, a list within an object, or one object after another.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    rc::Rc,
+};
 
+use regex::bytes::Regex;
 use serde::{
-    Deserializer as _,
-    de::{self, SeqAccess, Visitor},
+    Deserializer,
+    de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor},
 };
 use serde_json::Value as Json;
 
 use super::{
+    columns::Column,
     options::Format,
-    source::{Cell, Meter, Row, Sink, Source, not_utf8, unreadable},
+    source::{Cell, Meter, Row, Sink, Source, unreadable},
 };
-use crate::schema::{Error, Field, Result, ValueCount, limits, spelling};
+use crate::schema::{Error, Result, ValueCount, excerpt, limits};
 
-fn row(source: &Source, number: u64, item: Json) -> Result<Row> {
+/// `last` has the members' names of the row before, with their columns.
+fn row(source: &Source, last: &mut (Vec<String>, Vec<Rc<Column>>), number: u64, item: Json) -> Result<Row> {
     let Json::Object(members) = item else {
         return Err(Error::invalid("Must be an object, with a member for each field."));
     };
-    let mut cells: Vec<(&Field, _)> = Vec::new();
-    for (name, value) in members {
-        let unknown =
-            || Error::field(spelling::excerpt(&name), spelling::unknown("field", &name, &source.field_names()));
-        let field = source.field_for(&name).ok_or_else(unknown)?;
-        if cells.iter().any(|(earlier, _)| earlier.name == field.name) {
-            return Err(Error::field(field.name, "Is given twice."));
-        }
-        cells.push((field, Cell::Json(value)));
+    if members.len() > limits::IMPORT_COLUMNS {
+        return Err(Error::invalid(format!("Has more than {} members.", limits::IMPORT_COLUMNS)));
+    } else if !members.keys().eq(&last.0) {
+        *last =
+            (members.keys().cloned().collect(), source.vocabulary.columns(members.keys().map(String::as_str), "field"));
     }
-    Ok(Row { number, cells })
+    Ok(Row { number, cells: last.1.iter().cloned().zip(members.into_values().map(Cell::Json)).collect() })
 }
 
-fn malformed(error: &serde_json::Error, line: usize) -> Error {
+fn malformed(source: &Source, error: &serde_json::Error, line: usize) -> Error {
     match error.to_string().split(" at line").next().unwrap_or_default() {
-        "invalid unicode code point" => not_utf8(&format!("Line {line}")),
+        "invalid unicode code point" => source.miscoded(line as u64),
         _ if error.is_io() => unreadable(error),
         why => Error::invalid(format!("Line {line}, column {} is not valid JSON: {why}.", error.column())),
     }
 }
 
 /// Fails where one object has too many values, before they are all parsed.
-struct RateKey<'a, R> {
+struct Counted<'a, R> {
     text: R,
     values: &'a std::cell::Cell<ValueCount>,
 }
 
-impl<R: Read> Read for RateKey<'_, R> {
+impl<R: Read> Read for Counted<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let (count, mut values) = (self.text.read(buffer)?, self.values.get());
         if values.read(&buffer[..count]) > limits::JSON_VALUES {
@@ -59,32 +61,41 @@ impl<R: Read> Read for RateKey<'_, R> {
 pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     let meter = Meter::default();
     let values = std::cell::Cell::new(ValueCount::default());
-    let mut text = BufReader::new(RateKey { text: source.text(&meter)?, values: &values });
-    let is_list = text.fill_buf().map_err(unreadable)?.trim_ascii_start().starts_with(b"[");
+    let mut text = BufReader::new(Counted { text: source.text(&meter)?, values: &values });
+    let start = text.fill_buf().map_err(unreadable)?.trim_ascii_start();
+    let (is_list, wrapper) = (start.starts_with(b"["), wrapper(source, start));
+    if !is_list && !start.starts_with(b"{") && !(start.is_empty() && source.format == Format::Jsonl) {
+        return Err(Error::invalid("It must start with [ or {, as a list of objects does."));
+    }
+    let mut last = Default::default();
     let mut take = |number, item| {
         source.end_of_row(&meter);
         values.update(ValueCount::restarted);
-        each(row(source, number, item).map_err(|error| source.locate(error, number))?)
+        each(row(source, &mut last, number, item).map_err(|error| source.locate(error, number))?)
     };
     if source.format == Format::Jsonl && !is_list {
         for (at, line) in text.split(b'\n').enumerate() {
             match line.map_err(unreadable)?.trim_ascii() {
                 [] => source.end_of_row(&meter),
-                line => take(at as u64 + 1, serde_json::from_slice(line).map_err(|error| malformed(&error, at + 1))?)?,
+                line => take(
+                    at as u64 + 1,
+                    serde_json::from_slice(line).map_err(|error| malformed(source, &error, at + 1))?,
+                )?,
             }
         }
         return Ok(());
     }
     let (mut json, mut failure) = (serde_json::Deserializer::from_reader(text), None);
-    let read = match is_list {
-        true => json.deserialize_seq(Items { take: &mut take, failure: &mut failure }).and_then(|()| json.end()),
-        false => {
-            return Err(Error::invalid(
-                "It must be a list of objects. For one object on each line, set the option format to jsonl.",
-            ));
+    let mut items = Items { take: &mut take, failure: &mut failure };
+    let read = match wrapper {
+        _ if is_list => json.deserialize_seq(&mut items).and_then(|()| json.end()),
+        Some(name) => {
+            source.note(format!("only its list `{}` was read.", excerpt(&name)));
+            json.deserialize_map(Wrapper { name, items: &mut items }).and_then(|()| json.end())
         }
+        None => json.into_iter().zip(1..).try_for_each(|(item, number)| items.hand_over(number, item?)),
     };
-    failure.map_or_else(|| read.map_err(|error| malformed(&error, error.line())), Err)
+    failure.map_or_else(|| read.map_err(|error| malformed(source, &error, error.line())), Err)
 }
 
 /// Hands over a list's items as they are parsed.
@@ -93,7 +104,21 @@ struct Items<'a> {
     failure: &'a mut Option<Error>,
 }
 
-impl<'de> Visitor<'de> for Items<'_> {
+impl Items<'_> {
+    fn hand_over<E: de::Error>(&mut self, number: u64, item: Json) -> Result<(), E> {
+        (self.take)(number, item).map_err(|error| E::custom(self.failure.insert(error)))
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for &mut Items<'_> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_seq(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut Items<'_> {
     type Value = ();
 
     fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -104,7 +129,41 @@ impl<'de> Visitor<'de> for Items<'_> {
         let mut number = 0;
         while let Some(item) = items.next_element()? {
             number += 1;
-            (self.take)(number, item).map_err(|error| de::Error::custom(self.failure.insert(error)))?;
+            self.hand_over(number, item)?;
+        }
+        Ok(())
+    }
+}
+
+/// The member that has the records, as in an API's answer `{"total": 2, "records": [{`. Only plain values come before it.
+fn wrapper(source: &Source, start: &[u8]) -> Option<String> {
+    let pattern =
+        Regex::new(r#"^\{(?:\s*"[^"\\]*"\s*:\s*(?:"[^"\\]*"|[^,"\[{]*)\s*,)*\s*"([^"\\]*)"\s*:\s*\[\s*\{"#).ok()?;
+    let name = String::from_utf8_lossy(&pattern.captures(start)?[1]).into_owned();
+    Some(name).filter(|name| {
+        source.format == Format::Json && !source.vocabulary.knows(name) && source.entity.relation(name).is_none()
+    })
+}
+
+struct Wrapper<'a, 'b> {
+    name: String,
+    items: &'a mut Items<'b>,
+}
+
+impl<'de> Visitor<'de> for Wrapper<'_, '_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<(), A::Error> {
+        while let Some(name) = members.next_key::<String>()? {
+            if name == self.name {
+                members.next_value_seed(&mut *self.items)?;
+            } else {
+                members.next_value::<IgnoredAny>()?;
+            }
         }
         Ok(())
     }

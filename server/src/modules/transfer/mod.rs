@@ -1,6 +1,7 @@
 //! Moves records in from files and out to files, under the same rules, hooks and audit as any other call.
 
 mod cells;
+mod columns;
 mod dates;
 mod delimited;
 mod export;
@@ -11,15 +12,18 @@ mod input;
 mod jobs;
 mod json;
 mod module;
-
+mod names;
 mod numbers;
 mod options;
 mod quotes;
+mod refusals;
+mod rows;
 mod source;
 mod stale;
 mod table;
+mod totals;
 #[cfg(feature = "xlsx")]
-mod xlsx;
+mod workbook;
 
 pub use export::{Export, csv, export_file};
 pub use folder::sources_in;

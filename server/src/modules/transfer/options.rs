@@ -1,5 +1,7 @@
 //! What a caller can say about an import. Most files need none of it.
 
+use std::collections::BTreeMap;
+
 use encoding_rs::Encoding;
 use onefold_macros::{enumeration, input};
 
@@ -21,12 +23,15 @@ pub enum Format {
     Jsonl,
     Json,
     Xlsx,
+    Xls,
+    Ods,
 }
 
 #[enumeration]
 pub enum DateOrder {
     Dmy,
     Mdy,
+    Ymd,
 }
 
 #[enumeration]
@@ -45,8 +50,9 @@ pub enum NullWords {
 #[derive(Default)]
 pub struct ImportOptions {
     pub mode: Option<Mode>,
-    /// The unique fields that an upsert matches on.
     pub on: Option<Names>,
+    pub map: Option<BTreeMap<String, String>>,
+    pub skip: Option<Names>,
     pub format: Option<Format>,
     pub encoding: Option<String>,
     pub date_format: Option<DateOrder>,
@@ -61,10 +67,12 @@ impl Format {
     pub(super) fn of(name: &str, content_type: &str) -> Result<Self> {
         let ending = name.rsplit_once('.').map(|(_, ending)| ending.to_lowercase()).unwrap_or_default();
         Ok(match (ending.as_str(), content_type) {
-            ("xls" | "ods" | "numbers" | "xlsb", _) => {
+            ("numbers" | "xlsb", _) => {
                 return Err(Error::invalid(format!("A .{ending} file cannot be read. Save it as xlsx or CSV.")));
             }
             ("csv", _) => Format::Csv,
+            ("xls", _) => Format::Xls,
+            ("ods", _) => Format::Ods,
             ("tsv", _) | (_, "text/tab-separated-values") => Format::Tsv,
             ("jsonl" | "ndjson", _) | (_, "application/jsonl" | "application/x-ndjson") => Format::Jsonl,
             ("json", _) | (_, "application/json") => Format::Json,
@@ -79,12 +87,11 @@ impl ImportOptions {
         self.mode == Some(Mode::Upsert)
     }
 
-    /// `None` for UTF-8, which is checked rather than converted.
-    pub(super) fn legacy_encoding(&self) -> Result<Option<&'static Encoding>> {
+    pub(super) fn encoding(&self) -> Result<Option<&'static Encoding>> {
         let wrong = || Error::field("encoding", "Must be the name of an encoding, such as windows-1252 or shift_jis.");
         let named =
             self.encoding.as_ref().map(|name| Encoding::for_label_no_replacement(name.as_bytes()).ok_or_else(wrong));
-        Ok(named.transpose()?.filter(|encoding| *encoding != encoding_rs::UTF_8))
+        named.transpose()
     }
 
     pub(super) fn zone(&self) -> Result<Option<Zone>> {
@@ -100,7 +107,7 @@ impl ImportOptions {
         } else if self.on.is_some() && !self.is_upsert() {
             return Err(Error::field("on", "Goes only with mode upsert."));
         }
-        self.legacy_encoding().and(self.zone()).map(|_| entity)
+        self.encoding().and(self.zone()).map(|_| entity)
     }
 }
 

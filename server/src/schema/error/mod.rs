@@ -209,6 +209,10 @@ impl Error {
         self.0.members.push((name, value));
     }
 
+    pub(crate) fn member(&self, name: &str) -> Option<&Json> {
+        self.0.members.iter().rev().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
     pub(crate) fn cause(&self) -> Option<&str> {
         self.0.cause.as_deref()
     }
@@ -310,6 +314,7 @@ impl Error {
         let gravest = errors.iter().max_by_key(|error| error.code().status()).cloned();
         let mut joined = gravest.unwrap_or_else(|| Self::internal("there is no error to join"));
         joined.0.detail = errors.iter().map(Error::detail).collect::<Vec<_>>().join("\n");
+        joined.0.members = errors.iter().flat_map(|error| error.0.members.clone()).collect();
         joined.0.errors = errors.into_iter().flat_map(|error| error.0.errors).collect();
         joined
     }

@@ -304,12 +304,24 @@ fn digits(text: &str) -> Option<String> {
 
 /// Years have four digits, so that dates stored as text sort as dates.
 fn date(text: &str) -> Option<NaiveDate> {
-    let date: NaiveDate = text.parse().ok()?;
-    ((1..=9999).contains(&date.year()) && date.to_string() == text).then_some(date)
+    let (day, time) = text.split_at_checked(10)?;
+    let date: NaiveDate = day.parse().ok()?;
+    // Programs whose language has no type for a day send its midnight.
+    let midnight = time
+        .strip_prefix("T00:00:00")
+        .map(|rest| rest.strip_prefix('.').map_or(rest, |rest| rest.trim_start_matches('0')));
+    let is_day = time.is_empty()
+        || midnight.is_some_and(|zone| {
+            zone.is_empty() || (zone.starts_with(['Z', '+', '-', ' ']) && timestamp(text).is_some())
+        });
+    ((1..=9999).contains(&date.year()) && date.to_string() == day && is_day).then_some(date)
 }
 
 /// Times are cut to the microsecond, which is what PostgreSQL keeps. A leap second counts as the next one.
 fn timestamp(text: &str) -> Option<DateTime<Utc>> {
-    let micros = DateTime::parse_from_rfc3339(text).ok()?.trunc_subsecs(6).timestamp_micros();
+    // In a URL a plus that is not encoded arrives as a space.
+    let with_plus =
+        || text.rsplit_once(' ').and_then(|(time, zone)| DateTime::parse_from_rfc3339(&format!("{time}+{zone}")).ok());
+    let micros = DateTime::parse_from_rfc3339(text).ok().or_else(with_plus)?.trunc_subsecs(6).timestamp_micros();
     DateTime::from_timestamp_micros(micros).filter(|time| (1..=9999).contains(&time.year()))
 }

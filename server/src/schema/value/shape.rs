@@ -162,7 +162,7 @@ impl Shape {
     }
 
     /// Drops the optional arguments that a model filled with null or an empty string. Where `keep_text` is set, an
-    /// empty string stays in an argument that is declared as text.
+    /// empty string stays in an argument that is declared as text, and nested objects are left as they are.
     pub fn drop_blanks(&self, arguments: &mut Map<String, Json>, keep_text: bool) {
         let Self::Object { members, .. } = self else { return };
         for member in members.iter().filter(|member| !member.required) {
@@ -170,6 +170,20 @@ impl Shape {
             if arguments.get(&member.name).is_some_and(|given| given.is_null() || (given == "" && !literal)) {
                 arguments.shift_remove(&member.name);
             }
+        }
+        for member in members.iter().filter(|_| !keep_text) {
+            arguments.get_mut(&member.name).into_iter().for_each(|given| member.shape.drop_blanks_within(given));
+        }
+    }
+
+    fn drop_blanks_within(&self, given: &mut Json) {
+        match (self, given) {
+            (Self::Nullable(inner), given) => inner.drop_blanks_within(given),
+            (Self::List { item, .. }, Json::Array(items)) => {
+                items.iter_mut().for_each(|given| item.drop_blanks_within(given))
+            }
+            (_, Json::Object(members)) => self.drop_blanks(members, false),
+            _ => {}
         }
     }
 

@@ -7,7 +7,7 @@ pub(super) mod binding;
 pub(super) mod catalog;
 mod column;
 mod losses;
-mod names;
+pub(super) mod names;
 pub(super) mod reflect;
 pub(super) mod source;
 mod spelling;

@@ -1,5 +1,6 @@
 //! Parses a caller's filter and search into a condition.
 
+use chrono::{NaiveDate, NaiveTime, TimeDelta};
 use serde_json::{Value as Json, json};
 
 use super::{
@@ -289,6 +290,22 @@ impl Parser<'_> {
             (_, Kind::List(_)) => Err("A list takes `contains`, with one item, and `is_null`.".into()),
             (_, Kind::Json(_)) => Err("A JSON field takes only `is_null`.".into()),
             (_, Kind::File) => Err("A file field takes only `is_null`.".into()),
+            _ if kind.is_timestamp()
+                && let Some((op, day)) = comparing(operator).zip(day_in(operand)) =>
+            {
+                self.by_day(term, op, day)
+            }
+            ("in", _)
+                if kind.is_timestamp()
+                    && let Some(items) = unwrap_string(operand).as_array()
+                    && let Some(days) = items.iter().map(day_in).collect::<Option<Vec<_>>>() =>
+            {
+                self.conditions += days.len();
+                self.count().map_err(|_| format!("A filter may list {} days.", limits::FILTER_CONDITIONS))?;
+                Ok(Cond::any(
+                    days.into_iter().map(|day| self.by_day(term, Op::Eq, day)).collect::<Result<Vec<_>, _>>()?,
+                ))
+            }
             _ if let Some(op) = comparing(operator) => {
                 // What is worked out has no declared places that a number must keep to.
                 let number =
@@ -301,6 +318,28 @@ impl Parser<'_> {
             }
             ("in", _) => Ok(term.clone().among(self.values(given_kind(term), operand)?)),
             _ => Err(format!("`{operator}` applies to text, and this field is {}.", kind.name())),
+        }
+    }
+
+    /// A day stands for all its times, so `lte` takes in its evening.
+    fn by_day(&mut self, term: &Term, op: Op, day: NaiveDate) -> Result<Cond, String> {
+        if matches!(term.kind, Kind::Timestamp) {
+            self.note.get_or_insert_with(|| {
+                "A day was taken as that day in UTC. For another zone, give times with their offset.".into()
+            });
+        }
+        let compare = |op, time| {
+            Term::compare(
+                term.clone(),
+                op,
+                Term::constant(term.kind.clone(), Value::Timestamp(day.and_time(time).and_utc())),
+            )
+        };
+        let last = NaiveTime::MIN - TimeDelta::microseconds(1);
+        match op {
+            Op::Gte | Op::Lt => compare(op, NaiveTime::MIN),
+            Op::Gt | Op::Lte => compare(op, last),
+            _ => Ok(compare(Op::Gte, NaiveTime::MIN)?.and(compare(Op::Lte, last)?)),
         }
     }
 
@@ -324,6 +363,14 @@ impl Parser<'_> {
             ));
         }
         items.iter().map(|item| kind.parse(item)).collect()
+    }
+}
+
+/// A day, where it is given without a time.
+fn day_in(operand: &Json) -> Option<NaiveDate> {
+    match Kind::Date.parse(operand) {
+        Ok(Value::Date(day)) if operand.as_str()?.len() == 10 => Some(day),
+        _ => None,
     }
 }
 

@@ -33,7 +33,7 @@ pub fn shared() -> Map<String, Json> {
     );
     let problem = json!({
         "title": text, "status": {"type": "integer"}, "code": text, "detail": text, "errors": {"type": "array", "items": fault},
-        "request_id": text, "hook": text, "proposal_id": text, "approval_url": text,
+        "request_id": text, "hook": text, "proposal_id": text, "approval_url": text, "option": text, "more_errors": {"type": "integer"},
     });
     let change = object(
         json!({"entity": text, "id": text, "action": text, "before": values, "after": values}),
@@ -41,8 +41,7 @@ pub fn shared() -> Map<String, Json> {
     );
     let mut dry_run = json!({"dry_run": {"type": "boolean", "const": true}, "counts": counts(), "changes": {"type": "array", "items": change}});
     let count = json!({"type": "integer"});
-    let mut imported =
-        json!({"created": count, "updated": count, "unchanged": count, "ignored": {"type": "array", "items": text}});
+    let mut imported = json!({"created": count, "updated": count, "unchanged": count, "ignored": {"type": "array", "items": text}, "more_changes": count});
     members_of(dry_run.clone()).into_iter().for_each(|(name, schema)| imported[name] = schema);
     dry_run["result"] = json!({"description": "What an application's operation would answer."});
     Map::from_iter([
@@ -146,6 +145,10 @@ pub fn data(view: &View<'_>, entity: &'static Entity, action: Action) -> Json {
             }
             None => required.extend((action == Action::Create && entity.requires(field)).then_some(field.name)),
         }
+    }
+    if let Some(version) = entity.version().filter(|_| action == Action::Update) {
+        let about = "Refuse unless the record is at this version. So a record that was read can be sent back whole.";
+        properties.insert(version.name.into(), json!({"type": "integer", "description": about}));
     }
     let mut schema = object(properties.into(), &required);
     schema["additionalProperties"] = false.into();

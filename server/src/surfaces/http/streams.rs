@@ -11,11 +11,12 @@ use std::{
 use axum::{
     body::{Body, Bytes},
     extract::{FromRequest, Multipart, Request},
-    http::{HeaderValue, header},
-    response::Response,
+    http::{HeaderMap, HeaderValue, StatusCode, header},
+    response::{IntoResponse, Response},
 };
+use base64::{Engine as _, engine::general_purpose::STANDARD};
 use futures_util::{Stream, StreamExt, TryStreamExt, stream};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio::sync::mpsc;
 
 use crate::{
@@ -41,6 +42,25 @@ fn patient<E>(chunks: impl Stream<Item = Result<Bytes, E>> + Send + 'static) -> 
         Ok(next.transpose().map_err(|_| broken())?.map(|chunk| (chunk, chunks)))
     });
     chunks.boxed()
+}
+
+/// The name in a part's `filename*`, which .NET adds for one that is not ASCII.
+fn exact_name(headers: &HeaderMap) -> Option<String> {
+    let disposition = String::from_utf8_lossy(headers.get(header::CONTENT_DISPOSITION)?.as_bytes());
+    let outside_quotes: String = disposition.split('"').step_by(2).collect();
+    let value = outside_quotes.split(';').find_map(|each| each.trim().strip_prefix("filename*="))?;
+    let (charset, rest) = value.split_once('\'')?;
+    let bytes: Vec<u8> = percent_decode_str(rest.split_once('\'')?.1).collect();
+    Some(encoding_rs::Encoding::for_label(charset.as_bytes())?.decode(&bytes).0.into_owned())
+}
+
+/// .NET writes the plain `filename` as a mail's header would, and some of its programs send only that.
+fn decoded_name(name: &str) -> String {
+    let encoded = name
+        .get(10..)
+        .filter(|_| name[..10].eq_ignore_ascii_case("=?utf-8?b?"))
+        .and_then(|rest| rest.strip_suffix("?="));
+    encoded.and_then(|it| String::from_utf8(STANDARD.decode(it).ok()?).ok()).unwrap_or_else(|| name.to_owned())
 }
 
 /// The file in a request: its whole body, or the one part of a form. Nothing of a plain body is read yet, so a
@@ -79,7 +99,7 @@ pub async fn incoming(request: Request, name: &str) -> Result<FileStream> {
     let ((head, heard), (sender, mut receiver)) = (tokio::sync::oneshot::channel(), mpsc::channel(1));
     tokio::spawn(async move {
         let Ok(Some(mut part)) = form.next_field().await else { return };
-        let Some(name) = part.file_name().map(str::to_owned) else { return };
+        let Some(name) = exact_name(part.headers()).or_else(|| part.file_name().map(decoded_name)) else { return };
         in_file.store(true, Ordering::Relaxed);
         drop(head.send((name, part.content_type().map(str::to_owned))));
         while let Some(chunk) = part.next().await {
@@ -107,7 +127,7 @@ fn outgoing(chunks: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Body 
 }
 
 /// A file that a browser saves and never runs, whatever its type.
-pub fn attachment(FileStream { name, content_type, size, chunks }: FileStream) -> Response {
+pub fn attachment(FileStream { name, content_type, size, chunks, .. }: FileStream) -> Response {
     let plain = name.replace(|c: char| !c.is_ascii_alphanumeric() && !".-_ ".contains(c), "_");
     let exact = utf8_percent_encode(&name, const { &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_') });
     // With nosniff, these are the types that another page could load as a script or a style sheet.
@@ -124,11 +144,39 @@ pub fn attachment(FileStream { name, content_type, size, chunks }: FileStream) -
     response
 }
 
-pub async fn download(engine: &Engine, File { id, name, size, content_type }: File) -> Result<Response> {
-    Ok(attachment(FileStream {
-        name,
-        content_type,
-        size: Some(size),
-        chunks: engine.module::<Storage>()?.get(id).await?,
-    }))
+/// The file, or the one part of it that the request's `Range` asks for. A file never changes, so its id is its tag.
+pub async fn download(
+    engine: &Engine,
+    File { id, name, size, content_type }: File,
+    request: &HeaderMap,
+) -> Result<Response> {
+    let tag = format!("\"file-{}\"", id.simple());
+    let is_same = request.get(header::IF_RANGE).is_none_or(|known| *known == tag);
+    let asked = request
+        .get(header::RANGE)
+        .filter(|_| is_same)
+        .and_then(|range| http_range_header::parse_range_header(range.to_str().ok()?).ok());
+    let part = match asked.filter(|ranges| ranges.len() == 1).map(|ranges| ranges.validate(size)) {
+        None => None,
+        Some(Ok(ranges)) => ranges.first().map(|range| *range.start()..range.end() + 1),
+        Some(Err(_)) => {
+            return Ok((StatusCode::RANGE_NOT_SATISFIABLE, [(header::CONTENT_RANGE, format!("bytes */{size}"))])
+                .into_response());
+        }
+    };
+    let (chunks, sent) = (
+        engine.module::<Storage>()?.get_part(id, part.clone()).await?,
+        part.as_ref().map_or(size, |part| part.end - part.start),
+    );
+    let file = attachment(FileStream { name, content_type, charset: None, size: Some(sent), chunks });
+    let file = ([(header::ACCEPT_RANGES, "bytes".into()), (header::ETAG, tag)], file);
+    Ok(match part {
+        Some(part) => (
+            StatusCode::PARTIAL_CONTENT,
+            [(header::CONTENT_RANGE, format!("bytes {}-{}/{size}", part.start, part.end - 1))],
+            file,
+        )
+            .into_response(),
+        None => file.into_response(),
+    })
 }

@@ -88,8 +88,12 @@ pub fn in_headers(headers: &HeaderMap, takes_key: bool, is_versioned: bool) -> R
     }
     arguments.extend(text(Approval::HEADER)?.map(|approval| (Approval::ARGUMENT.to_owned(), approval.into())));
     if let Some(tag) = text("If-Match")?.map(str::trim).filter(|tag| is_versioned && *tag != "*") {
-        // Proxies that compress mark an ETag as weak. The version is the same.
-        let version = tag.trim_start_matches("W/").trim_matches('"').parse::<i64>();
+        // Proxies that compress mark an ETag as weak, or add the coding, as in "3-gzip". The version is the same.
+        let tag = tag.trim_start_matches("W/").replace('"', "");
+        let coded = ["gzip", "br", "deflate", "zstd", "gunzip", "df"]
+            .iter()
+            .find_map(|coding| tag.strip_suffix(coding)?.strip_suffix(['-', ';', ':', '+']));
+        let version = coded.map_or(&*tag, |tag| tag.trim_end_matches('-')).parse::<i64>();
         arguments.push((
             "version".to_owned(),
             version.map_err(|_| malformed("If-Match must be one ETag, such as \"3\"."))?.into(),

@@ -78,7 +78,7 @@ async fn download(
     let requester = Requester::over_rest(bearer.0);
     let file = file_in(&engine.reader(&requester, "download"), &entity, &id, &field).await?;
     requester.hand_over_untrusted(engine).await?;
-    Ok(streams::download(engine, file).await?)
+    Ok(streams::download(engine, file, request.headers()).await?)
 }
 
 async fn replace(

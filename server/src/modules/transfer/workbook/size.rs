@@ -3,8 +3,9 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
+use super::sheet::Archive;
 use crate::{
-    modules::transfer::{input::Input, source::unreadable},
+    modules::transfer::source::unreadable,
     schema::{Code, Error, Result, limits},
 };
 
@@ -44,10 +45,7 @@ fn measure_sheet(sheet: impl Read) -> Result<u64> {
     }
 }
 
-pub fn check(input: Input) -> Result<()> {
-    let archive = zip::ZipArchive::new(BufReader::new(input));
-    let mut archive =
-        archive.map_err(|_| Error::invalid("It is not an xlsx workbook, or it is protected by a password."))?;
+pub fn check(archive: &mut Archive) -> Result<()> {
     let mut admission = [limits::WORKBOOK_HELD_BYTES, limits::IMPORT_BYTES];
     for at in 0..archive.len() {
         let part = archive.by_index(at).map_err(unreadable)?;
