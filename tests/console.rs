@@ -119,3 +119,58 @@ async fn the_relay_passes_a_conversation_on_and_never_the_key_back() {
     Refusal(chat(Api::new(&served.url, None), "hi").await).is(401, "Sign in");
     assert!(!(served.log() + &refusal.0.to_string()).contains("sk-private"));
 }
+
+#[tokio::test]
+async fn the_relay_retries_a_rate_limit_keeps_a_query_and_tells_the_operator_why() {
+    use axum::{
+        extract::RawQuery,
+        http::{HeaderMap, StatusCode},
+        response::IntoResponse,
+    };
+    let tries = std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0));
+    let provider = move |headers: HeaderMap, RawQuery(query): RawQuery, axum::Json(body): axum::Json<Json>| async move {
+        let said = |message: &str| axum::Json(json!({"error": {"message": message}}));
+        match body["messages"][0]["content"].as_str().unwrap() {
+            "refuse" => (StatusCode::BAD_REQUEST, said("No model m for the key sk-pri***vate.")).into_response(),
+            _ if tries.fetch_add(1, std::sync::atomic::Ordering::Relaxed) < 2 => {
+                (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")], said("Slow down.")).into_response()
+            }
+            _ => {
+                let heard = json!({"body": body, "query": query, "key": headers["api-key"].to_str().unwrap()});
+                ([("content-type", "text/event-stream")], format!("data: {heard}\n\n")).into_response()
+            }
+        }
+    };
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/deployments/m/?api-version=1", listener.local_addr().unwrap());
+    tokio::spawn(
+        axum::serve(
+            listener,
+            axum::Router::new().route("/deployments/m/chat/completions", axum::routing::post(provider)),
+        )
+        .into_future(),
+    );
+    let installation = Installation::new().await;
+    installation.run(&["user", "add", "jo@example.com"]).unwrap();
+    let options = r#"{"reasoning_effort": "none", "stream_options": null}"#;
+    let settings = [
+        ("ONEFOLD_AI_URL", &*url),
+        ("ONEFOLD_AI_KEY", "sk-private"),
+        ("ONEFOLD_AI_MODEL", "m"),
+        ("ONEFOLD_AI_OPTIONS", options),
+    ];
+    let served = installation.start(installation.command(&["serve"]).envs(settings));
+    let chat = async |api: Api, text: &str| {
+        api.rest("POST ai/chat", json!({"messages": [{"content": text}], "stream": true})).await.body
+    };
+
+    let body = json!({"messages": [{"content": "hi"}], "stream": true, "model": "m", "reasoning_effort": "none"});
+    assert_eq!(
+        chat(served.admin(), "hi").await,
+        format!("data: {}\n\n", json!({"body": body, "query": "api-version=1", "key": "sk-private"}))
+    );
+    Refusal(chat(served.admin(), "refuse").await).is(502, "No model m for the key [the key]");
+    let jo = Api::new(&served.url, Some(installation.run(&["token", "create", "jo@example.com"]).unwrap().trim()));
+    assert!(!Refusal(chat(jo, "refuse").await).is(502, "log has its reason").detail().contains("No model"));
+    assert!(served.log().contains("No model m") && !served.log().contains("sk-pri"));
+}

@@ -20,7 +20,20 @@ async fn a_legacy_encoding_is_read_with_or_without_its_name() {
     let request =
         admin.request("POST entities/artist/-/import").header("content-type", "text/csv; charset=windows-1250");
     assert_eq!(send(request.body(b"name\n\xe8\n".as_slice())).await.body["_note"], Json::Null);
-    assert_eq!(admin.column("artist", "name", json!({})).await, json!(["Björk", "Машина времени", "č"]));
+    for name in [&b"H\xe9l\xe8ne"[..], b"Tit\xe3s", b"Ana\xefs", b"M\xf8", b"\xa35"] {
+        import(&admin, "artist", "", [b"name\n", name].concat()).await;
+    }
+    send(
+        admin
+            .request("POST entities/artist/-/import")
+            .header("content-type", "text/csv; charset=us-ascii")
+            .body("name\nZoë"),
+    )
+    .await;
+    assert_eq!(
+        admin.column("artist", "name", json!({})).await,
+        json!(["Björk", "Машина времени", "č", "Hélène", "Titãs", "Anaïs", "Mø", "£5", "Zoë"])
+    );
 }
 
 #[tokio::test]
@@ -31,6 +44,7 @@ async fn what_is_no_record_is_left_out_and_named() {
         (",code,room,capacity\n0,a,AA,2\n1,b,BB,3\n", "the first column only numbers the rows"),
         ("Unnamed: 0,code,room,capacity\n0,a,AA,2\n1,b,BB,3\n", "the first column only numbers the rows"),
         ("code,room,capacity\na,AA,2\nb,BB,3\nTotal,,5\n", "line 4 has totals"),
+        ("code,room,capacity\na,AA,2\nb,BB,3\nTOTAL (2 shelves),-,5\n\x1a", "line 4 has totals"),
         ("code;room;capacity\na;AA;2\nb;BB;3\n;Summe:;5,0\n\n", "line 4 has totals"),
         ("code,room,capacity\na,AA,2\nCode,Room,Capacity\nb,BB,3\n", "line 3 repeats the header"),
     ];
@@ -44,9 +58,9 @@ async fn what_is_no_record_is_left_out_and_named() {
     shelf("room,code,capacity\nAA\n").await.is(422, "Line 2 has 1 of 3 cells, and so no code");
     Refusal(import(&admin, "genre", "", "name,genre_id\nRock,1\nTotal,7\n").await)
         .is(422, "line 3: Looks like a row of totals");
-    import(&admin, "genre", "", "name,genre_id\nTotal,7\nRock,1\n").await;
+    import(&admin, "genre", "", "name,genre_id\nRock,1\nJazz,2\nTotal,3\nTotal Pop,4\n").await;
     import(&admin, "genre", "", "name\nTotal\n").await;
-    assert_eq!(admin.column("genre", "name", json!({})).await, json!(["Rock", "Total", "Total"]));
+    assert_eq!(admin.column("genre", "name", json!({})).await, json!(["Rock", "Jazz", "Total", "Total Pop", "Total"]));
 
     import(&admin, "employee", "", "last_name,first_name,email,city\nA,B,a@example.com ,Oslo\nC,D\n").await;
     assert_eq!(admin.column("employee", "email", json!({})).await, json!(["a@example.com", null]));

@@ -22,7 +22,8 @@ async fn a_name_leads_to_the_one_record_that_bears_it() {
     assert_eq!(artists("", "title,artist\na,1\nb,3\n").await, Ok(json!([1, 3])));
     assert_eq!(artists("", "title,Artist Name\na,2\n").await, Ok(json!([5])));
     assert_eq!(artists("map[Band]=artist.name", "title,Band\na,2\n").await, Ok(json!([5])));
-    assert_eq!(artists("", "title,artist,artist_id\na,Nobody,3\n").await, Ok(json!([3])));
+    assert_eq!(artists("", "title,artist,artist_id\na,Nobody,3\nb,Zoë,\n").await, Ok(json!([3, 2])));
+    assert_eq!(artists("name=a.json", r#"[{"title": "a", "artist": {"artist_id": 2}}]"#).await, Ok(json!([2])));
     assert_eq!(artists("name=a.json", r#"[{"title": "a", "artist": "Zoë"}]"#).await, Ok(json!([2])));
 
     let refused = artists("", "title,Artist\na,Zoë\nb,Abba\nc,Twin\n").await.unwrap_err();
@@ -34,8 +35,8 @@ async fn a_name_leads_to_the_one_record_that_bears_it() {
 #[tokio::test]
 async fn a_name_may_be_of_a_record_in_the_same_file() {
     let World { app: _app, admin } = World::new().await;
-    let file = "first_name,last_name,reports_to\nAnn,Ek,de Wit\nBo,Ås,Ek\nCy,de Wit,\n";
-    Refusal(import(&admin, "employee", "", &file.replace("Ek,de", "Ek,van")).await)
+    let file = "first_name,last_name,reports_to\nAnn,Ek,Cy de Wit\nBo,Ås,Ann Ek\nCy,de Wit,\n";
+    Refusal(import(&admin, "employee", "", &file.replace("Ek,Cy", "Ek,Di")).await)
         .is(422, "line 2: reports_to: No employee");
     let done = import(&admin, "employee", "", file).await;
     assert_has(&done, json!({"created": 3, "updated": 0}));
@@ -80,6 +81,6 @@ async fn an_export_with_a_path_imports_without_it() {
     let answer = import(&admin, "album", "mode=upsert", &file).await;
     assert_has(
         &answer,
-        json!({"unchanged": 1, "_note": "file: the column artist.name belongs to related records, and was left out."}),
+        json!({"unchanged": 1, "_note": "file: the column artist.name belongs to related records, which it names only if the option map gives it to artist.name, and was left out."}),
     );
 }

@@ -20,7 +20,7 @@ async fn read(admin: &Api, field: &str, cells: &[&str], options: &str) -> Result
 #[tokio::test]
 async fn cells_are_read_as_people_spell_them() {
     let World { app: _app, admin } = World::new().await;
-    let cases: [(&str, &[&str], &str, Json); 29] = [
+    let cases: [(&str, &[&str], &str, Json); 31] = [
         ("price", &["0,99", "1.234,5", "1 234,50 €", "(2,00)"], "", json!(["0.99", "1234.50", "1234.50", "-2.00"])),
         ("price", &["$1,234", "0.99", "1'000.5", "-$3"], "", json!(["1234.00", "0.99", "1000.50", "-3.00"])),
         ("ratio", &["1,234", "0,5", "1,5E-3"], "", json!([1.234, 0.5, 0.0015])),
@@ -56,6 +56,8 @@ async fn cells_are_read_as_people_spell_them() {
             json!(["3.30", "0.10", "123456789.10"]),
         ),
         ("price", &["１２．５０", "￥１，２００．５"], "", json!(["12.50", "1200.50"])),
+        ("price", &["S/.50", "Rs. 50/-"], "", json!(["50.00", "50.00"])),
+        ("starts", &["21年1月31日"], "", json!(["2021-01-31"])),
         ("big", &["2.9999999999999996"], "", json!([3])),
         (
             "starts",
@@ -96,13 +98,18 @@ async fn cells_are_read_as_people_spell_them() {
     for (field, cells, options, values) in cases {
         assert_eq!(read(&admin, field, cells, options).await, Ok(values), "{cells:?}");
     }
-    let refused: [(&str, &[&str], &str, &str); 18] = [
+    let refused: [(&str, &[&str], &str, &str); 23] = [
         ("starts", &["01/02/2021"], "", "Set the option date_format"),
         ("starts", &["13/02/2021", "02/13/2021", "01/02/2021"], "", "line 4: starts: In 01/02/2021 the day"),
         ("starts", &["02/13/2021"], "date_format=dmy", "Must be a date"),
         ("starts", &["21-01-31"], "", "the year could come first or last"),
         ("starts", &["44227"], "", "a spreadsheet's number for a date"),
         ("starts", &["2 Smarch 2021"], "", "Must be a date"),
+        ("starts", &["24/03/15", "24/03/28"], "", "the year could come first or last"),
+        ("starts", &["R3.1.31"], "", "Must be a date"),
+        ("price", &["12 k€"], "", "Must be a decimal"),
+        ("price", &["5M$"], "", "Must be a decimal"),
+        ("price", &["50¢"], "", "Must be a decimal"),
         ("price", &["5K"], "", "Must be a decimal"),
         ("price", &["5 kg"], "", "Must be a decimal"),
         ("price", &["-"], "", "Must be a decimal"),

@@ -19,7 +19,7 @@ async fn a_bare_url_leads_to_a_tool_call_that_the_audit_puts_down_to_the_client(
     }
     let expected = json!({
         "issuer": url, "code_challenge_methods_supported": ["S256"], "authorization_response_iss_parameter_supported": true,
-        "client_id_metadata_document_supported": true, "token_endpoint_auth_methods_supported": ["none", "client_secret_post", "client_secret_basic"],
+        "client_id_metadata_document_supported": true, "token_endpoint_auth_methods_supported": ["none", "client_secret_post", "client_secret_basic", "private_key_jwt"],
     });
     assert_has(&nobody.get("/.well-known/oauth-authorization-server").await.body, expected);
 

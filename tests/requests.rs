@@ -50,6 +50,8 @@ async fn days_and_times_stand_in_for_each_other() {
         ("=2020-01-01", json!([2, 3])),
         ("[ne]=2020-01-01", json!([1, 4])),
         ("[in][]=2019-12-31&filter[at][in][]=2020-01-02", json!([1, 4])),
+        ("[not_in]=2020-01-01,2020-01-02", json!([1])),
+        ("[lte]=2020-01-01T02:00%2B0200", json!([1, 2])),
         ("[lte]=2020-01-01T02:00:00+02:00", json!([1, 2])),
     ];
     for (test, ids) in cases {

@@ -108,7 +108,6 @@ async fn the_generic_tools_reach_a_service_under_its_own_rules() {
     let batch = json!({"steps": [{"action": "create", "entity": "shop.genre", "data": {"name": "x"}}]});
     admin.refused("apply_changes", batch).await.is(422, "A batch (apply_changes) cannot cross services");
     admin.refused("list_records", json!({"entity": "genre", "expand": ["shop.track"]})).await.is(422, "A join");
-    admin.refused("export_records", json!({"entity": "shop.genre"})).await.is(422, "export_records cannot cross");
     admin.undo(&[&created.body]).await.unwrap_err().is(404, "An undo cannot cross");
     user(&front, &served, "sales@example.com", "read")
         .update("shop.customer", 1, json!({}))
@@ -330,4 +329,79 @@ async fn new_writes_an_application_with_its_first_migration_and_its_plugin() {
         assert!(installation.run(arguments).unwrap_err().contains(saying), "{arguments:?}");
     }
     assert_eq!(std::fs::read_dir(installation.folder.path()).unwrap().count(), 1);
+}
+
+#[tokio::test]
+async fn operations_runs_and_files_of_a_service_are_reached_by_a_fixed_set_of_tools() {
+    let (front, back, address) = (Installation::new().await, Installation::new().await, free_address());
+    let shop = service(&back, &address, "admin@localhost");
+    let served = gateway(&front, &address, &format!("shop={}", shop.url));
+    let (admin, own) = (served.admin().unattended(), shop.admin());
+    let of = |name: &str, arguments: Json| json!({"operation": format!("shop.{name}"), "arguments": arguments});
+    let with = |mut call: Json, control: &str, value: Json| {
+        call[control] = value;
+        call
+    };
+
+    let tools = admin.tools().await;
+    let read: usize = tools
+        .iter()
+        .map(|tool| json!([tool["name"], tool["description"], tool["inputSchema"]]).to_string().chars().count())
+        .sum();
+    assert!(read < 22_000, "a model reads {read} characters");
+    assert_eq!(tools.len(), own.tools().await.len() + 3);
+    let offered = items(&items(&admin.ok("list_services", json!({})).await["services"]).pop().unwrap()["operations"]);
+    assert!(
+        offered.contains(&json!("shop.place_order")) && !offered.contains(&json!("shop.create_webhook")),
+        "{offered:?}"
+    );
+    assert_has(
+        &admin.ok("describe_api", json!({"operation_id": "shop.place_order"})).await,
+        json!({"requestBody": {}}),
+    );
+
+    let (order, invoices) =
+        (of("place_order", json!({"customer_id": 1, "lines": [{"track_id": 1}]})), own.count("invoice").await);
+    let preview = admin.ok("call_operation", with(order.clone(), "dry_run", json!(true))).await;
+    assert_eq!(
+        (&preview["changes"][0]["entity"], own.count("invoice").await),
+        (&json!("shop.invoice"), invoices.clone())
+    );
+    admin.refused("read_operation", order.clone()).await.is(422, "Call it with call_operation");
+    admin.refused("call_operation", of("place_ordr", json!({}))).await.is(404, "Did you mean `place_order`?");
+    admin
+        .refused("call_operation", json!({"operation": "place_order"}))
+        .await
+        .is(422, "Must be like service.operation");
+    let keyed = with(order, "idempotency_key", json!("once"));
+    let placed = admin.ok("call_operation", keyed.clone()).await;
+    assert_eq!(admin.ok("call_operation", keyed).await["_change_id"], placed["_change_id"]);
+    assert_has(
+        &own.audit(json!({"change_id": placed["_change_id"]})).await[0],
+        json!({"operation": "place_order", "client": "admin token"}),
+    );
+
+    let undo = of("undo_changes", json!({"change_ids": [placed["_change_id"]]}));
+    admin.refused("call_operation", undo.clone()).await.is(422, "call_destructive_operation");
+    admin.refused("call_destructive_operation", undo.clone()).await.is(422, "confirm: true");
+    assert_ne!(own.count("invoice").await, invoices);
+    admin.ok("call_destructive_operation", with(undo, "confirm", json!(true))).await;
+    assert_eq!(own.count("invoice").await, invoices);
+    let held = admin.propose("call_operation", of("refund_invoice", json!({"invoice_id": 1}))).await;
+    assert!(held["approval_url"].as_str().unwrap().starts_with(&shop.url));
+
+    let run = admin.ok("read_operation", of("sales_report", json!({"year": 2025}))).await;
+    let of_run = async |name| admin.ok("read_operation", of(name, json!({"run_id": run["run_id"]}))).await;
+    files::eventually("the run", async || (of_run("get_run_status").await["status"] == "completed").then_some(()))
+        .await;
+    assert_eq!(items(&of_run("list_run_artifacts").await["artifacts"]).len(), 1);
+
+    let upload = admin.ok("create_upload_link", json!({"entity": "shop.genre"})).await;
+    assert_has(&send(files::to_link("PUT", &upload, "/a.csv").body("name\nPolka")).await.body, json!({"created": 1}));
+    let export = admin.ok("export_records", json!({"entity": "shop.genre", "fields": ["name"]})).await;
+    assert!(send(files::to_link("GET", &export, "")).await.body.as_str().unwrap().ends_with("Polka\r\n"));
+    let id = own.column("attachment", "id", json!({})).await[0].clone();
+    own.put(&format!("PUT entities/attachment/{}/files/file?name=a.txt", id.as_str().unwrap()), "Hello").await;
+    let link = admin.ok("create_download_link", json!({"entity": "shop.attachment", "id": id, "field": "file"})).await;
+    assert_eq!((&link["text"], &send(files::to_link("GET", &link, "")).await.body), (&json!("Hello"), &json!("Hello")));
 }

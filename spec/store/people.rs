@@ -10,7 +10,7 @@ pub struct Employee {
     pub employee_id: i64,
     #[field(len = ..=40, label, search)]
     pub last_name: String,
-    #[field(len = ..=40, search)]
+    #[field(len = ..=40, label, search)]
     pub first_name: String,
     /// The job title.
     #[field(len = ..=60)]

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.sync_api import Browser, Locator, Page, StorageState, expect, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, Route, StorageState, expect, sync_playwright
 
 from onefold import Onefold, Server
 
@@ -82,6 +82,19 @@ class Console:
         assert [re.sub(r"Failed to load resource: .* (\d{3}) .*", r"\1", each) for each in self.errors] == [
             str(status) for status in statuses
         ]
+        self.errors.clear()
+
+    def lose_answer(self, pattern: str) -> None:
+        """The next such request reaches the server, and its answer does not come back."""
+
+        def lose(route: Route) -> None:
+            route.fetch()
+            route.abort()
+
+        self.page.route(pattern, lose, times=1)
+
+    def expect_lost(self) -> None:
+        assert self.errors == ["Failed to load resource: net::ERR_FAILED"]
         self.errors.clear()
 
     def picture(self, name: str) -> None:

@@ -1,11 +1,9 @@
-# The conformance checks that a server with only its own tools cannot meet.
+# The conformance checks that need the suite's own fixtures.
 server:
   # These call the suite's diagnostic tools.
   - server-stateless:sep-2575-server-rejects-undeclared-capability
   - server-stateless:sep-2575-missing-capability-http-400
   - server-stateless:sep-2575-http-server-no-independent-requests-on-stream
   - server-stateless:sep-2575-server-no-log-without-loglevel
-  # These need prompts or resources.
-  - caching:sep-2549-prompts-list-caching-hints
-  - caching:sep-2549-resources-list-caching-hints
-  - caching:sep-2549-resources-templates-list-caching-hints
+  # This completes an argument of the suite's prompt.
+  - completion-complete:completion-complete

@@ -17,10 +17,17 @@ class Reply:
     status: int = 200
     # Whether it is held back until the endpoint shuts down.
     late: bool = False
+    # The deltas of an answer that is streamed. The last waits for `Model.go_on`.
+    pieces: tuple[Object, ...] = ()
 
 
 def says(text: str) -> Reply:
     return Reply({"choices": [{"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}]})
+
+
+def streams(*deltas: Object, finish: str | None = "stop") -> Reply:
+    pieces = [{"choices": [{"delta": delta}]} for delta in deltas]
+    return Reply({}, pieces=(*pieces, {"choices": [{"delta": {}, "finish_reason": finish}]}))
 
 
 def calls(tool: str, /, **arguments: Any) -> Reply:
@@ -35,6 +42,7 @@ class Model:
     replies: list[Reply] = field(default_factory=list)
     requests: list[Object] = field(default_factory=list)
     authorizations: set[str] = field(default_factory=set)
+    go_on: Event = field(default_factory=Event)
 
     def script(self, *replies: Reply) -> None:
         self.replies, self.requests = list(replies), []
@@ -51,6 +59,15 @@ def scripted_model() -> Iterator[Model]:
     model, ended = Model(), Event()
 
     class Handler(BaseHTTPRequestHandler):
+        def stream(self, pieces: tuple[Object, ...]) -> None:
+            self.send_response(200)
+            self.send_header("Content-Type", "text/event-stream")
+            self.end_headers()
+            for piece in pieces:
+                if piece is pieces[-1]:
+                    model.go_on.wait(30)
+                self.wfile.write(f"data: {json.dumps(piece)}\r\n\r\n".encode())
+
         def do_POST(self) -> None:
             assert self.path == "/v1/chat/completions"
             model.requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
@@ -58,6 +75,9 @@ def scripted_model() -> Iterator[Model]:
             reply = model.replies.pop(0)
             if reply.late:
                 ended.wait()
+            if reply.pieces:
+                self.stream(reply.pieces)
+                return
             body = json.dumps(reply.body).encode()
             with suppress(ConnectionError):
                 self.send_response(reply.status)

@@ -1,4 +1,4 @@
-"""The official conformance scenarios that apply to a server with tools alone."""
+"""The official conformance scenarios that need none of the suite's own tools, prompts or resources."""
 
 import subprocess
 from collections.abc import Iterator
@@ -10,9 +10,17 @@ import pytest
 from onefold import Onefold
 from proxy import Proxy
 
+OF_BOTH = ["tools-list", "resources-list", "prompts-list", "completion-complete", "dns-rebinding-protection"]
 SCENARIOS = {
-    "2026-07-28": ["server-stateless", "caching", "tools-list", "http-header-validation", "dns-rebinding-protection"],
-    "2025-11-25": ["server-initialize", "ping", "tools-list", "dns-rebinding-protection"],
+    "2026-07-28": [
+        *OF_BOTH,
+        "server-stateless",
+        "caching",
+        "http-header-validation",
+        "sep-2164-resource-not-found",
+        "server-sse-multiple-streams",
+    ],
+    "2025-11-25": [*OF_BOTH, "server-initialize", "server-session-lifecycle", "ping"],
 }
 
 

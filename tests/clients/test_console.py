@@ -367,7 +367,8 @@ def check_file(console: Console, entity: str, file: Path) -> None:
 def test_an_import_is_mapped_and_its_doubts_are_settled(console: Console, tmp_path: Path) -> None:
     file = tmp_path / "staff.csv"
     [boss] = console.server.get("/api/v1/entities/employee?limit=1")["records"]
-    file.write_text(f"Nachname;First Name;Mood;Hire Date;Boss\nMapped;<b>Ann</b>;fine;01/02/2021;{boss['last_name']}\n")
+    name = f"{boss['first_name']} {boss['last_name']}"
+    file.write_text(f"Nachname;First Name;Mood;Hire Date;Boss\nMapped;<b>Ann</b>;fine;01/02/2021;{name}\n")
     check_file(console, "employee", file)
     sample = console.dialog.get_by_role("region", name="The first rows")
     expect(console.dialog).to_contain_text("Unknown column `Nachname`")
@@ -378,7 +379,7 @@ def test_an_import_is_mapped_and_its_doubts_are_settled(console: Console, tmp_pa
         expect(console.dialog.get_by_role("progressbar")).to_be_hidden()
     console.picture("import-question")
     console.press("Day first", console.dialog)
-    expect(sample.get_by_role("cell")).to_have_text(["Mapped", "<b>Ann</b>", "fine", "2021-02-01", boss["last_name"]])
+    expect(sample.get_by_role("cell")).to_have_text(["Mapped", "<b>Ann</b>", "fine", "2021-02-01", name])
     console.press("Import", console.dialog)
     expect(console.rows.filter(has_text="Mapped")).to_be_visible()
     [made] = console.server.get("/api/v1/entities/employee?filter[last_name]=Mapped")["records"]

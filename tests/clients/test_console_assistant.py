@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import pytest
 from playwright.sync_api import Locator, Response, expect
 
 from console import ADMIN, MARKUP, Console, Site, demo_site
-from model import Model, Reply, calls, says, scripted_model
+from model import Model, Reply, calls, says, scripted_model, streams
 
 KEY = "a-key-for-the-server-alone"
 
@@ -184,3 +185,87 @@ def test_what_cannot_be_undone_is_left_to_the_inbox(site: Site, console: Console
     console.expect_refusals(403)
     console.press("Review the proposal", log)
     expect(console.main).to_contain_text("mole@example.com")
+
+
+def test_an_answer_streams_in_and_the_conversation_outlasts_a_reload(console: Console, model: Model) -> None:
+    parts = [
+        {"id": "a", "function": {"name": "get_record", "arguments": '{"entity": "ar'}},
+        {"function": {"arguments": 'tist", "id": 2}'}},
+    ]
+    call = streams(
+        {"reasoning_content": "Hm"},
+        {"content": "Let me "},
+        {"content": "look."},
+        *({"tool_calls": [{"index": 0, **part}]} for part in parts),
+    )
+    model.go_on.clear()
+    model.script(call, streams({"content": "It is Volt."}), says("Still here."))
+    log = ask(console, "Who is artist 2?")
+    expect(log).to_contain_text("Let me look.")
+    assert len(model.requests) == 1
+    model.go_on.set()
+    expect(log).to_contain_text("It is Volt.")
+    assert model.last_result()["name"] == "Marguerite Volt"
+    assert model.requests[1]["messages"][-2]["reasoning_content"] == "Hm"
+
+    expect(console.page.get_by_role("button", name="Send")).to_be_visible()
+    console.page.reload()
+    expect(log.locator("> *")).to_contain_text(["Who is artist 2?", "Let me look.", "Done", "It is Volt."])
+    expect(ask(console, "And now?")).to_contain_text("Still here.")
+    assert [each["role"] for each in model.requests[2]["messages"]] == [
+        "system",
+        "user",
+        "assistant",
+        "tool",
+        "assistant",
+        "user",
+    ]
+
+
+def test_parts_refusals_and_cut_answers_show_as_what_they_are(console: Console, model: Model) -> None:
+    def whole(finish: str = "stop", usage: Any = None, **message: Any) -> Reply:
+        return Reply({"choices": [{"message": message, "finish_reason": finish}], "usage": usage})
+
+    model.go_on.set()
+    half = {"id": "a", "function": {"name": "get_record", "arguments": "{}"}}
+    cases = [
+        (whole(content=[{"type": "text", "text": "In "}, {"type": "text", "text": "parts."}]), "In parts."),
+        (whole(content=None, refusal="I cannot help."), "I cannot help."),
+        (whole("length", content="Half a", tool_calls=[half]), "cut off at the model's limit"),
+        (streams({"content": "So far"}, finish=None), "The answer broke off."),
+        (whole(content="What tools?", usage={"prompt_tokens": 4096}), "OLLAMA_CONTEXT_LENGTH"),
+    ]
+    for reply, shown in cases:
+        model.script(reply)
+        expect(ask(console, "Go on")).to_contain_text(shown)
+        assert len(model.requests) == 1
+
+
+def test_no_more_than_128_tools_are_offered(console: Console, model: Model) -> None:
+    tools = [{"type": "function", "function": {"name": f"tool_{at}"}} for at in range(130)]
+    console.page.route("**/mcp/tools", lambda route: route.fulfill(json={"tools": tools}))
+    model.script(says("Hello."))
+    expect(ask(console, "Hello")).to_contain_text("Hello.")
+    assert model.requests[0]["tools"] == tools[:128]
+    assert "tool_128, tool_129." in model.requests[0]["messages"][0]["content"]
+
+
+def test_a_lost_answer_makes_no_second_write_and_a_preview_is_not_done(
+    site: Site, console: Console, model: Model
+) -> None:
+    genre = {"entity": "genre", "data": {"name": "Once"}}
+    model.script(
+        calls("create_record", **genre, dry_run="true"),
+        calls("create_record", **genre),
+        says("- a\n  1. **[b](/console/activity)**\n- c"),
+    )
+    console.page.get_by_label("Message").fill("Add it")
+    console.page.get_by_role("button", name="Send").dblclick()
+    log = console.page.get_by_role("log")
+    expect(log.get_by_role("group").first).to_contain_text("Only previewed")
+    console.lose_answer("**/mcp/call")
+    log.get_by_role("button", name="Approve").click()
+    expect(log.locator("ul > li > ol > li > strong > a")).to_have_text("b")
+    assert len(site.server.get("/api/v1/entities/genre?filter[name]=Once")["records"]) == 1
+    assert model.last_result()["name"] == "Once"
+    console.expect_lost()

@@ -80,13 +80,13 @@ def test_numbers_count_as_their_cells_show_them(tmp_path: Path) -> None:
     assert [each["name"] for each in records(onefold, "media_type")] == list(shown)
 
     header = ["name", "media_type_id", "milliseconds", "unit_price"]
-    tracks: list[list[Any]] = [["a", 1, 1, 1.089], ["b", 1, 1, 1.1 * 3], ["c", 1, 1, 2.675]]
+    tracks: list[list[Any]] = [["a", 1, 1, 1.089], ["b", 1, 1, 1.1 * 3], ["c", 1, 1, 1.005]]
     for code in ("General", "0.000", "0"):
         assert "row 2: unit_price: Must have at most 2 decimal places" in refusal(
             onefold, *load("track", header, tracks, code)
         )
     onefold.run(*load("track", header, tracks, '"$"#,##0.00'))
-    assert [each["unit_price"] for each in records(onefold, "track")] == ["1.09", "3.30", "2.68"]
+    assert [each["unit_price"] for each in records(onefold, "track")] == ["1.09", "3.30", "1.01"]
 
 
 def test_an_xls_workbook(tmp_path: Path) -> None:

@@ -180,7 +180,7 @@ impl Api {
         });
         let request =
             self.rpc(method, params.clone()).header("mcp-protocol-version", "2026-07-28").header("mcp-method", method);
-        let name = params["name"].as_str().or(params["taskId"].as_str());
+        let name = params["name"].as_str().or(params["taskId"].as_str()).or(params["uri"].as_str());
         let body = send(name.into_iter().fold(request, |request, name| request.header("mcp-name", name))).await.body;
         body["result"].clone()
     }

@@ -64,3 +64,14 @@ CREATE TABLE onefold_recovery_codes (
     hash bytea NOT NULL,
     PRIMARY KEY (user_id, hash)
 );
+
+-- Whether a grant's client must show a signed assertion at the token endpoint.
+ALTER TABLE onefold_credentials ADD client_signs boolean NOT NULL DEFAULT FALSE;
+
+CREATE TABLE onefold_subjects (
+    issuer text COLLATE "C" NOT NULL,
+    subject text COLLATE "C" NOT NULL,
+    user_id uuid NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    PRIMARY KEY (issuer, subject),
+    UNIQUE (user_id, issuer)
+);

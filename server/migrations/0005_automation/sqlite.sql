@@ -64,3 +64,14 @@ CREATE TABLE onefold_recovery_codes (
     hash BLOB NOT NULL,
     PRIMARY KEY (user_id, hash)
 ) STRICT;
+
+-- Whether a grant's client must show a signed assertion at the token endpoint.
+ALTER TABLE onefold_credentials ADD client_signs INTEGER NOT NULL DEFAULT 0;
+
+CREATE TABLE onefold_subjects (
+    issuer TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    user_id BLOB NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    PRIMARY KEY (issuer, subject),
+    UNIQUE (user_id, issuer)
+) STRICT;

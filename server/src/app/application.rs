@@ -109,16 +109,29 @@ impl App {
         self
     }
 
+    /// Adds a prompt for MCP hosts, as a file `guides/prompts/{name}.md` would. It replaces any earlier one of that name.
+    pub fn prompt(mut self, name: &'static str, markdown: &'static str) -> Self {
+        self.declared.prompts.retain(|(earlier, _)| *earlier != name);
+        self.declared.prompts.push((name, markdown));
+        self
+    }
+
     #[doc(hidden)]
     pub fn __embed(mut self, guides: &'static Dir<'static>, migrations: &Dir<'_>) -> Self {
         self.migrations = Migration::embedded(migrations);
-        let files = guides
-            .files()
-            .filter(|file| file.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")));
-        files.fold(self, |app, file| {
-            let topic = file.path().file_stem().and_then(|stem| stem.to_str()).unwrap_or_default();
-            app.guide(topic, file.contents_utf8().unwrap_or_default())
-        })
+        let texts = |folder: &'static Dir<'static>| {
+            let files = folder
+                .files()
+                .filter(|file| file.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("md")));
+            files.map(|file| {
+                (
+                    file.path().file_stem().and_then(|stem| stem.to_str()).unwrap_or_default(),
+                    file.contents_utf8().unwrap_or_default(),
+                )
+            })
+        };
+        let app = texts(guides).fold(self, |app, (topic, text)| app.guide(topic, text));
+        guides.get_dir("prompts").into_iter().flat_map(texts).fold(app, |app, (name, text)| app.prompt(name, text))
     }
 
     /// Adds words that no tool's name may contain, beside `login` and `logout`. They keep what needs a browser or

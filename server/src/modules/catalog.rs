@@ -316,7 +316,11 @@ async fn list_services(Cx { work }: &Cx) -> Result<Services> {
                 .flat_map(|catalog| catalog.entities.keys())
                 .map(|entity| format!("{name}.{entity}"))
                 .collect(),
-            operations: Vec::new(),
+            operations: catalog
+                .iter()
+                .flat_map(|catalog| catalog.operations.keys())
+                .map(|id| format!("{name}.{id}"))
+                .collect(),
         });
     }
     Ok(Services { services })

@@ -4,7 +4,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value as Json};
 
 use crate::{
-    engine::{Answer, Engine, Outcome, Requester, budget},
+    engine::{Answer, Engine, Outcome, Requester, Surface, budget},
     modules::runs::LIST_RUNS,
     schema::{CoreTool, Entity, Object, Operation, RUNS_MODULE, Registry, Result, value},
 };
@@ -75,8 +75,12 @@ pub async fn call_tool(
     let shown = engine.remote_for(&call).is_none().then(|| page_arguments(&call.arguments));
     let fitted = |answer: Answer| Answer { members: budget::fit_result(answer.members), ..answer };
     Ok(match engine.run(call).await? {
-        Outcome::Done(answer) => {
+        Outcome::Done(mut answer) => {
             let page = shown.and_then(|shown| page_for(engine.registry, operation, &shown, &answer.members));
+            // Only MCP has a place for an image.
+            if operation.tool == Some(CoreTool::CreateDownloadLink) && requester.surface != Surface::Mcp {
+                answer.members.shift_remove("image");
+            }
             let mut answer = fitted(answer);
             answer.members.extend(page.map(|path| ("_web_url".into(), engine.url_of(&path).into())));
             Outcome::Done(answer)

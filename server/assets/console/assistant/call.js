@@ -15,6 +15,7 @@ import { linkIn } from "./loop.js";
 /** @type {Record<string, [text: string, tone: string]>} */
 const OUTCOMES = {
   done: ["Done", "good"],
+  previewed: ["Only previewed", "plain"],
   refused: ["Refused", "warn"],
   failed: ["Failed", "bad"],
   proposed: ["Proposed", "info"],

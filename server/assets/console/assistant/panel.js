@@ -1,14 +1,15 @@
-// The assistant's panel beside the page. A conversation lasts until the tab is loaded again.
+// The assistant's panel beside the page.
 
 /** @import { Values } from "../data/types.js" */
 /** @import { Audience } from "./loop.js" */
 import { sentence } from "../data/api.js";
 import { navigation } from "../shell/router.js";
-import { button, submitButton } from "../ui/buttons.js";
+import { button, deliberate, submitButton } from "../ui/buttons.js";
 import { fill, h } from "../ui/dom.js";
 import { empty, faint, notice } from "../ui/page.js";
 import { callView } from "./call.js";
-import { converse, MOST_STEPS } from "./loop.js";
+import { converse, MOST_STEPS, parsed, REFUSED } from "./loop.js";
+import { recall, remember } from "./memory.js";
 import { prose } from "./prose.js";
 
 /** Below this width the panel covers the page. The style sheet has the same figure. */
@@ -16,8 +17,8 @@ const COVERS = matchMedia("(max-width: 1100px)");
 
 /** @param {string} model */
 export function assistantPanel(model) {
-  /** @type {Values[]} */
-  let messages = [];
+  const kept = recall();
+  let { messages } = kept;
   /** @type {AbortController | undefined} */
   let turn;
   /** @type {Element | null} */
@@ -29,13 +30,15 @@ export function assistantPanel(model) {
     "aria-label": "Message",
     placeholder: "Ask about the records, or for a change",
   });
-  const [send, stop] = [submitButton("Send"), button("Stop", () => turn?.abort())];
+  const [send, stop] = [submitButton("Send"), deliberate(button("Stop", () => turn?.abort()))];
   const form = h("form", {}, input, send, stop);
   const header = h("header", {}, h("h2", {}, "Assistant ", faint(model)), [
     button("New conversation", startAgain, { icon: "plus", look: "quiet", bare: true }),
     button("Close the assistant", toggle, { icon: "close", look: "quiet", bare: true }),
   ]);
   const node = h("aside", { class: "assistant", "aria-label": "Assistant", hidden: true }, header, log, form);
+
+  const keep = () => remember(messages, !node.hidden);
 
   /** @param {AbortController | undefined} running */
   function setTurn(running) {
@@ -56,7 +59,17 @@ export function assistantPanel(model) {
     }
     /** @type {Audience} */
     const audience = {
-      say: (said) => add(prose(said)),
+      say() {
+        const place = h("div");
+        return (said) => {
+          const follows = log.scrollHeight - log.scrollTop - log.clientHeight < 40;
+          fill(place, prose(said));
+          if (!place.isConnected) add(place);
+          else if (follows) log.scrollTo({ top: log.scrollHeight });
+        };
+      },
+      warn: (warning) => add(notice("warning", warning)),
+      keep,
       call(name, args) {
         const view = callView(name, args);
         add(view.node);
@@ -65,6 +78,7 @@ export function assistantPanel(model) {
     };
     if (!own.length) fill(log);
     own.push({ role: "user", content: text });
+    keep();
     add(h("p", { class: "asked" }, text));
     setTurn(running);
     try {
@@ -79,6 +93,7 @@ export function assistantPanel(model) {
   function startAgain() {
     turn?.abort();
     messages = [];
+    keep();
     setTurn(undefined);
     fill(log, welcome());
     input.focus();
@@ -87,6 +102,7 @@ export function assistantPanel(model) {
   function toggle() {
     node.hidden = !node.hidden;
     document.body.classList.toggle("assisted", !node.hidden);
+    keep();
     if (!node.hidden) opener = document.activeElement;
     const next = node.hidden ? opener : input;
     if (next instanceof HTMLElement) next.focus();
@@ -107,7 +123,29 @@ export function assistantPanel(model) {
   node.addEventListener("keydown", (event) => event.key === "Escape" && toggle());
   navigation.addEventListener("leave", () => COVERS.matches && !node.hidden && toggle());
   setTurn(undefined);
+  if (messages.length)
+    fill(
+      log,
+      messages.map((_, at) => earlier(messages, at)),
+    );
+  node.hidden = !kept.isOpen || COVERS.matches;
+  document.body.classList.toggle("assisted", !node.hidden);
+  requestAnimationFrame(() => log.scrollTo({ top: log.scrollHeight }));
   return { node, toggle };
+}
+
+/** A message from before the page was loaded. @param {Values[]} messages @param {number} at */
+function earlier(messages, at) {
+  const { role, content, tool_calls: calls = [] } = messages[at];
+  if (role !== "assistant") return role === "user" && h("p", { class: "asked" }, content);
+  const views = calls.map((/** @type {Values} */ call, /** @type {number} */ place) => {
+    const view = callView(call.function.name, parsed(call.function.arguments));
+    const result = JSON.parse(messages[at + 1 + place].content);
+    const failure = result.error === REFUSED.error ? "refused" : result.proposal_id ? "proposed" : "failed";
+    view.end(result.error ? failure : result.dry_run ? "previewed" : "done", result);
+    return view.node;
+  });
+  return [content && prose(content), views];
 }
 
 const welcome = () =>

@@ -7,6 +7,7 @@ import { h } from "../ui/dom.js";
 import { scrollingTable } from "../ui/page.js";
 
 const ITEM = /^\s*(?:[-*•]|\d+[.)])\s+/;
+const DEEPEST = 6;
 const HEADING = /^#{1,6}\s+/;
 const SPANS = /(`[^`\n]+`|\*\*[^*\n]+\*\*|\[[^[\]\n]+\]\([^()\s]+\)|https?:\/\/[^\s<>]*[^\s<>.,;:)])/;
 
@@ -23,26 +24,36 @@ function kindOf(line) {
   return line.trim().startsWith("|") ? "table" : HEADING.test(line) ? "heading" : "text";
 }
 
-/** @param {string} text */
-function blocks(text) {
+/** @param {string} line */
+const indent = (line) => line.length - line.trimStart().length;
+
+/** @param {string} text @returns {Content} */
+function blocks(text, depth = 0) {
   /** @type {string[][]} */
   const runs = [];
   for (const line of text.split("\n")) {
     const last = runs.at(-1);
-    if (last && kindOf(last[0]) === kindOf(line)) last.push(line);
+    const isWithin = last && ITEM.test(last[0]) && line.trim() && indent(line) > indent(last[0]);
+    if (last && (isWithin || kindOf(last[0]) === kindOf(line))) last.push(line);
     else runs.push([line]);
   }
-  return runs.map(block);
+  return runs.map((lines) => block(lines, depth));
 }
 
-/** @param {string[]} lines All of one kind. @returns {Content} */
-function block(lines) {
+/** @param {string[]} lines All of one kind. @param {number} depth @returns {Content} */
+function block(lines, depth) {
   const kind = kindOf(lines[0]);
   if (kind === "blank") return null;
   if (kind === "heading") return lines.map((line) => h("h3", {}, spans(line.replace(HEADING, ""))));
   if (kind === "text") return h("p", {}, spans(lines.join("\n")));
   if (kind !== "table") {
-    const items = lines.map((line) => h("li", {}, spans(line.replace(ITEM, ""))));
+    const starts = lines.flatMap((line, at) =>
+      at === 0 || depth === DEEPEST || indent(line) <= indent(lines[0]) ? at : [],
+    );
+    const items = starts.map((start, at) => {
+      const within = lines.slice(start + 1, starts[at + 1]).join("\n");
+      return h("li", {}, spans(lines[start].replace(ITEM, "")), within && blocks(within, depth + 1));
+    });
     return h(kind, { start: kind === "ol" && parseInt(lines[0]) }, items);
   }
   const filled = lines.filter((line) => !/^[\s|:-]+$/.test(line));
@@ -64,14 +75,14 @@ function block(lines) {
   );
 }
 
-/** @param {string} text */
+/** @param {string} text @returns {Content} */
 function spans(text) {
   return text.split(SPANS).map((part, at) => {
     if (at % 2 === 0) return part;
     if (part.startsWith("`")) return h("code", {}, part.slice(1, -1));
-    if (part.startsWith("**")) return h("strong", {}, part.slice(2, -2));
+    if (part.startsWith("**")) return h("strong", {}, spans(part.slice(2, -2)));
     const [, label = part, url = part] = /^\[(.+)\]\((.+)\)$/.exec(part) ?? [];
     const href = consolePath(url);
-    return href ? h("a", { href }, label) : part;
+    return href ? h("a", { href }, label === url ? label : spans(label)) : part;
   });
 }

@@ -13,12 +13,11 @@ import { amendUrl, showAgain, urlObject, urlParameter } from "../shell/router.js
 import { button, segments } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { captioned, h, select } from "../ui/dom.js";
-import { counted, noun, number, words } from "../ui/format.js";
-import { card, empty, faint, heading, notice, padded, table } from "../ui/page.js";
+import { noun, words } from "../ui/format.js";
+import { heading } from "../ui/page.js";
 import { region } from "../ui/region.js";
-import { barChart } from "./bars.js";
-import { isTime, keyCaption, keyView } from "./groups.js";
-import { lineChart } from "./lines.js";
+import { isTime, keyCaption } from "./groups.js";
+import { groupsView } from "./results.js";
 
 const COUNT = { count: "count()" };
 const FUNCTIONS = { sum: "Total", avg: "Average", min: "Lowest", max: "Highest" };
@@ -51,7 +50,7 @@ export async function chartPage({ parts: [name], signal }) {
       sort,
       limit: MOST_GROUPS,
     };
-    return results(entity, groupBy, Object.keys(measures), kind, await call("aggregate_records", query));
+    return groupsView(entity, groupBy, Object.keys(measures), kind, await call("aggregate_records", query));
   });
   watch("change", (entry) => entry.entity === name, chart.refresh, signal);
 
@@ -98,46 +97,6 @@ export async function chartPage({ parts: [name], signal }) {
     chips,
     chart.node,
   ];
-}
-
-/**
- * @param {Entity} entity @param {string[]} groupBy @param {string[]} names @param {string} kind
- * @param {Values} answer
- */
-function results(entity, groupBy, names, kind, { groups, truncated }) {
-  if (!groups.length) return card(null, empty("chart", "There is nothing to chart", "No record matches."));
-  /** @param {unknown} value */
-  const amount = (value) =>
-    value == null ? faint("—") : Number.isFinite(Number(value)) ? number(String(value)) : String(value);
-  if (!groupBy.length) {
-    const totals = names.map((name) =>
-      h("div", { class: "tile" }, words(name), h("strong", {}, amount(groups[0][name]))),
-    );
-    return h("div", { class: "tiles" }, totals);
-  }
-  const by = groupBy.map((key) => keyCaption(entity, key));
-  const numeric = names.filter((name) =>
-    groups.every((/** @type {Values} */ group) => Number.isFinite(Number(group[name]))),
-  );
-  const draw = kind === "line" ? lineChart : barChart;
-  const rows = groups.map((/** @type {Values} */ group) => [
-    ...groupBy.map((key) => keyView(entity, key, group[key])),
-    ...names.map((name) => amount(group[name])),
-  ]);
-  return h("div", { class: "stack" }, [
-    truncated && notice("warning", `Only the first ${number(groups.length)} groups are here. Narrow it with a filter.`),
-    numeric.map((name) =>
-      card(`${words(name)} by ${by.join(" and ")}`, padded(draw({ entity, groupBy, measure: name, groups }))),
-    ),
-    card(
-      counted(groups.length, "group"),
-      h(
-        "div",
-        { class: "tall" },
-        table([...by, ...names.map(words)], rows, (at) => at >= by.length),
-      ),
-    ),
-  ]);
 }
 
 /** @param {Entity} entity */

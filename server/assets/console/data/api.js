@@ -27,7 +27,7 @@ export class Problem extends Error {
 export const sentence = (error) => (error instanceof Error ? error.message : String(error));
 
 /** @param {number} status @param {string} text @returns {any} */
-function answer(status, text) {
+export function answer(status, text) {
   let body;
   try {
     body = status === 204 ? {} : JSON.parse(text);
@@ -61,12 +61,41 @@ export async function request(path, { body, method = body ? "POST" : "GET", head
   return answer(response.status, text);
 }
 
+/** @typedef {(operation: string, args: Values, headers?: Record<string, string>) => Promise<any>} Transport */
+
+/** @type {Transport} */
+let transport = (operation, args, headers) => request(`/console/api/call/${operation}`, { body: args, headers });
+
+/** In a chat, calls go through the host. @param {Transport} other */
+export const callThrough = (other) => (transport = other);
+
 /** @param {string} operation @param {Values} [args] @param {Record<string, string>} [headers] */
-export const call = (operation, args = {}, headers) =>
-  request(`/console/api/call/${operation}`, { body: args, headers });
+export const call = (operation, args = {}, headers) => transport(operation, args, headers);
 
 /** Makes it safe to send a write again after its answer was lost. */
 export const idempotencyKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/** Whether a request may have arrived, though its answer has not. @param {unknown} error */
+export const isUnanswered = (error) => error instanceof Problem && error.code === "unreachable" && error.status !== 413;
+
+/**
+ * Sends a write again, a few times, until its answer comes. It must have an idempotency key.
+ * @template T @param {() => Promise<T>} send @returns {Promise<T>}
+ */
+export async function untilAnswered(send) {
+  for (const wait of [300, 1500]) {
+    try {
+      return await send();
+    } catch (error) {
+      if (!isUnanswered(error)) throw error;
+      await new Promise((resolve) => setTimeout(resolve, wait));
+    }
+  }
+  return send().catch((error) => {
+    if (isUnanswered(error)) error.message = "No answer came, so this may or may not have been done.";
+    throw error;
+  });
+}
 
 /**
  * Posts a file's bytes. `fetch` cannot tell how much of them has been sent.

@@ -6,17 +6,21 @@ import { request } from "./api.js";
 const BUILT_IN = ["user", "tenant", "membership", "invitation", "run"];
 const BOOKKEEPING = ["version", "created_at", "updated_at", "deleted_at"];
 
-/** @type {Boot} */
-export let boot;
+export const boot = /** @type {Boot} */ (/** @type {unknown} */ ({ entities: [], operations: [] }));
+
+/** @param {Entity} entity As `get_entity_meta` gives it. */
+export function addEntity(entity) {
+  for (const field of entity.fields) {
+    const digest = entity.existing && field.name === "version";
+    Object.assign(field, { digest, kept: entity.existing ? digest : BOOKKEEPING.includes(field.name) });
+  }
+  boot.entities.push(entity);
+}
 
 export async function loadCatalog() {
-  boot = await request("/console/api/boot");
-  for (const { fields, existing } of boot.entities) {
-    for (const field of fields) {
-      const digest = existing && field.name === "version";
-      Object.assign(field, { digest, kept: existing ? digest : BOOKKEEPING.includes(field.name) });
-    }
-  }
+  const loaded = await request("/console/api/boot");
+  Object.assign(boot, loaded, { entities: [] });
+  loaded.entities.forEach(addEntity);
   // Roles are stored as text, but only the declared ones are accepted.
   const [global, tenant] = [fieldNamed(entityNamed("user"), "roles"), fieldNamed(entityNamed("membership"), "role")];
   if (global) global.items = { type: "string", enum: boot.roles.global };

@@ -28,7 +28,7 @@ export function reference(entity, id, text = plainLabel(entity, id)) {
  */
 export function valueView(field, value, owner) {
   if (value == null || value === "") return faint("—");
-  if (!field) return resultView(value);
+  if (!field || field.type === "object") return resultView(value);
   if (field.references) return reference(field.references, value);
   switch (field.type) {
     case "enum":

@@ -5,7 +5,6 @@
 import { entityNamed, hasOpaqueKey, idOf, isAmount, isBinned, isScalar, relationOf } from "../data/catalog.js";
 import { labelField, labelFields, labelOf } from "../data/labels.js";
 import { valueView } from "../fields/value.js";
-import { navigate } from "../shell/router.js";
 import { recordUrl } from "../shell/urls.js";
 import { linkButton } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
@@ -52,7 +51,7 @@ export function grid(entity, columns, records, { sorting, selecting, actions } =
     /** @param {MouseEvent} event */
     function onclick({ target }) {
       const onControl = target instanceof Element && target.closest("a, button, .select");
-      if (!onControl && getSelection()?.isCollapsed !== false) void navigate(href);
+      if (!onControl && getSelection()?.isCollapsed !== false) open.click();
     }
     return h("tr", { class: isBinned(entity, record) ? "opens binned" : "opens", onclick }, box, cells, last);
   });

@@ -220,6 +220,7 @@ impl Settings {
         Ok(HttpSettings {
             public_url,
             inference: self.work.inference()?,
+            client_documents: self.sign_in.client_documents()?,
             allowed_origins: self.allowed_origins.iter().map(|url| url.origin().ascii_serialization()).collect(),
             public_docs: self.public_docs || demo,
             max_requests: self.max_requests as usize,

@@ -8,7 +8,7 @@ use crate::{
     modules::{
         identity::{AccountPolicy, SignUp},
         net::parse_origin,
-        oauth::Provider,
+        oauth::{ClientDocuments, Provider},
     },
     schema::{Error, Result, case},
     store::SigningKey,
@@ -47,6 +47,14 @@ pub struct SignInSettings {
         value_delimiter = ','
     )]
     pub redirect_allowlist: Vec<Url>,
+    /// Whether an OAuth client may describe itself by a document at its own URL
+    #[arg(long, global = true, env = "ONEFOLD_CLIENT_DOCUMENTS", value_name = "ONEFOLD_CLIENT_DOCUMENTS")]
+    #[arg(default_value = "true", action = clap::ArgAction::Set, value_parser = clap::builder::BoolishValueParser::new())]
+    client_documents: bool,
+    /// Files with clients' documents, which are then never fetched, joined by commas
+    #[arg(long, global = true, env = "ONEFOLD_PINNED_CLIENTS", value_name = "ONEFOLD_PINNED_CLIENTS")]
+    #[arg(value_delimiter = ',')]
+    pinned_clients: Vec<PathBuf>,
     /// Who may make an account: nobody, invited, anyone, or those in these domains, joined by commas
     #[arg(long, global = true, env = "ONEFOLD_SIGN_UP", value_name = "ONEFOLD_SIGN_UP", default_value = "invited")]
     sign_up: String,
@@ -77,6 +85,18 @@ pub struct SignInSettings {
     /// Add a user, with no role, for anyone whom the provider vouches for
     #[arg(long, global = true, env = "ONEFOLD_OIDC_CREATE_USERS", value_name = "ONEFOLD_OIDC_CREATE_USERS", value_parser = clap::builder::BoolishValueParser::new())]
     oidc_create_users: bool,
+    /// Global roles that follow the provider's groups, as group=role, joined by commas
+    #[arg(long, global = true, env = "ONEFOLD_OIDC_ROLES", value_name = "ONEFOLD_OIDC_ROLES")]
+    #[arg(value_delimiter = ',', value_parser = group_and_role)]
+    oidc_roles: Vec<(String, String)>,
+    /// The claim that has the groups, such as roles or realm_access.roles
+    #[arg(long, global = true, env = "ONEFOLD_OIDC_GROUPS_CLAIM", value_name = "ONEFOLD_OIDC_GROUPS_CLAIM")]
+    #[arg(default_value = "groups")]
+    oidc_groups_claim: String,
+    /// The scopes to ask the provider for
+    #[arg(long, global = true, env = "ONEFOLD_OIDC_SCOPES", value_name = "ONEFOLD_OIDC_SCOPES")]
+    #[arg(default_value = "openid email")]
+    oidc_scopes: String,
     /// Let the REST API accept the provider's own access tokens for this audience
     #[arg(long, global = true, env = "ONEFOLD_OIDC_API_AUDIENCE", value_name = "ONEFOLD_OIDC_API_AUDIENCE")]
     oidc_api_audience: Option<String>,
@@ -95,7 +115,16 @@ pub struct SignInSettings {
     gateway_admins: Vec<String>,
 }
 
+fn group_and_role(given: &str) -> Result<(String, String), &'static str> {
+    let (group, role) = given.rsplit_once('=').ok_or("it must be like Accounting=sales")?;
+    Ok((group.trim().into(), role.trim().into()))
+}
+
 impl SignInSettings {
+    pub fn client_documents(&self) -> Result<ClientDocuments> {
+        ClientDocuments::new(!self.client_documents, &self.pinned_clients)
+    }
+
     pub fn accounts(&self) -> Result<AccountPolicy> {
         let domains: Vec<_> =
             self.sign_up.split(',').map(|domain| case::lower(domain.trim().trim_start_matches('@'))).collect();
@@ -111,7 +140,8 @@ impl SignInSettings {
             }
         };
         let roles = self.second_factor_roles.iter().map(|role| role.trim().to_owned());
-        Ok(AccountPolicy { sign_up, factor_roles: roles.filter(|role| !role.is_empty()).collect() })
+        let provider_roles = self.oidc_roles.iter().map(|(_, role)| role.clone()).collect();
+        Ok(AccountPolicy { sign_up, provider_roles, factor_roles: roles.filter(|role| !role.is_empty()).collect() })
     }
 
     pub fn key(&self) -> Result<Option<Arc<SigningKey>>> {
@@ -145,6 +175,9 @@ impl SignInSettings {
             client_secret: self.oidc_client_secret.clone(),
             api_audience: self.oidc_api_audience.clone(),
             creates_users: self.oidc_create_users,
+            roles: self.oidc_roles.clone(),
+            groups_claim: self.oidc_groups_claim.clone(),
+            scopes: self.oidc_scopes.replace(',', " "),
             ..provider
         }))
     }

@@ -14,7 +14,7 @@ use crate::{
         net::http_client,
         runs::{Queue, QueuePolicy},
     },
-    schema::{Error, Result},
+    schema::{Error, Object, Result},
 };
 
 #[derive(clap::Args)]
@@ -61,7 +61,11 @@ pub struct WorkSettings {
     /// The model to ask for
     #[arg(long, global = true, env = "ONEFOLD_AI_MODEL", value_name = "ONEFOLD_AI_MODEL")]
     ai_model: Option<String>,
-    /// The milliseconds that the model has for one answer
+    /// Further members of each request to the model, as a JSON object
+    #[arg(long, global = true, env = "ONEFOLD_AI_OPTIONS", value_name = "ONEFOLD_AI_OPTIONS")]
+    #[arg(value_parser = |text: &str| serde_json::from_str::<Object>(text))]
+    ai_options: Option<Object>,
+    /// The milliseconds that the model has for one answer, or between two pieces of one
     #[arg(long, global = true, env = "ONEFOLD_AI_TIMEOUT_MS", value_name = "ONEFOLD_AI_TIMEOUT_MS")]
     #[arg(default_value_t = 60_000)]
     ai_timeout_ms: u32,
@@ -97,7 +101,14 @@ impl WorkSettings {
             (None, None) => Ok(None),
             (Some(url), Some(model)) if matches!(url.scheme(), "http" | "https") => {
                 let (key, timeout) = (self.ai_key.clone(), Duration::from_millis(self.ai_timeout_ms.into()));
-                Ok(Some(Inference { url, key, model, timeout, http: http_client()? }))
+                Ok(Some(Inference {
+                    url,
+                    key,
+                    model,
+                    options: self.ai_options.clone().unwrap_or_default(),
+                    timeout,
+                    http: http_client()?,
+                }))
             }
             _ => Err(Error::invalid(
                 "The assistant needs both ONEFOLD_AI_URL, an http or https URL, and ONEFOLD_AI_MODEL.",

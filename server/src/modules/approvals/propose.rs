@@ -175,7 +175,7 @@ async fn insert(
     let is_shared =
         reasons.iter().filter_map(|reason| reason.declaration(engine.registry)).any(|(rule, _)| rule.by.is_some());
     let terms = Terms {
-        delegation: Delegation::for_approval(caller),
+        delegation: Delegation::of(caller),
         only_tenant: caller.tenant,
         surface: draft.options.requester.surface.name().into(),
         operation: draft.options.operation.into(),

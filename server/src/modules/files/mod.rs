@@ -3,6 +3,7 @@
 //! A file that a record or a run holds has no expiry. Any other is removed when its expiry has passed.
 
 mod artifacts;
+mod excerpt;
 mod handlers;
 mod holding;
 mod storage;
@@ -12,6 +13,7 @@ mod upkeep;
 mod upload;
 
 pub use artifacts::{artifacts_of, hold_artifact, withdraw_artifacts, withdraw_orphans};
+pub use excerpt::excerpt_for_model;
 pub use handlers::open_file;
 pub use holding::{keep_uploads, withdraw_file};
 pub use storage::{Chunks, Storage, storage_failure};

@@ -27,6 +27,8 @@ impl FileStream {
         let given =
             content_type.filter(|text| text.len() <= 200).and_then(|text| text.parse::<mime_guess::Mime>().ok());
         let charset = given.as_ref().and_then(|given| given.get_param("charset"));
+        // Libraries put these on any text, unasked.
+        let charset = charset.filter(|name| !["us-ascii", "iso-8859-1"].iter().any(|usual| name == usual));
         let charset =
             charset.and_then(|name| encoding_rs::Encoding::for_label_no_replacement(name.as_str().as_bytes()));
         let is_telling =

@@ -7,7 +7,7 @@ use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
 use super::{
-    discovery::Catalog,
+    discovery::{Catalog, ENTITIES},
     forward::ServiceCall,
     request::Request,
     services::{Sender, Service, Services},
@@ -39,7 +39,7 @@ pub async fn remote_proposal(
 ) -> Result<Object> {
     let link = proposal_link(place.1, &id.into())
         .ok_or_else(|| Error::field("proposal_id", "Is not the id of a proposal."))?;
-    let request = Request { id: Some(id.into()), ..Request::new("GET", format!("{PROPOSALS}{{}}"), Map::new()) };
+    let request = Request { in_path: vec![id.into()], ..Request::new("GET", format!("{PROPOSALS}{{}}"), Map::new()) };
     let mut decision = send_request(engine, place, sender, &request, place.0.timeout).await?;
     decision.extend([("proposal_id".into(), link.id.into()), ("approval_url".into(), link.url.into())]);
     Ok(decision)
@@ -61,16 +61,18 @@ impl ServiceCall<'_> {
             return Ok(());
         } else if request.query.contains_key("purge") || ["user", "tenant", "membership"].contains(&self.entity) {
             return Err(refusal("It cannot be undone, or changes who has access"));
+        } else if !request.pattern.starts_with(ENTITIES) && !request.declares(catalog, Operation::DRY_RUN) {
+            return Err(refusal("Nothing tells what the operation would do"));
         } else if caller.budget.is_none() {
             return Ok(());
         }
         let bulk = request.body.as_ref().filter(|_| request.pattern.ends_with("/-/bulk-delete"));
         let (writes, deletes) = match bulk {
-            None if request.method != "DELETE" => (1, 0),
+            None if request.method != "DELETE" && request.pattern.starts_with(ENTITIES) => (1, 0),
             _ if request.declares(catalog, Operation::DRY_RUN) => {
                 let writes = self.writes_in(&self.preview(request, catalog, false).await?)?;
                 let deletes = writes.iter().filter(|[action, ..]| action == "delete").count();
-                (writes.len() - deletes, deletes.max(1))
+                (writes.len() - deletes, deletes.max(usize::from(request.pattern.starts_with(ENTITIES))))
             }
             None => (0, 1),
             Some(body) => (

@@ -41,7 +41,9 @@ impl ServiceCall<'_> {
             ..Confirmation::default()
         };
         if !request.declares(catalog, Operation::DRY_RUN) {
-            asked.notes.push(format!("This would delete from {service}.{}, which gives no preview.", self.entity));
+            asked
+                .notes
+                .push(format!("This would destroy something in {service}.{}, which gives no preview.", self.entity));
             return Ok(asked);
         }
         let preview = self.preview(request, catalog, asks).await?;

@@ -11,7 +11,7 @@ use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
 use super::{
-    agents::PROPOSALS,
+    operations::Offered,
     request::Request,
     services::{Sender, Service, Services, is_name},
     wire::{nonsense, send_request},
@@ -21,13 +21,16 @@ use crate::{
     schema::{Caller, Result, Scope, excerpt},
 };
 
-const ENTITIES: &str = "/api/v1/entities/";
+pub const ENTITIES: &str = "/api/v1/entities/";
 /// A listing waits no longer than this for a service, so one that is slow costs the others little.
 const MOST_WAIT: Duration = Duration::from_secs(3);
 const KEPT: Duration = Duration::from_secs(10);
 const MOST_REMEMBERED: usize = 200;
 
-const METHODS: [&str; 4] = ["get", "post", "patch", "delete"];
+const METHODS: [&str; 5] = ["GET", "POST", "PUT", "PATCH", "DELETE"];
+/// The routes for which the gateway has tools of its own, or which only list what it has found.
+const OWN_TOOLS: [&str; 7] =
+    ["entities", "audit", "proposals", "upload-links", "download-links", "services", "describe"];
 /// Parameters that count for one operation, and bytes in the name of one.
 const PARAMETERS: usize = 64;
 
@@ -38,6 +41,8 @@ pub struct Catalog {
     pub version: String,
     /// Each entity's description.
     pub entities: BTreeMap<String, String>,
+    /// By their ids.
+    pub operations: BTreeMap<String, Offered>,
     /// The parameters of each route, such as `GET /api/v1/entities/note/{}`, in lower case.
     routes: BTreeMap<String, BTreeSet<String>>,
 }
@@ -50,10 +55,12 @@ pub struct ServiceOffer<'a> {
 
 impl Catalog {
     fn read(document: &Json) -> Option<Self> {
-        let (mut entities, mut routes) = (BTreeMap::new(), BTreeMap::new());
-        let is_sent_to =
-            |path: &str| path.starts_with(ENTITIES) || path.starts_with(PROPOSALS) || path == "/api/v1/audit";
-        for (path, item) in document["paths"].as_object()?.iter().filter(|(path, _)| is_sent_to(path)) {
+        let (mut entities, mut routes, mut operations) = (BTreeMap::new(), BTreeMap::new(), BTreeMap::new());
+        for (path, item) in document["paths"].as_object()? {
+            let has_own_tool = path
+                .strip_prefix("/api/v1/")
+                .and_then(|rest| rest.split('/').next())
+                .is_some_and(|first| OWN_TOOLS.contains(&first));
             let entity =
                 path.strip_prefix(ENTITIES).and_then(|rest| rest.split('/').next()).filter(|name| is_name(name));
             if let Some(name) = entity {
@@ -61,19 +68,35 @@ impl Catalog {
                 entities.entry(name.to_owned()).or_insert_with(|| about.chars().take(420).collect());
             }
             let pattern: Vec<_> = path.split('/').map(|part| if part.starts_with('{') { "{}" } else { part }).collect();
-            for (method, operation) in METHODS.into_iter().filter_map(|method| Some((method, item.get(method)?))) {
+            for (method, operation) in
+                METHODS.into_iter().filter_map(|method| Some((method, item.get(method.to_lowercase())?)))
+            {
                 let parameters =
                     [item, operation].into_iter().filter_map(|holder| holder["parameters"].as_array()).flatten();
-                let names = parameters.take(PARAMETERS).filter_map(|parameter| {
-                    let shared =
-                        parameter["$ref"].as_str().and_then(|place| document.pointer(place.strip_prefix('#')?));
-                    let name = shared.unwrap_or(parameter)["name"].as_str()?;
-                    (name.len() <= PARAMETERS).then(|| name.to_lowercase())
-                });
-                routes.insert(format!("{} {}", method.to_uppercase(), pattern.join("/")), names.collect());
+                let parameters: Vec<_> = parameters
+                    .take(PARAMETERS)
+                    .map(|parameter| {
+                        parameter["$ref"]
+                            .as_str()
+                            .and_then(|place| document.pointer(place.strip_prefix('#')?))
+                            .unwrap_or(parameter)
+                    })
+                    .collect();
+                let names =
+                    parameters.iter().filter_map(|each| each["name"].as_str()).filter(|name| name.len() <= PARAMETERS);
+                routes.insert(format!("{method} {}", pattern.join("/")), names.map(str::to_lowercase).collect());
+                let id = operation["operationId"].as_str().filter(|id| !has_own_tool && id.len() <= PARAMETERS);
+                operations.extend(id.and_then(|id| {
+                    Some((id.to_owned(), Offered::read(document, (method, path), operation, &parameters)?))
+                }));
             }
         }
-        Some(Self { version: excerpt(document["info"]["version"].as_str().unwrap_or_default()), entities, routes })
+        Some(Self {
+            version: excerpt(document["info"]["version"].as_str().unwrap_or_default()),
+            entities,
+            operations,
+            routes,
+        })
     }
 
     pub(super) fn parameters(&self, method: &str, pattern: &str) -> Option<&BTreeSet<String>> {
@@ -96,7 +119,7 @@ impl Catalog {
 }
 
 impl ServiceOffer<'_> {
-    /// The entities' operations that the gateway passes on: each with its method, its path and its id here.
+    /// The operations that the gateway passes on: each with its method, its path and its id here.
     pub fn operations(&self) -> Vec<(&String, String, String, &Json)> {
         let (name, document) = (&self.service.name, self.outcome.as_ref().ok().map(|(_, document)| document));
         let paths = document.and_then(|document| document["paths"].as_object()).into_iter().flatten();
@@ -104,12 +127,22 @@ impl ServiceOffer<'_> {
         let paths = paths
             .filter_map(|(path, item)| Some((path.strip_prefix(ENTITIES).filter(is_passed_on)?, item.as_object()?)));
         let operations = paths.flat_map(|(rest, item)| {
-            item.iter().filter(|(method, _)| METHODS.contains(&method.as_str())).map(move |(method, operation)| {
-                let id = operation["operationId"].as_str().map_or_else(|| format!("{method}:{rest}"), str::to_owned);
-                (method, format!("{ENTITIES}{name}.{rest}"), format!("{name}.{id}"), operation)
+            item.iter().filter(|(method, _)| METHODS.contains(&method.to_uppercase().as_str())).map(
+                move |(method, operation)| {
+                    let id =
+                        operation["operationId"].as_str().map_or_else(|| format!("{method}:{rest}"), str::to_owned);
+                    (method, format!("{ENTITIES}{name}.{rest}"), format!("{name}.{id}"), operation)
+                },
+            )
+        });
+        let own = self.outcome.iter().flat_map(|(catalog, document)| {
+            catalog.operations.iter().filter_map(move |(id, offered)| {
+                let (method, operation) =
+                    document["paths"][&offered.path].as_object()?.get_key_value(&offered.method.to_lowercase())?;
+                Some((method, format!("{}{}", self.service.url, offered.path), format!("{name}.{id}"), operation))
             })
         });
-        operations.collect()
+        operations.chain(own).collect()
     }
 }
 

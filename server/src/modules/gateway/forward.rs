@@ -1,4 +1,4 @@
-//! Carries out a generic tool's call on an entity of another service.
+//! Carries out a tool's call on an entity or an operation of another service.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use super::{
     agents::remote_proposal,
     discovery::{Catalog, discover},
     names::qualify,
+    operations::calls_operation,
     request::Request,
     services::{Sender, Service, Services},
     wire::{nonsense, send_request},
@@ -23,6 +24,7 @@ pub struct ServiceCall<'a> {
     pub engine: &'a Engine,
     pub place: (&'a Services, &'a Service),
     pub sender: Sender<'a>,
+    /// The entity or the operation.
     pub entity: &'a str,
 }
 
@@ -34,8 +36,13 @@ impl Services {
 }
 
 /// The argument that may begin with a service's name.
-fn naming_argument(operation: &Operation) -> &'static str {
-    if operation.tool == Some(CoreTool::GetProposal) { "proposal_id" } else { "entity" }
+fn naming_argument(operation: &Operation, arguments: &Json) -> &'static str {
+    match operation.tool {
+        Some(CoreTool::GetProposal) => "proposal_id",
+        Some(CoreTool::CreateUploadLink) if arguments.get("entity").is_none() => "operation",
+        tool if calls_operation(tool) => "operation",
+        _ => "entity",
+    }
 }
 
 impl Module for Services {
@@ -52,7 +59,7 @@ impl Remote for Services {
     fn takes(&self, Call { operation, arguments, .. }: &Call) -> bool {
         let steps = arguments["steps"].as_array().into_iter().flatten();
         operation.builtin
-            && steps.chain([arguments]).any(|naming| self.split(&naming[naming_argument(operation)]).is_some())
+            && steps.chain([arguments]).any(|naming| self.split(&naming[naming_argument(operation, naming)]).is_some())
     }
 
     #[boxed]
@@ -61,8 +68,10 @@ impl Remote for Services {
         engine: &Engine,
         Call { requester, operation, arguments, controls }: Call,
     ) -> Result<Object> {
-        let (caller, named) =
-            (requester.caller.as_deref().ok_or_else(sign_in)?, arguments[naming_argument(operation)].clone());
+        let (caller, named) = (
+            requester.caller.as_deref().ok_or_else(sign_in)?,
+            arguments[naming_argument(operation, &arguments)].clone(),
+        );
         let (service, entity) = self.split(&named).ok_or_else(|| cannot_cross("A batch (apply_changes)"))?;
         if !caller.reaches_services() {
             return Err(Error::forbidden(
@@ -75,8 +84,13 @@ impl Remote for Services {
         }
         let call = ServiceCall { engine, place: (self, service), sender, entity };
         let offset = arguments["text_offset"].as_u64().unwrap_or_default() as usize;
-        let mut request = Request::of(operation, entity, members_of(arguments), &controls)?;
-        let catalog = call.catalog_for(&request).await?;
+        let is_of_entity = naming_argument(operation, &arguments) == "entity";
+        let (mut request, catalog) = call
+            .plan(is_of_entity, |catalog| match calls_operation(operation.tool) {
+                true => Request::of_operation(catalog, operation, entity, &arguments, &controls),
+                false => Request::of(operation, entity, members_of(arguments.clone()), &controls),
+            })
+            .await?;
         let asks = controls.approval == Approval::Ask && operation.writes();
         if !controls.dry_run && (asks || (operation.takes_confirm() && !controls.confirm)) {
             return Err(Error::unconfirmed(call.confirmation(&request, &catalog, asks).await?));
@@ -95,6 +109,15 @@ impl Remote for Services {
             }
             Some(CoreTool::ListRecords) => result = call.page(request, result, "records").await?,
             Some(CoreTool::GetAudit) => result = call.page(request, result, "entries").await?,
+            tool if calls_operation(tool)
+                && sender.for_model
+                && !entity.contains("_run")
+                && result.contains_key("run_id") =>
+            {
+                let note =
+                    format!("It has started a run. Follow it with read_operation and {}.get_run_status.", service.name);
+                result.entry("_note").or_insert(note.into());
+            }
             _ => {}
         }
         if let Some(gate) = engine.modules().find_map(Module::gate).filter(|_| result.contains_key("_untrusted")) {
@@ -110,23 +133,30 @@ impl ServiceCall<'_> {
         send_request(self.engine, self.place, self.sender, request, self.place.0.timeout).await
     }
 
-    /// What the service offers, if that covers the request. A refusal never rests on a remembered document, so
+    /// The request, with what the service offers, if that covers it. A refusal never rests on a remembered document, so
     /// what a service gains can be used at once.
-    async fn catalog_for(&self, request: &Request) -> Result<Arc<Catalog>> {
+    async fn plan(
+        &self,
+        is_of_entity: bool,
+        make: impl Fn(&Catalog) -> Result<Request>,
+    ) -> Result<(Request, Arc<Catalog>)> {
         let (service, entity) = (self.place.1, self.entity);
-        let covers =
-            |catalog: &Arc<Catalog>| catalog.entities.contains_key(entity) && request.missing_from(catalog).is_none();
-        if let Some(catalog) = service.remembered(self.sender).filter(covers) {
-            return Ok(catalog);
-        }
-        let (catalog, _) = discover(self.engine, self.place, self.sender).await?;
-        if !catalog.entities.contains_key(entity) {
-            let names: Vec<_> = catalog.entities.keys().map(String::as_str).collect();
-            return Err(Error::not_found(spelling::unknown(&format!("{} entity", service.name), entity, &names)));
-        }
-        match request.missing_from(&catalog) {
-            Some(missing) => Err(Error::invalid(format!("The service {} does not offer you {missing}.", service.name))),
-            None => Ok(catalog),
+        let covered = |catalog: Arc<Catalog>| {
+            let request = make(&catalog)?;
+            if is_of_entity && !catalog.entities.contains_key(entity) {
+                let names: Vec<_> = catalog.entities.keys().map(String::as_str).collect();
+                return Err(Error::not_found(spelling::unknown(&format!("{} entity", service.name), entity, &names)));
+            }
+            match request.missing_from(&catalog) {
+                Some(missing) => {
+                    Err(Error::invalid(format!("The service {} does not offer you {missing}.", service.name)))
+                }
+                None => Ok((request, catalog)),
+            }
+        };
+        match service.remembered(self.sender).map(covered) {
+            Some(Ok(planned)) => Ok(planned),
+            _ => covered(discover(self.engine, self.place, self.sender).await?.0),
         }
     }
 

@@ -8,6 +8,7 @@ mod approval;
 mod discovery;
 mod forward;
 mod names;
+mod operations;
 mod request;
 mod services;
 mod token;

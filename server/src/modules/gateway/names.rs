@@ -17,6 +17,10 @@ fn places(tool: Option<CoreTool>, is_dry_run: bool) -> &'static [(&'static str, 
 pub fn qualify(service: &str, tool: Option<CoreTool>, is_dry_run: bool, answer: &mut Map<String, Json>) {
     // A model takes it for a page of the gateway's own console.
     answer.shift_remove("_web_url");
+    if let Some(Json::Object(counts)) = answer.get_mut("counts").filter(|_| is_dry_run) {
+        *counts =
+            std::mem::take(counts).into_iter().map(|(name, count)| (format!("{service}.{name}"), count)).collect();
+    }
     for (list, member) in places(tool, is_dry_run) {
         for item in answer.get_mut(*list).and_then(Json::as_array_mut).into_iter().flatten() {
             if let Some(Json::String(name)) = item.get_mut(member) {

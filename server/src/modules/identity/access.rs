@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
-    tables::{CredentialRow, InvitationRow, OwnWebhookRow, PasswordRow, UserRow},
+    tables::{CredentialRow, InvitationRow, OwnWebhookRow, PasswordRow, SubjectRow, UserRow},
     temporary::TemporaryToken,
 };
 use crate::{
@@ -35,7 +35,7 @@ impl Access {
         Self { user_id: caller.id, revoked_at: caller.revoked_at }
     }
 
-    /// Ends the user's password, sessions and links, and their grants, tokens, invitations and webhooks unless those are kept.
+    /// Ends the user's password, sessions and links, and their grants, tokens, invitations, webhooks and link to a provider unless those are kept.
     pub async fn revoke(db: &Session, user_id: Uuid, keep: Keep) -> Result<Self> {
         // First, since it waits for whoever holds the access, whose new credential must go too.
         let now = Utc::now().trunc_subsecs(6);
@@ -51,6 +51,7 @@ impl Access {
         db.apply(PasswordRow::TABLE.delete([PasswordRow::user_id.eq(user_id)])).await?;
         if keep == Keep::Nothing {
             db.apply(CredentialRow::TABLE.delete([CredentialRow::user_id.eq(user_id)])).await?;
+            db.apply(SubjectRow::TABLE.delete([SubjectRow::user_id.eq(user_id)])).await?;
             let open = [InvitationRow::invited_by.eq(user_id), InvitationRow::expires_at.gt(now)];
             db.apply(InvitationRow::TABLE.update([InvitationRow::expires_at.set(now)], open)).await?;
             let paused = OwnWebhookRow::paused.set("Its subscriber's access was reset.".to_owned());

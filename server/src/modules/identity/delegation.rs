@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    schema::{ADMIN, AuthMethod, Caller, Code, Error, Result, Scope},
+    schema::{ADMIN, AuthMethod, Budget, Caller, Code, Error, Result, Scope},
 };
 
 /// It names the credential rather than copying its rights, so it follows changes of role and ends with the grant.
@@ -24,26 +24,28 @@ pub struct Delegation {
     pub client: Option<String>,
     #[serde(default)]
     pub is_agent: bool,
+    /// That of a gateway's agent, who has no credential here.
+    #[serde(default)]
+    budget: Option<Budget>,
 }
 
 impl Delegation {
-    pub fn of(caller: &Caller) -> Result<Self> {
-        if matches!(caller.proof, AuthMethod::Gateway { .. }) {
-            return Err(Error::forbidden("A gateway's token cannot start a link or a run, which would outlast it."));
-        }
-        Ok(Self::for_approval(caller))
-    }
-
     /// For what goes on after its user has changed their password.
     pub fn standing(caller: &Caller) -> Result<Self> {
         let is_person = matches!(caller.proof, AuthMethod::Session | AuthMethod::User);
-        Self::of(caller).map(|own| if is_person { Self { proof: AuthMethod::Standing, ..own } } else { own })
+        match Self::of(caller) {
+            Self { proof: AuthMethod::Gateway { .. }, .. } => {
+                Err(Error::forbidden("A gateway's token cannot start what has no end."))
+            }
+            own if is_person => Ok(Self { proof: AuthMethod::Standing, ..own }),
+            own => Ok(own),
+        }
     }
 
-    /// A proposal may outlast a gateway's token, since it does nothing until a person says so.
-    pub fn for_approval(caller: &Caller) -> Self {
-        let Caller { proof, scope, client, is_agent, .. } = caller.clone();
-        Self { access: Access::of(caller), proof, scope, client, is_agent }
+    pub fn of(caller: &Caller) -> Self {
+        let Caller { proof, scope, client, is_agent, budget, .. } = caller.clone();
+        let budget = budget.filter(|_| matches!(proof, AuthMethod::Gateway { .. }));
+        Self { access: Access::of(caller), proof, scope, client, is_agent, budget }
     }
 
     /// A command that has not been given the static token cannot check it. The operator's word is as good.
@@ -77,11 +79,18 @@ pub async fn caller_again(engine: &Engine, access: Access, proof: &AuthMethod) -
 
 /// The caller as they are now.
 pub async fn resume_caller(engine: &Engine, delegation: &Delegation) -> Result<Caller> {
-    let Delegation { access, proof, scope, client, is_agent } = delegation.clone();
+    let Delegation { access, proof, scope, client, is_agent, budget } = delegation.clone();
     let caller = caller_again(engine, access, &proof).await?;
     let caller = caller.map(|mut caller| {
         caller.roles.retain(|role| role != ADMIN || !matches!(proof, AuthMethod::Gateway { is_trusted: false, .. }));
-        Caller { scope: scope.min(caller.scope), is_agent: is_agent || caller.is_agent, client, proof, ..caller }
+        Caller {
+            scope: scope.min(caller.scope),
+            is_agent: is_agent || caller.is_agent,
+            client,
+            proof,
+            budget: budget.or(caller.budget),
+            ..caller
+        }
     });
     caller.ok_or_else(|| Error::new(Code::Forbidden, "The access with which this was started has ended."))
 }

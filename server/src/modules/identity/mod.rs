@@ -25,7 +25,7 @@ pub use delegation::{Delegation, admin_token_proof, resume_caller};
 pub use module::{AccountPolicy, Identity, SignUp, ensure_operator};
 pub use passwords::{Hashed, check_password, has_password};
 pub use services::{client_credential, declared_identity, is_service, new_client, service_email};
-pub use tables::{CredentialRow, MembershipRow, UserRow};
+pub use tables::{CredentialRow, MembershipRow, SubjectRow, UserRow};
 pub use temporary::TemporaryToken;
 pub use tokens::{NewToken, create_token, revoke_token};
 pub use tries::count_tries;

@@ -40,6 +40,8 @@ pub struct AccountPolicy {
     pub sign_up: SignUp,
     /// Whoever has one of these roles needs a second factor.
     pub factor_roles: Vec<String>,
+    /// The roles that follow the provider's groups.
+    pub provider_roles: Vec<String>,
 }
 
 pub struct Identity {
@@ -77,10 +79,14 @@ pub async fn ensure_operator(engine: &Engine, email: &str) -> Result<()> {
 impl Module for Identity {
     #[boxed]
     async fn start(&self, engine: &Engine) -> Result<()> {
-        let known = [engine.registry.roles.global(), engine.registry.roles.tenant()].concat();
-        let unknown = self.policy.factor_roles.iter().find(|role| !known.contains(&role.as_str()));
-        unknown.map_or(Ok(()), |role| {
-            Err(Error::invalid(spelling::unknown("role", role, &known)).during("ONEFOLD_SECOND_FACTOR_ROLES"))
+        let (global, tenant) = (engine.registry.roles.global(), engine.registry.roles.tenant());
+        let settings = [
+            ("ONEFOLD_SECOND_FACTOR_ROLES", &self.policy.factor_roles, [global.clone(), tenant].concat()),
+            ("ONEFOLD_OIDC_ROLES", &self.policy.provider_roles, global),
+        ];
+        settings.into_iter().try_for_each(|(setting, roles, known)| {
+            let unknown = roles.iter().find(|role| !known.contains(&role.as_str()));
+            unknown.map_or(Ok(()), |role| Err(Error::invalid(spelling::unknown("role", role, &known)).during(setting)))
         })
     }
 

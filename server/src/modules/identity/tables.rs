@@ -22,10 +22,12 @@ table!(
         id: Uuid, kind: String, user_id: Uuid, name: String, scope: String, tenant_id: Uuid | null, hash: Vec<u8> | null,
         client_id: String | null, resource: String | null, created_at: Timestamp, expires_at: Timestamp | null,
         is_agent: bool,
+        client_signs: bool,
         write_budget: i64,
         delete_budget: i64,
     }
 );
+table!(SubjectRow = Table::new("onefold_subjects"), { issuer: String, subject: String, user_id: Uuid });
 table!(PasswordRow = Table::new("onefold_passwords"), { user_id: Uuid, hash: String });
 table!(TryRow = Table::new("onefold_tries"), { name: Vec<u8>, count: i64, expires_at: Timestamp });
 table!(TokenRow = Table::new("onefold_passes"), {

@@ -29,6 +29,8 @@ pub enum TemporaryToken {
     DownloadLink,
     /// A gateway's token that has been used.
     GatewayCall,
+    /// A client's signed assertion that has been used.
+    ClientAssertion,
 }
 
 impl TemporaryToken {
@@ -42,6 +44,7 @@ impl TemporaryToken {
             TemporaryToken::UploadLink => "upload_link",
             TemporaryToken::DownloadLink => "download_link",
             TemporaryToken::GatewayCall => "gateway_call",
+            TemporaryToken::ClientAssertion => "client_assertion",
         }
     }
 
@@ -51,7 +54,7 @@ impl TemporaryToken {
             TemporaryToken::PasswordLink | TemporaryToken::SignUpLink | TemporaryToken::DownloadLink => {
                 TimeDelta::hours(24)
             }
-            TemporaryToken::UploadLink => TimeDelta::hours(1),
+            TemporaryToken::UploadLink | TemporaryToken::ClientAssertion => TimeDelta::hours(1),
             TemporaryToken::Provider | TemporaryToken::HalfSession | TemporaryToken::GatewayCall => {
                 TimeDelta::minutes(10)
             }

@@ -8,7 +8,7 @@ use super::{
     access::{Access, Keep},
     module::Identity,
     services::{DECLARED, is_service},
-    tables::UserRow,
+    tables::{SubjectRow, UserRow},
     temporary::TemporaryToken,
     users::User,
 };
@@ -50,7 +50,10 @@ impl Observer for Identity {
                 Access::revoke(work.db(), new.id, Keep::Nothing).await?;
             }
             // A session or a link was given to one email, and must not outlast it.
-            Some(new) if old.email != new.email => TemporaryToken::end_every(work.db(), new.id).await?,
+            Some(new) if old.email != new.email => {
+                TemporaryToken::end_every(work.db(), new.id).await?;
+                work.db().apply(SubjectRow::TABLE.delete([SubjectRow::user_id.eq(new.id)])).await?;
+            }
             _ => {}
         }
         if old.is_working_admin() && !new.is_some_and(|new| new.is_working_admin()) {

@@ -85,3 +85,4 @@ impl Case {
         Ok(open)
     }
 }
+pub use showing::proposed_changes;

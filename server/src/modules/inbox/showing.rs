@@ -11,7 +11,7 @@ use super::{
 use crate::{
     engine::{Engine, JournalEntry, Requester, Verb, Work, fetch_records, shown_change},
     modules::approvals::{ProposalRow, Reason, Status},
-    schema::{Action, Record, Result},
+    schema::{Action, Object, Record, Result, members_of},
     sql::{Cond, Select, lookup},
 };
 
@@ -156,4 +156,15 @@ pub async fn show_proposal(engine: &Engine, person: &Requester, id: Uuid) -> Res
         change_id,
         run_id: proposal.run_id,
     })
+}
+
+/// What a proposal would write, as far as its proposer may see that.
+pub async fn proposed_changes(engine: &Engine, proposer: &Requester, id: Uuid) -> Result<Object> {
+    let work = engine.reader(proposer, "proposal");
+    let (case, view) = (Case::open(&work, id).await?, work.view());
+    let sights = case.writes.iter().zip(&case.sights).filter_map(|((entry, _), seen)| Some((entry, seen.as_ref()?)));
+    let changes =
+        sights.filter(|(_, seen)| seen.entity.exposure <= view.depth).filter_map(|(entry, seen)| change(entry, seen));
+    let more: Vec<_> = case.more().into_iter().filter(|more| view.entity(more.entity).is_ok()).collect();
+    Ok(members_of(json!({"changes": changes.collect::<Json>(), "more": more})))
 }

@@ -12,7 +12,7 @@ use crate::{
         identity::{Delegation, TemporaryToken},
         transfer::{Export, ImportOptions},
     },
-    schema::{Code, Error, Result, Timestamp, limits, secrets},
+    schema::{AuthMethod, Code, Error, Result, Timestamp, limits, secrets},
     store::{Keyring, Session},
 };
 
@@ -106,10 +106,14 @@ async fn link_in(work: &Work, db: &Session, purpose: LinkPurpose) -> Result<Link
     }
     let narrower = Some(work.engine().module::<AgentLinks>()?)
         .filter(|_| user.is_agent && matches!(kind, TemporaryToken::DownloadLink));
-    let expires_at = (Utc::now() + narrower.map_or(kind.lifetime(), |links| links.lifetime)).trunc_subsecs(0);
+    // The service does not hear when a credential ends at its gateway.
+    let is_brief = matches!(user.proof, AuthMethod::Gateway { .. });
+    let lifetime = narrower.map_or(kind.lifetime(), |links| links.lifetime);
+    let expires_at =
+        (Utc::now() + if is_brief { lifetime.min(AgentLinks::USUAL.lifetime) } else { lifetime }).trunc_subsecs(0);
     let is_single_use = narrower.is_some_and(|links| links.is_single_use);
     let terms =
-        serde_json::to_string(&LinkTerms { delegation: Delegation::of(user)?, purpose, expires_at, is_single_use })?;
+        serde_json::to_string(&LinkTerms { delegation: Delegation::of(user), purpose, expires_at, is_single_use })?;
     if terms.len() > limits::LINK_BYTES {
         return Err(Error::invalid(format!("A link's arguments may take {} KiB.", limits::LINK_BYTES >> 10)));
     }

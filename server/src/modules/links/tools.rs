@@ -7,10 +7,10 @@ use super::link::{Link, LinkPurpose, make_link};
 use crate::{
     engine::Cx,
     modules::{
-        files::{UploadTarget, file_in, limits_for},
+        files::{UploadTarget, excerpt_for_model, file_in, limits_for},
         transfer::{Export, ImportOptions},
     },
-    schema::{Error, File, Id, Object, Result},
+    schema::{AuthMethod, Error, File, Id, Object, Result},
     sql::{Order, parse_filter},
 };
 
@@ -58,7 +58,8 @@ pub struct UploadLink {
 #[operation(access = signed_in, route = "POST /api/v1/upload-links")]
 async fn create_upload_link(Cx { work }: &Cx, input: CreateUploadLink) -> Result<UploadLink> {
     let upload = |target| LinkPurpose::Upload { target, handle: Uuid::new_v4() };
-    let purpose = match (input.entity, input.field, input.id, input.operation, input.import) {
+    let import = input.import.filter(|options| *options != ImportOptions::default());
+    let purpose = match (input.entity, input.field, input.id, input.operation, import) {
         (Some(entity), None, None, None, options) => {
             LinkPurpose::Import { entity, options: options.unwrap_or_default() }
         }
@@ -98,14 +99,18 @@ pub struct DownloadLink {
     #[serde(flatten)]
     link: Link,
     file: File,
+    #[serde(flatten)]
+    content: Object,
 }
 
-/// Get a short-lived link to the file in a record's field.
+/// Get a short-lived link to the file in a record's field, and its text or image if small.
 #[operation(access = signed_in, read_only, route = "POST /api/v1/download-links")]
 async fn create_download_link(
     Cx { work }: &Cx,
     CreateDownloadLink { entity, id, field }: CreateDownloadLink,
 ) -> Result<DownloadLink> {
     let file = file_in(work, &entity, &id.0, &field).await?;
-    Ok(DownloadLink { link: make_link(work, LinkPurpose::Download { entity, id: id.0, field }).await?, file })
+    let is_for_model = work.is_tool_call() || matches!(work.user()?.proof, AuthMethod::Gateway { for_model: true, .. });
+    let content = if is_for_model { excerpt_for_model(work.engine(), &file).await? } else { Object::new() };
+    Ok(DownloadLink { content, link: make_link(work, LinkPurpose::Download { entity, id: id.0, field }).await?, file })
 }

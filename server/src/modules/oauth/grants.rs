@@ -29,6 +29,8 @@ pub struct Grant {
     pub client_id: String,
     pub resource: String,
     pub scope: Scope,
+    /// Whether its client's document has said that the client signs each request for a token.
+    pub client_signs: bool,
 }
 
 /// What the person chose at consent, beside the scope.
@@ -66,6 +68,7 @@ impl Grant {
             GrantRow::client_id.set(self.client_id.clone()),
             GrantRow::resource.set(self.resource.clone()),
             GrantRow::is_agent.set(is_agent),
+            GrantRow::client_signs.set(self.client_signs),
             GrantRow::created_at.set(now),
             GrantRow::expires_at.set(now + CODE_LASTS),
         ];
@@ -108,13 +111,27 @@ impl Grant {
         let found = db
             .apply_returning(
                 lock,
-                (GrantRow::id, GrantRow::user_id, GrantRow::client_id, GrantRow::resource, GrantRow::scope),
+                (
+                    GrantRow::id,
+                    GrantRow::user_id,
+                    GrantRow::client_id,
+                    GrantRow::resource,
+                    GrantRow::scope,
+                    GrantRow::client_signs,
+                ),
             )
             .await?;
         found
-            .map(|(id, user_id, client_id, resource, scope)| {
+            .map(|(id, user_id, client_id, resource, scope, client_signs)| {
                 let (client_id, resource) = client_id.zip(resource).unwrap_or_default();
-                Ok(Self { id, user_id, client_id, resource, scope: scope.parse().map_err(Error::internal)? })
+                Ok(Self {
+                    id,
+                    user_id,
+                    client_id,
+                    resource,
+                    client_signs,
+                    scope: scope.parse().map_err(Error::internal)?,
+                })
             })
             .transpose()
     }

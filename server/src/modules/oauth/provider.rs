@@ -1,4 +1,4 @@
-//! An outside OpenID Connect provider, such as Keycloak. It vouches for an email; roles stay ours.
+//! An outside OpenID Connect provider, such as Keycloak. It vouches for a person.
 
 use std::{
     sync::Arc,
@@ -10,11 +10,11 @@ use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
 use crate::{
-    modules::net::is_loopback,
-    schema::{Code, Error, Result, case, secrets, spelling},
+    modules::net::{is_loopback, read_json},
+    schema::{Code, Error, Result, case, limits, secrets, spelling},
 };
 
-const ALGORITHMS: [Algorithm; 7] = [
+pub const ALGORITHMS: [Algorithm; 7] = [
     Algorithm::RS256,
     Algorithm::RS384,
     Algorithm::RS512,
@@ -31,6 +31,10 @@ pub struct Provider {
     /// The audience of its access tokens that the REST API accepts.
     pub api_audience: Option<String>,
     pub creates_users: bool,
+    pub scopes: String,
+    /// Each group with the global role that it gives, and the claim that has the groups.
+    pub roles: Vec<(String, String)>,
+    pub groups_claim: String,
     /// The last part of the path of its description.
     pub well_known: &'static str,
     /// How long its description and keys are kept, and how soon an unknown key may have them fetched again.
@@ -62,10 +66,13 @@ struct Tokens {
 
 #[derive(Deserialize)]
 pub struct Claims {
-    sub: String,
+    pub sub: String,
     email: Option<String>,
     #[serde(default)]
     email_verified: serde_json::Value,
+    /// Microsoft Entra ID's word that the owner of the email's domain has been verified.
+    #[serde(default)]
+    xms_edov: serde_json::Value,
     /// When it was issued, in seconds.
     pub iat: Option<f64>,
     nonce: Option<String>,
@@ -75,14 +82,23 @@ pub struct Claims {
     pub scope: serde_json::Value,
     #[serde(default)]
     pub for_model: serde_json::Value,
+    #[serde(flatten)]
+    others: serde_json::Value,
 }
 
 impl Claims {
     /// Some providers send the flag as text. An email with a sign that only turns into a letter in lower case, as the
     /// Kelvin sign does, is another mailbox than the one that it would match.
     pub fn verified_email(&self) -> Option<String> {
-        let is_verified = self.email_verified == true || self.email_verified == "true";
+        let flag = if self.email_verified.is_null() { &self.xms_edov } else { &self.email_verified };
+        let is_verified = *flag == true || *flag == "true" || *flag == "1";
         self.email.as_deref().filter(|email| is_verified && case::is_usual(email)).map(case::lower)
+    }
+
+    /// `None` where the claim is missing. Its name may be a path, or have dots of its own.
+    pub fn groups(&self, claim: &str) -> Option<Vec<&str>> {
+        let found = self.others.get(claim).or_else(|| self.others.pointer(&format!("/{}", claim.replace('.', "/"))))?;
+        Some(found.as_array().into_iter().flatten().chain([found]).filter_map(serde_json::Value::as_str).collect())
     }
 
     pub fn client(&self) -> Option<String> {
@@ -96,7 +112,31 @@ fn trouble(cause: impl std::fmt::Display) -> Error {
 }
 
 async fn answer<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
-    request.send().await.and_then(reqwest::Response::error_for_status).map_err(trouble)?.json().await.map_err(trouble)
+    let response = request.send().await.map_err(trouble)?;
+    let (status, path) = (response.status(), response.url().path().to_owned());
+    let body = read_json(response, limits::BODY_BYTES).await.map_err(trouble)?.unwrap_or_default();
+    match body["error"].as_str() {
+        Some(error) => Err(refusal(error, body["error_description"].as_str())),
+        None if !status.is_success() => Err(trouble(format!("{path} answered with status {status}"))),
+        None => {
+            serde_json::from_value(body).map_err(|_| trouble(format!("the answer of {path} lacks what it must have")))
+        }
+    }
+}
+
+/// The person gets OAuth's word for it, and the log the provider's sentence.
+pub fn refusal(error: &str, description: Option<&str>) -> Error {
+    let hint = match error {
+        "invalid_client" | "unauthorized_client" => {
+            "The operator should check ONEFOLD_OIDC_CLIENT_ID and ONEFOLD_OIDC_CLIENT_SECRET."
+        }
+        "invalid_scope" => "The operator should check ONEFOLD_OIDC_SCOPES.",
+        _ => "The server's log has its reason.",
+    };
+    let (error, description) =
+        (spelling::excerpt(error), description.unwrap_or_default().chars().take(500).collect::<String>());
+    Error::new(Code::Upstream, format!("The sign-in provider refused: {error}. {hint}"))
+        .caused_by(format!("the provider answered {error}: {description}"))
 }
 
 /// The nonce and the PKCE verifier come from the attempt's secret, so neither is stored.
@@ -121,6 +161,7 @@ impl Provider {
             .timeout(Duration::from_secs(10))
             .build()?;
         let (client_id, client_secret, api_audience, creates_users, known) = Default::default();
+        let (scopes, roles, groups_claim) = Default::default();
         let [kept_for, refetch_after] = [600, 10].map(Duration::from_secs);
         Ok(Self {
             issuer,
@@ -128,6 +169,9 @@ impl Provider {
             client_secret,
             api_audience,
             creates_users,
+            scopes,
+            roles,
+            groups_claim,
             well_known,
             kept_for,
             refetch_after,
@@ -205,7 +249,7 @@ impl Provider {
             ("response_type", "code"),
             ("client_id", &self.client_id),
             ("redirect_uri", &callback(origin)),
-            ("scope", "openid email"),
+            ("scope", &self.scopes),
             ("state", state),
             ("nonce", &derived("nonce", attempt)),
             ("code_challenge", &secrets::digest(&derived("verifier", attempt))),
@@ -214,8 +258,8 @@ impl Provider {
         Ok(url)
     }
 
-    /// Redeems a code for the verified email, in lower case, of the person who signed in.
-    pub async fn email_for(&self, origin: &str, code: &str, attempt: &str) -> Result<String> {
+    /// Redeems a code for the claims of the person who signed in, and a token with which to ask for more.
+    pub(super) async fn redeem(&self, origin: &str, code: &str, attempt: &str) -> Result<(Claims, String)> {
         let description = &self.known(self.kept_for).await?.description;
         let (verifier, callback) = (derived("verifier", attempt), callback(origin));
         let form = [
@@ -232,22 +276,32 @@ impl Provider {
                 .iter()
                 .fold(request, |request, secret| request.basic_auth(encoded(&self.client_id), Some(encoded(secret)))),
         )
-        .await?;
+        .await
+        .map_err(|error| {
+            let hidden = error
+                .cause()
+                .zip(self.client_secret.as_ref())
+                .map(|(cause, secret)| cause.replace(secret, "[the secret]"));
+            hidden.into_iter().fold(error, Error::caused_by)
+        })?;
 
         let claims = self
             .verify(&tokens.id_token, &self.client_id)
             .await?
             .filter(|claims| claims.nonce == Some(derived("nonce", attempt)));
-        let mut claims = claims.ok_or_else(|| trouble("the provider's ID token is not valid for this sign-in"))?;
-        if let Some(endpoint) = description.userinfo_endpoint.clone().filter(|_| claims.email.is_none()) {
-            let about: Claims = answer(self.http.get(endpoint).bearer_auth(&tokens.access_token)).await?;
-            claims = Some(about)
-                .filter(|about| about.sub == claims.sub)
-                .ok_or_else(|| trouble("the provider's userinfo is about someone else"))?;
-        }
-        claims.verified_email().ok_or_else(|| {
-            Error::forbidden(format!("{} has not verified your email. Verify it there, and try again.", self.name()))
-        })
+        let claims = claims.ok_or_else(|| trouble("the provider's ID token is not valid for this sign-in"))?;
+        Ok((claims, tokens.access_token))
+    }
+
+    /// Okta, for one, keeps claims out of an ID token that comes with an access token.
+    pub(super) async fn userinfo(&self, claims: &Claims, access_token: &str) -> Result<Option<Claims>> {
+        let Some(endpoint) = self.known(self.kept_for).await?.description.userinfo_endpoint.clone() else {
+            return Ok(None);
+        };
+        let about: Claims = answer(self.http.get(endpoint).bearer_auth(access_token)).await?;
+        (about.sub == claims.sub)
+            .then_some(Some(about))
+            .ok_or_else(|| trouble("the provider's userinfo is about someone else"))
     }
 }
 

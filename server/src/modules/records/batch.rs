@@ -45,18 +45,16 @@ pub struct Step {
     id: Option<StepId>,
     /// For update or delete, instead of id: every record that matches.
     filter: Option<Object>,
-    /// With filter: refuse unless exactly this many match.
     expect: Option<i64>,
     data: Option<Object>,
     clear: Option<Names>,
     transition: Option<String>,
     version: Option<i64>,
-    /// For upsert: the unique fields to match on. By default, the first key that data has in full.
+    /// For upsert: the unique fields to match on.
     on: Option<Names>,
     /// For call: the name of one of the application's own tools.
     operation: Option<String>,
     arguments: Option<Object>,
-    /// A name for later steps to use.
     r#as: Option<String>,
 }
 
@@ -121,7 +119,9 @@ impl Step {
     /// Models fill in the members that they do not mean as empty. An empty filter that would select stays, to be refused.
     fn without_filler(mut self) -> Self {
         let selects = matches!(self.action, StepAction::Update | StepAction::Delete);
-        self.id.take_if(|id| *id == StepId::Earlier(Object::new()));
+        let takes_id = selects || self.action == StepAction::Restore;
+        self.id
+            .take_if(|id| *id == StepId::Earlier(Object::new()) || (!takes_id && *id == StepId::Given(Id("0".into()))));
         self.filter.take_if(|filter| filter.is_empty() && (self.id.is_some() || !selects));
         self.expect.take_if(|expect| *expect == 0 && self.filter.is_none());
         self.version.take_if(|version| *version == 0 && (self.id.is_none() || !selects));

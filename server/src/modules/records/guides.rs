@@ -4,7 +4,7 @@ use onefold_macros::{input, operation, output};
 
 use crate::{
     engine::Cx,
-    schema::{Error, Result, Rule, Test, excerpt},
+    schema::{Error, Result, excerpt},
 };
 
 #[input]
@@ -32,7 +32,7 @@ async fn get_guide(Cx { work }: &Cx, input: GetGuide) -> Result<GuideText> {
             view.registry.guide_index()
         )));
     };
-    if let Some(role) = guide.audience.filter(|role| !view.admitted_by(&Rule { test: Test::Role(role), text: role })) {
+    if let Some(role) = guide.audience.filter(|_| !view.may_read_guide(guide)) {
         return Err(Error::forbidden(format!("This guide is for the role `{role}`.")));
     }
     Ok(GuideText {

@@ -141,6 +141,7 @@ pub async fn bulk_delete_records(Cx { work }: &Cx, input: BulkDeleteRecords) -> 
     if !view.may(entity, Action::Delete) {
         return Err(view.refusal(format!("You may not delete {} records.", entity.name)));
     }
+    let expect = input.expect.filter(|expect| *expect != 0 || input.ids.as_ref().is_none_or(Vec::is_empty));
     let records = match (input.ids, input.filter) {
         // Models fill in the one that they do not mean as empty.
         (Some(ids), filter) if filter.as_ref().is_none_or(|filter| filter.is_empty() && !ids.is_empty()) => {
@@ -151,7 +152,7 @@ pub async fn bulk_delete_records(Cx { work }: &Cx, input: BulkDeleteRecords) -> 
         }
         _ => return Err(Error::field("ids", "Give either ids or filter.")),
     };
-    check_expected(input.expect, records.len())?;
+    check_expected(expect, records.len())?;
     Ok(Removed { deleted: delete_all(work, records, false).await? })
 }
 

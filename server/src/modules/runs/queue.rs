@@ -61,7 +61,7 @@ impl Queue {
             RunRow::user_id.set(user.id),
             RunRow::tenant_id.set(user.tenant),
             RunRow::client.set(user.client.clone()),
-            RunRow::mandate.set(serde_json::to_string(&Delegation::of(user)?)?),
+            RunRow::mandate.set(serde_json::to_string(&Delegation::of(user))?),
             RunRow::arguments.set(arguments),
             RunRow::shown_arguments.set(shown),
             RunRow::created_at.set(work.now()),

@@ -9,11 +9,11 @@ use std::{
     collections::HashMap,
 };
 
-use chrono::{FixedOffset, NaiveDateTime, NaiveTime};
+use chrono::{FixedOffset, NaiveDate, NaiveDateTime, NaiveTime};
 use serde_json::Value as Json;
 
 use super::{
-    dates::{self, SHORT_YEARS},
+    dates::{self, SHORT_YEARS, Spelled},
     formula::{self, Medium},
     numbers,
     options::{DateOrder, NullWords},
@@ -29,6 +29,28 @@ const NO: &str = "false no n f 0 off nein nee nej nei falsch onwaar non faux nã
 struct Evidence {
     numbers: [bool; 2],
     dates: [bool; 3],
+    /// The first and the last day with a short year, if that comes last and if it comes first.
+    spans: [Option<(NaiveDate, NaiveDate)>; 2],
+    can_be_year_first: bool,
+}
+
+impl Evidence {
+    fn take_date(&mut self, text: &str, spelled: Spelled) {
+        rule_out(&mut self.dates, spelled.days);
+        if let Some(usual) = spelled.days[0].or(spelled.days[1]).filter(|_| spelled.has_short_year) {
+            let year_first = dates::read(text, true).and_then(|spelled| spelled.days[2]);
+            self.can_be_year_first &= year_first.is_some();
+            for (span, day) in self.spans.iter_mut().zip([usual, year_first.unwrap_or(usual)]) {
+                *span = Some(span.map_or((day, day), |(first, last)| (first.min(day), last.max(day))));
+            }
+        }
+    }
+
+    /// Whether the days lie far closer together with the year first, as `24/03/15` and `24/03/28` do.
+    fn suggests_year_first(&self) -> bool {
+        let [usual, year_first] = self.spans.map(|span| span.map_or(0, |(first, last)| (last - first).num_days()));
+        self.can_be_year_first && usual > 700 && year_first * 15 < usual
+    }
 }
 
 pub struct Reading<'a> {
@@ -93,7 +115,8 @@ impl<'a> Reading<'a> {
     /// Takes a pass of its own over the file, so it waits until a cell needs it. The main pass reports any fault.
     fn evidence(&self) -> &Evidence {
         self.evidence.get_or_init(|| {
-            let mut evidence = Evidence { numbers: [true; 2], dates: [true; 3] };
+            let mut evidence =
+                Evidence { numbers: [true; 2], dates: [true; 3], spans: [None; 2], can_be_year_first: true };
             drop(self.source.scan(&mut |row| {
                 for (column, cell) in &row.cells {
                     let (Cell::Text(text) | Cell::Json(Json::String(text))) = cell else { continue };
@@ -103,7 +126,7 @@ impl<'a> Reading<'a> {
                     } else if is_time(&target.field.kind)
                         && let Some(spelled) = dates::read(text.trim(), false)
                     {
-                        rule_out(&mut evidence.dates, spelled.days);
+                        evidence.take_date(text.trim(), spelled);
                     }
                 }
                 Ok(())
@@ -307,9 +330,10 @@ impl<'a> Reading<'a> {
             return if is_serial { Err(Fault::Own(why.into())) } else { Ok(None) };
         };
         let usual = text.split(':').next().is_some_and(|day| day.contains('.')).then_some(0);
+        let is_doubtful = declared.is_none() && spelled.has_short_year && self.evidence().suggests_year_first();
         let undecided = |()| {
             let (doubt, orders) = match spelled.days {
-                [.., None] => ("the day could come first or second", "dmy or mdy"),
+                [.., None] if !is_doubtful => ("the day could come first or second", "dmy or mdy"),
                 _ => ("the year could come first or last", "dmy, mdy or ymd"),
             };
             Fault::Undecided(
@@ -317,6 +341,9 @@ impl<'a> Reading<'a> {
                 format!("In {} {doubt}. Set the option date_format to {orders}.", excerpt(text)),
             )
         };
+        if is_doubtful {
+            return Err(undecided(()));
+        }
         let declared = declared.map(|order| order as usize);
         let day = choose(spelled.days, declared, || self.evidence().dates, usual).map_err(undecided)?;
         if day.is_none() && spelled.days != [None; 3] {

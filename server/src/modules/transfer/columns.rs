@@ -1,14 +1,14 @@
 //! What each column of a file is for, by its heading and the options `map` and `skip`.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeSet, HashSet},
     rc::Rc,
     sync::{Mutex, PoisonError},
 };
 
 use super::{options::ImportOptions, source::plain};
 use crate::{
-    schema::{Action, Entity, Field, Hop, excerpt, spelling},
+    schema::{Action, Entity, Field, Hop, spelling},
     sql::View,
 };
 
@@ -28,6 +28,12 @@ pub struct Target {
     pub field: &'static Field,
     /// Set for a reference to records that the importer may read.
     pub lookup: Option<(Hop, By)>,
+}
+
+impl Target {
+    pub fn is_by_name(self) -> bool {
+        matches!(self.lookup, Some((_, By::Name | By::Field(_))))
+    }
 }
 
 #[derive(Clone)]
@@ -131,6 +137,9 @@ impl Vocabulary {
             (_, Some((_, target))) => Role::Fills(*target),
             (Some(name), _) if option.is_some() => Role::Wrong(spelling::unknown("field", name, &self.choices())),
             _ if is_unnamed => Role::Unnamed,
+            _ if is_path(heading) && self.names.iter().any(|(name, _)| name == heading) => Role::LeftOut(Some(
+                format!("belongs to related records, which it names only if the option map gives it to {heading}"),
+            )),
             _ if is_path(heading) || self.relations.contains(&heading) => {
                 Role::LeftOut(Some("belongs to related records".into()))
             }
@@ -143,30 +152,21 @@ impl Vocabulary {
         Column { heading: if heading.is_empty() { place } else { heading.to_owned() }, role, name }
     }
 
-    /// `what` is the word for a column in this format. Of two that name one record, the one with its id counts.
+    /// `what` is the word for a column in this format. A reference may have one column for ids and one for names.
     pub fn columns<'a>(&self, headings: impl Iterator<Item = &'a str>, what: &str) -> Vec<Rc<Column>> {
         let mut columns: Vec<_> = headings.enumerate().map(|(at, each)| self.column(each.trim(), at, what)).collect();
-        let is_by_name = |target: Target| matches!(target.lookup, Some((_, By::Name | By::Field(_))));
-        let mut order: Vec<_> = (0..columns.len()).filter_map(|at| Some((at, columns[at].target()?))).collect();
-        order.sort_by_key(|(_, target)| is_by_name(*target));
-        let mut filled: Vec<(Target, String)> = Vec::new();
-        for (at, target) in order {
-            let column = &mut columns[at];
-            column.role = match filled.iter().find(|(earlier, _)| earlier.field.name == target.field.name) {
-                None => {
-                    filled.push((target, excerpt(&column.heading)));
-                    continue;
-                }
-                Some((earlier, heading)) if is_by_name(target) && !is_by_name(*earlier) => {
-                    Role::LeftOut(Some(format!("names the record whose id is in {heading}")))
-                }
-                Some(_) => Role::Wrong(format!(
+        let mut filled = HashSet::new();
+        for (at, column) in columns.iter_mut().enumerate() {
+            if let Some(target) =
+                column.target().filter(|target| !filled.insert((target.field.name, target.is_by_name())))
+            {
+                let why = format!(
                     "Two {what}s are named {}. Leave one out with the option skip, as #{}.",
                     target.field.name,
                     at + 1
-                )),
-            };
-            column.name = None;
+                );
+                (column.role, column.name) = (Role::Wrong(why), None);
+            }
         }
         columns.into_iter().map(Rc::new).collect()
     }

@@ -73,7 +73,8 @@ pub struct Spelled {
 fn day(year: &str, month: Option<u32>, day: &str) -> Option<NaiveDate> {
     let year = match (year.len(), year.parse().ok()?) {
         (2, short) => SHORT_YEARS.into_iter().find(|year| year % 100 == short)?,
-        (4, year) => year,
+        // Those would be of the Buddhist calendar.
+        (4, year) if !(2400..2700).contains(&year) => year,
         _ => return None,
     };
     NaiveDate::from_ymd_opt(year, month?, day.parse().ok().filter(|_| day.len() <= 2)?)
@@ -84,8 +85,11 @@ fn days(text: &str, is_year_first: bool) -> Option<([Option<NaiveDate>; 3], bool
     let numbers: Vec<_> = text.split(|c: char| !c.is_ascii_digit()).filter(|part| !part.is_empty()).collect();
     let words = text.split(|c: char| !c.is_alphabetic() || "년월일".contains(c)).filter(|part| !part.is_empty());
     let mut words: Vec<_> = words.map(simple).filter(|word| !FILLERS.contains(&word.as_str())).collect();
+    let is_year_first = is_year_first || text.contains(['年', '년']);
     let month = if numbers.len() == 2 { month_named(&words.pop()?) } else { None };
-    if !words.iter().all(|word| is_weekday(word)) || text.contains(':') {
+    // A Japanese year counts from the start of an era, as in R3.1.31.
+    let has_era = matches!(text.as_bytes(), [b'A'..=b'Z', b'0'..=b'9', ..]);
+    if !words.iter().all(|word| is_weekday(word)) || text.contains(':') || has_era {
         return None;
     }
     let number = |part: &str| part.parse().ok();
@@ -95,7 +99,7 @@ fn days(text: &str, is_year_first: bool) -> Option<([Option<NaiveDate>; 3], bool
         }
         [first, last] if first.len() == 4 || (is_year_first && last.len() <= 2) => [day(first, month, last); 3],
         [first, last] => [day(last, month, first); 3],
-        [year, month, last] if year.len() == 4 => [day(year, number(month), last); 3],
+        [year, month, last] if year.len() == 4 || text.contains(['年', '년']) => [day(year, number(month), last); 3],
         [first, second, last] => {
             let may_be_year_first = is_year_first || (text.len() == 8 && text.matches('-').count() == 2);
             let year_first = day(first, number(second), last).filter(|_| may_be_year_first);

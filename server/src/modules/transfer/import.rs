@@ -314,7 +314,12 @@ pub async fn import_sources(work: &Work, sources: &[Arc<Source>]) -> Result<Impo
     let (mut references, mut outcome) = (LateReferences::default(), Imported::default());
     for (at, source) in sources.iter().enumerate() {
         let (names, rows, digests, ahead) = Default::default();
-        Importer { work, source, outcome: &mut outcome, names, rows, digests, ahead }.run(at, &mut references).await?;
+        let importer = Importer { work, source, outcome: &mut outcome, names, rows, digests, ahead };
+        // A guessed encoding or a column that was left out may be the cause.
+        importer.run(at, &mut references).await.map_err(|error| {
+            let lines: Vec<_> = [error.detail().to_owned()].into_iter().chain(source.notes()).collect();
+            error.saying(lines.join("\n"))
+        })?;
     }
     check_options_used(sources)?;
     let mut refusals = Refusals::default();

@@ -19,6 +19,9 @@ use super::{
 };
 use crate::schema::{Error, Result, ValueCount, excerpt, limits};
 
+/// So much shows how a file holds its objects.
+const HEAD_BYTES: u64 = 8 << 10;
+
 /// `last` has the members' names of the row before, with their columns.
 fn row(source: &Source, last: &mut (Vec<String>, Vec<Rc<Column>>), number: u64, item: Json) -> Result<Row> {
     let Json::Object(members) = item else {
@@ -61,8 +64,10 @@ impl<R: Read> Read for Counted<'_, R> {
 pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     let meter = Meter::default();
     let values = std::cell::Cell::new(ValueCount::default());
-    let mut text = BufReader::new(Counted { text: source.text(&meter)?, values: &values });
-    let start = text.fill_buf().map_err(unreadable)?.trim_ascii_start();
+    let (mut text, mut head) = (source.text(&meter)?, Vec::new());
+    text.by_ref().take(HEAD_BYTES).read_to_end(&mut head).map_err(unreadable)?;
+    let (start, text) =
+        (head.trim_ascii_start(), BufReader::new(Counted { text: head.as_slice().chain(text), values: &values }));
     let (is_list, wrapper) = (start.starts_with(b"["), wrapper(source, start));
     if !is_list && !start.starts_with(b"{") && !(start.is_empty() && source.format == Format::Jsonl) {
         return Err(Error::invalid("It must start with [ or {, as a list of objects does."));

@@ -175,7 +175,12 @@ impl Names {
         match (found.as_slice(), index.by) {
             ([only], _) => Ok(only.id.clone()),
             ([], By::Field(field)) => Err(unknown(format!("No {entity} has the {} {shown}.", field.name))),
-            ([], _) => Err(unknown(format!("No {entity} has the id or the name {shown}."))),
+            ([], _) => {
+                let fields =
+                    work.view().readable_fields(hop.target).into_iter().filter(|field| tells_apart(hop.target, field));
+                let fields: Vec<_> = fields.chain([hop.there]).map(|field| field.name).collect();
+                Err(unknown(format!("No {entity} has the id or the name {shown} (in {}).", fields.join(", "))))
+            }
             (several, _) => {
                 let ids: Vec<_> = several.iter().take(5).map(|each| excerpt(&each.id.to_string())).collect();
                 let more = if several.len() > ids.len() { ", …" } else { "" };

@@ -10,17 +10,19 @@ use crate::schema::Scaled;
 static CURRENCIES: LazyLock<HashSet<String>> = LazyLock::new(|| {
     let listed =
         (0..1_000).filter_map(Currency::from_numeric).flat_map(|it| [it.code().to_owned(), it.symbol().symbol]);
-    let others = "fr sfr rs lei tl nis rmb euro руб р грн 元 円 원".split(' ').map(str::to_owned);
+    let others = "fr sfr rs lei tl nis rmb euro euros đ руб р грн 元 円 원".split(' ').map(str::to_owned);
     listed.chain(others).map(|name| name.trim_end_matches('.').to_lowercase()).filter(|name| name.len() > 1).collect()
 });
 
 fn is_currency(text: &str) -> bool {
-    let (name, is_sign) = (text.trim_end_matches('.'), |c: char| "$£¥￥￡＄¢".contains(c) || ('₠'..='⃀').contains(&c));
+    let (name, is_sign) = (text.trim_end_matches('.'), |c: char| "$£¥￥￡＄".contains(c) || ('₠'..='⃀').contains(&c));
     // Such as `US$` and `$CA`.
     let around = name.trim_matches(is_sign);
     let is_marked =
-        around.len() < name.len() && around.len() <= 3 && around.bytes().all(|byte| byte.is_ascii_alphabetic());
-    is_marked || CURRENCIES.contains(&name.to_lowercase())
+        around.len() < name.len() && around.len() <= 3 && around.bytes().all(|byte| byte.is_ascii_uppercase());
+    // These multiply the amount.
+    let multiplies = ["K", "M", "B", "G", "T", "MM", "BN", "MN", "MIO", "MRD"].contains(&around);
+    !multiplies && (is_marked || CURRENCIES.contains(&name.to_lowercase()))
 }
 
 const MINUS: [char; 3] = ['-', '−', '–'];
@@ -44,10 +46,15 @@ fn amount(text: &str) -> Option<Amount<'_>> {
         return is_zero.then_some(Amount { is_negative: false, digits: "0", currency });
     };
     // The point of `.5` belongs to the number, and that of `Fr.5` to the currency.
-    let has_mark = text[..first].strip_suffix(['.', ',']).is_some_and(|rest| !rest.ends_with(char::is_alphabetic));
+    let has_mark = text[..first]
+        .strip_suffix(['.', ','])
+        .is_some_and(|rest| !rest.ends_with(|c: char| c.is_alphabetic() || c == '/'));
     let (before, after) = (&text[..first - usize::from(has_mark)], &text[last + 1..]);
-    // `5,-` and `5.–` are whole amounts.
-    let after = after.strip_prefix(['.', ',']).map_or(after, |rest| rest.trim_start_matches(MINUS));
+    // `5,-`, `5.–` and `5/-` are whole amounts.
+    let after = after
+        .strip_prefix(['.', ','])
+        .or(after.strip_prefix('/').filter(|rest| rest.starts_with('-')))
+        .map_or(after, |rest| rest.trim_start_matches(MINUS));
     let signs: String = before.chars().chain(after.chars()).filter(|c| is_sign(*c) && *c != '+').collect();
     let currency = match (bare(before), bare(after)) {
         ("", "") => "",

@@ -8,7 +8,7 @@ use super::{
     cells::{Fault, Reading},
     columns::{Column, Role, Target},
     names,
-    source::{Row, Source, asking_for},
+    source::{Cell, Row, Source, asking_for},
     table::{is_index, no_header},
 };
 use crate::schema::{Error, FieldErrors, Result, excerpt};
@@ -73,6 +73,10 @@ impl<'a> Parser<'a> {
             self.checked = first;
         }
         let (mut values, mut faults) = (Values::default(), FieldErrors::default());
+        let with_ids = cells.iter().filter(|(_, cell)| !cell.is_blank() && !matches!(cell, Cell::Json(Json::Null)));
+        let with_ids = with_ids
+            .filter_map(|(column, _)| column.target().filter(|target| target.lookup.is_some() && !target.is_by_name()));
+        let with_ids: Vec<_> = with_ids.map(|target| target.field.name).collect();
         for (at, (column, cell)) in cells.into_iter().enumerate() {
             let Some(target @ Target { field, .. }) = column.target() else {
                 if matches!(column.role, Role::Unnamed) && !cell.is_blank() && !is_index(at, &column, &cell) {
@@ -84,7 +88,23 @@ impl<'a> Parser<'a> {
                 }
                 continue;
             };
-            if let Some(name) = names::name_in(&self.reading, target, &cell) {
+            let is_expanded = matches!(cell, Cell::Json(Json::Object(_)));
+            let cell = match (cell, target.lookup) {
+                // A relation that was expanded.
+                (Cell::Json(Json::Object(mut record)), Some((hop, _))) if !with_ids.contains(&field.name) => {
+                    Cell::Json(record.shift_remove(hop.there.name).unwrap_or(record.into()))
+                }
+                _ if target.is_by_name() && with_ids.contains(&field.name) => {
+                    source.note(format!(
+                        "the column {} counts only where {} is blank.",
+                        excerpt(&column.heading),
+                        field.name
+                    ));
+                    continue;
+                }
+                (cell, _) => cell,
+            };
+            if let Some(name) = names::name_in(&self.reading, target, &cell).filter(|_| !is_expanded) {
                 values.named.push((target, name));
                 continue;
             }
@@ -92,7 +112,9 @@ impl<'a> Parser<'a> {
             match self.reading.value(field, cell) {
                 Ok(value) => {
                     let is_null = (field.nullable && !field.is_secret()) || is_generated;
-                    let value = value.or(is_null.then_some(Json::Null));
+                    let value = value
+                        .or(is_null.then_some(Json::Null))
+                        .filter(|value| !value.is_null() || !values.data.contains_key(field.name));
                     values.data.extend(value.map(|value| (field.name.to_owned(), value)));
                 }
                 Err(Fault::Own(why)) => faults.add(field.name, why),

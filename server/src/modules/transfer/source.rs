@@ -31,6 +31,8 @@ use crate::{
 
 /// So much of a file, from its first letter beyond ASCII, shows its encoding.
 const TELLING_BYTES: usize = 256 << 10;
+/// Where few bytes tell, the detector leans to the encodings of this country, which are the most common.
+const WESTERN: &[u8] = b"uk";
 /// Notes on one file.
 const NOTES: usize = 20;
 
@@ -80,7 +82,8 @@ impl Cell {
     pub const BLANK: Self = Self::Text(String::new());
 
     pub fn is_blank(&self) -> bool {
-        matches!(self, Cell::Text(text) if text.trim().is_empty())
+        // DOS ended a file with this control character.
+        matches!(self, Cell::Text(text) if text.trim().trim_matches('\x1a').is_empty())
     }
 
     /// As it stands in the file.
@@ -226,7 +229,7 @@ impl Source {
             chunk.valid().chars().filter(|letter| !letter.is_ascii()).count() as i64 - chunk.invalid().len() as i64
         };
         let is_unicode = sample.utf8_chunks().map(weigh).sum::<i64>() >= 0 || Encoding::for_bom(&sample).is_some();
-        let found = if is_unicode { UTF_8 } else { detector.guess(None, Utf8Detection::Allow) };
+        let found = if is_unicode { UTF_8 } else { detector.guess(Some(WESTERN), Utf8Detection::Allow) };
         if found != UTF_8 {
             self.note(format!("it was read as {}. If letters are wrong, set the option encoding.", found.name()));
         }

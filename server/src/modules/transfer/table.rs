@@ -119,7 +119,7 @@ impl<'a> Table<'a> {
             super::rows::check_columns(self.source, self.columns.iter())?;
         }
         let Some(row) = self.held else { return Ok(()) };
-        let why = "Looks like a row of totals, but its numbers are not the sums of their columns. Delete it, or move it up if it is a record.";
+        let why = "Looks like a row of totals, but does not have the sums of the columns. Delete it, or move it up if it is a record.";
         Err(self.source.locate(Error::invalid(why), row.number))
     }
 }

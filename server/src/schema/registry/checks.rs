@@ -155,7 +155,7 @@ fn tools_in_guides(registry: &Registry) -> Vec<String> {
             || QUERY_WORDS.contains(&word)
     };
     let mut mistakes = Vec::new();
-    for guide in &registry.guides {
+    for guide in registry.guides.iter().chain(registry.prompts.iter().map(|prompt| &prompt.text)) {
         let named = guide.tools_named(&tools).into_iter();
         for word in named.filter(|word| !tools.contains(word) && !means_something_else(word)) {
             mistakes.push(format!("guide `{}` names the tool `{word}`, which does not exist", guide.topic));

@@ -14,7 +14,13 @@ pub struct Guide {
 }
 
 impl Guide {
-    pub fn parse(topic: &'static str, text: &'static str, roles: &Roles) -> Result<Self, String> {
+    /// `arguments` is given for a prompt, and takes what follows each `argument:`.
+    pub fn parse(
+        topic: &'static str,
+        text: &'static str,
+        roles: &Roles,
+        mut arguments: Option<&mut Vec<&'static str>>,
+    ) -> Result<Self, String> {
         let text = text.trim_start_matches('\u{feff}').trim_start();
         let (front, body) = text
             .strip_prefix("---")
@@ -30,6 +36,7 @@ impl Guide {
                 ("summary", summary) => guide.summary = summary,
                 ("audience", role) if roles.get(role).is_some() => guide.audience = Some(role),
                 ("audience", role) => return Err(format!("its audience `{role}` is not a declared role")),
+                ("argument", _) if let Some(arguments) = &mut arguments => arguments.push(value),
                 (name, _) => return Err(format!("its front matter has `{name}`; use title, summary and audience")),
             }
         }

@@ -9,6 +9,7 @@ use super::{
     entity::{Entity, Relation},
     guide::Guide,
     operation::{CoreTool, Operation},
+    prompt::Prompt,
     role::Roles,
     rule_checks,
 };
@@ -27,6 +28,7 @@ pub struct Declared {
     pub roles: Roles,
     /// Each guide's topic and text.
     pub guides: Vec<(&'static str, &'static str)>,
+    pub prompts: Vec<(&'static str, &'static str)>,
     pub forbidden_words: Vec<&'static str>,
     pub states: Vec<TypeId>,
     pub after_untrusted: Option<UntrustedPolicy>,
@@ -98,9 +100,17 @@ impl Declared {
         super::search::link(&mut entities, &mut mistakes);
         let mut guides = Vec::new();
         for (topic, text) in &self.guides {
-            match Guide::parse(topic, text, &self.roles) {
+            match Guide::parse(topic, text, &self.roles, None) {
                 Ok(guide) => guides.push(guide),
                 Err(why) => mistakes.push(format!("guide `{topic}`: {why}")),
+            }
+        }
+
+        let mut prompts = Vec::new();
+        for (name, text) in &self.prompts {
+            match Prompt::parse(name, text, &self.roles, &entities) {
+                Ok(prompt) => prompts.push(prompt),
+                Err(why) => mistakes.push(format!("prompt `{name}`: {why}")),
             }
         }
 
@@ -116,6 +126,7 @@ impl Declared {
             operations,
             roles,
             guides,
+            prompts,
             after_untrusted: None,
             has_approvals_for_everyone,
         };

@@ -6,10 +6,11 @@ mod checks;
 pub(super) mod entity;
 pub(super) mod existing;
 pub(super) mod field;
-mod guide;
+pub(super) mod guide;
 pub(super) mod link;
 pub(super) mod mapping;
 pub(super) mod operation;
+pub(super) mod prompt;
 pub(super) mod record;
 pub(super) mod role;
 pub(super) mod rule;
@@ -50,6 +51,7 @@ pub struct Registry {
     pub operations: Vec<Operation>,
     pub roles: Roles,
     pub guides: Vec<Guide>,
+    pub prompts: Vec<prompt::Prompt>,
     pub after_untrusted: Option<UntrustedPolicy>,
     /// Whether some approval binds those who are not agents.
     pub has_approvals_for_everyone: bool,

@@ -61,6 +61,9 @@ pub enum CoreTool {
     CreateUploadLink,
     UndoChanges,
     GetProposal,
+    ReadOperation,
+    CallOperation,
+    CallDestructiveOperation,
 }
 
 /// Application state that a handler asks for: the type's id and its name.

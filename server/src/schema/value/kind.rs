@@ -320,8 +320,14 @@ fn date(text: &str) -> Option<NaiveDate> {
 /// Times are cut to the microsecond, which is what PostgreSQL keeps. A leap second counts as the next one.
 fn timestamp(text: &str) -> Option<DateTime<Utc>> {
     // In a URL a plus that is not encoded arrives as a space.
-    let with_plus =
-        || text.rsplit_once(' ').and_then(|(time, zone)| DateTime::parse_from_rfc3339(&format!("{time}+{zone}")).ok());
-    let micros = DateTime::parse_from_rfc3339(text).ok().or_else(with_plus)?.trunc_subsecs(6).timestamp_micros();
+    let with_plus = || text.rsplit_once(' ').map(|(time, zone)| format!("{time}+{zone}"));
+    // ISO 8601 lets the seconds and the zone's colon be left out.
+    let zoned = |text: &str| moment::read(text).filter(|(_, has_zone)| *has_zone).map(|(time, _)| time);
+    let time = DateTime::parse_from_rfc3339(text).ok().map(|time| time.to_utc());
+    let micros = time
+        .or_else(|| zoned(text))
+        .or_else(|| zoned(&with_plus().filter(|_| text.contains('T'))?))?
+        .trunc_subsecs(6)
+        .timestamp_micros();
     DateTime::from_timestamp_micros(micros).filter(|time| (1..=9999).contains(&time.year()))
 }

@@ -132,11 +132,8 @@ impl CatalogTable {
     /// Whether a trigger on PostgreSQL seems to give the column its value in a new row. If not, the database refuses the row.
     pub fn fills(&self, column: &CatalogColumn) -> bool {
         let name = regex::escape(&column.name);
-        let sets = || {
-            regex::Regex::new(&format!(
-                r#"(?i)(new\."?{name}"?\s*:?=|tsvector_update_trigger\w*\('{name}')"#
-            ))
-        };
+        let sets =
+            || regex::Regex::new(&format!(r#"(?i)(new\."?{name}"?\s*:?=|tsvector_update_trigger\w*\('{name}')"#));
         !column.nullable
             && self.triggers.iter().any(|trigger| {
                 trigger.body.contains(" BEFORE INSERT ") && sets().is_ok_and(|sets| sets.is_match(&trigger.body))

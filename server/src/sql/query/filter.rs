@@ -297,8 +297,7 @@ impl Parser<'_> {
             }
             ("in", _)
                 if kind.is_timestamp()
-                    && let Some(items) = unwrap_string(operand).as_array()
-                    && let Some(days) = items.iter().map(day_in).collect::<Option<Vec<_>>>() =>
+                    && let Some(days) = days_in(operand) =>
             {
                 self.conditions += days.len();
                 self.count().map_err(|_| format!("A filter may list {} days.", limits::FILTER_CONDITIONS))?;
@@ -371,6 +370,13 @@ fn day_in(operand: &Json) -> Option<NaiveDate> {
     match Kind::Date.parse(operand) {
         Ok(Value::Date(day)) if operand.as_str()?.len() == 10 => Some(day),
         _ => None,
+    }
+}
+
+fn days_in(operand: &Json) -> Option<Vec<NaiveDate>> {
+    match &*unwrap_string(operand) {
+        Json::String(joined) => joined.split(',').map(|day| day_in(&day.into())).collect(),
+        list => list.as_array()?.iter().map(day_in).collect(),
     }
 }
 

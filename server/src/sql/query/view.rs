@@ -10,8 +10,8 @@ use super::{
     cond::Cond,
 };
 use crate::schema::{
-    Action, ApprovalRule, Caller, CoreTool, Entity, Error, Exposure, Field, Kind, Operation, Registry, Result, Rule,
-    Scope, Source, Test, Transition, Trigger, Value, sign_in, spelling,
+    Action, ApprovalRule, Caller, CoreTool, Entity, Error, Exposure, Field, Guide, Kind, Operation, Registry, Result,
+    Rule, Scope, Source, Test, Transition, Trigger, Value, sign_in, spelling,
 };
 
 /// On whose authority a call acts.
@@ -302,6 +302,10 @@ impl<'a> View<'a> {
         }
     }
 
+    pub fn may_read_guide(&self, guide: &Guide) -> bool {
+        guide.audience.is_none_or(|role| self.admitted_by(&Rule { test: Test::Role(role), text: role }))
+    }
+
     pub fn may_call(&self, operation: &Operation) -> bool {
         operation.exposure <= self.depth && self.admitted_by(&operation.access)
     }
@@ -324,11 +328,11 @@ impl<'a> View<'a> {
         operations.retain(|operation| {
             use CoreTool::*;
             match operation.tool {
-                Some(CreateRecord | UpdateRecord | DeleteRecord | BulkDeleteRecords | RestoreRecord)
-                    if reaches_services =>
-                {
-                    true
-                }
+                Some(
+                    CreateRecord | UpdateRecord | DeleteRecord | BulkDeleteRecords | RestoreRecord | CreateUploadLink
+                    | CreateDownloadLink,
+                ) if reaches_services => true,
+                Some(ReadOperation | CallOperation | CallDestructiveOperation) => reaches_services,
                 Some(CreateRecord) => somewhere(Action::Create),
                 Some(UpdateRecord) => updates,
                 Some(DeleteRecord | BulkDeleteRecords) => somewhere(Action::Delete),

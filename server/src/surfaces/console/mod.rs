@@ -2,6 +2,7 @@
 
 mod api;
 mod proposals;
+pub mod view;
 
 use axum::{
     Router,

@@ -192,9 +192,11 @@ impl Builder<'_> {
             .description(Some(description.trim()))
             .parameters(Some(parameters(&mut endpoint)));
 
-        if !endpoint.approvals.is_empty() {
-            built = built.extensions(Some([("x-approvals", json!(endpoint.approvals))].into_iter().collect()));
-        }
+        let approvals = (!endpoint.approvals.is_empty()).then(|| ("x-approvals", json!(endpoint.approvals)));
+        let read_only =
+            (verb.is_none() && method != "GET" && !operation.writes()).then(|| ("x-read-only", json!(true)));
+        let marks: Vec<_> = approvals.into_iter().chain(read_only).collect();
+        built = built.extensions((!marks.is_empty()).then(|| marks.into_iter().collect()));
         let has_arguments = endpoint.arguments["properties"].as_object().is_some_and(|members| !members.is_empty());
         let arguments = (body == Body::Arguments && has_arguments)
             .then(|| (format!("{}.input", endpoint.stem), endpoint.arguments));

@@ -23,6 +23,15 @@ pub fn definition(registry: &Registry, operation: &Operation) -> Json {
             "openWorldHint": operation.outside_effects,
         },
     });
+    // No model comes near the length, and the runtime's own descriptions say what `confirm` does.
+    let unsaid = [(Operation::IDEMPOTENCY_KEY, "maxLength")]
+        .into_iter()
+        .chain(operation.is_generic().then_some((Operation::CONFIRM, "description")));
+    for (argument, keyword) in unsaid {
+        tool.pointer_mut(&format!("/inputSchema/properties/{argument}"))
+            .and_then(Json::as_object_mut)
+            .map(|schema| schema.shift_remove(keyword));
+    }
     if operation.tool == Some(CoreTool::GetGuide) {
         tool["description"] = format!("{} {}", operation.description, registry.guide_index()).into();
     }

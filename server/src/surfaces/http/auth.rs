@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     modules::{
-        identity::{Identity, admin_token_proof, caller_with_email, caller_with_token, operator_caller},
+        identity::{Identity, admin_token_proof, caller_with_token, operator_caller},
         oauth::caller_with_access_token,
     },
     schema::{Caller, Code, Error, Result, Scope, secrets},
@@ -147,9 +147,8 @@ impl Server {
             return Ok(own);
         };
         let Some(claims) = provider.verify(token, audience).await? else { return Ok(None) };
-        let Some(email) = claims.verified_email() else { return Ok(None) };
         let is_later = |caller: &Caller| claims.iat.unwrap_or_default() * 1e6 >= caller.revoked_at as f64;
-        let caller = caller_with_email(&self.engine, &email).await?.filter(is_later);
+        let caller = provider.bearer(&self.engine, &claims).await?.filter(is_later);
         Ok(caller.map(|caller| Caller { client: claims.client(), ..caller }))
     }
 }

@@ -16,7 +16,10 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    modules::{assistant::Inference, oauth::Provider},
+    modules::{
+        assistant::Inference,
+        oauth::{ClientDocuments, Provider},
+    },
     schema::{Code, Error, Result},
 };
 
@@ -34,6 +37,7 @@ pub struct HttpSettings {
     pub trusted_proxies: u8,
     pub gateways: TrustedGateways,
     pub redirect_allowlist: Vec<Url>,
+    pub client_documents: ClientDocuments,
     pub provider: Option<Provider>,
     pub inference: Option<Inference>,
 }
@@ -84,6 +88,7 @@ impl HttpSettings {
             trusted_proxies,
             gateways: TrustedGateways::new(Vec::new(), Vec::new()),
             redirect_allowlist,
+            client_documents: ClientDocuments::default(),
             provider,
             inference,
         }

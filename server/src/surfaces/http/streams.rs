@@ -119,7 +119,7 @@ pub async fn incoming(request: Request, name: &str) -> Result<FileStream> {
 }
 
 /// A failure half way breaks the connection, so that the client does not take the part for the whole.
-fn outgoing(chunks: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Body {
+pub fn outgoing(chunks: impl Stream<Item = Result<Bytes>> + Send + 'static) -> Body {
     Body::from_stream(chunks.map_err(|error| {
         tracing::warn!(?error, "a stream broke off");
         std::io::Error::other(error.to_string())

@@ -53,8 +53,8 @@ pub async fn outcome(engine: &Engine, requester: &Requester, message: &Message, 
                 continue;
             }
             "pending" => format!(
-                "Nothing has changed yet: it still waits for a decision at {url} Do not try another way. Afterwards get_proposal \
-                 gives the outcome."
+                "Nothing has changed yet: it still waits for a decision at {url} Give the person that address, and do not try \
+                 another way. Afterwards get_proposal gives the outcome."
             ),
             status => {
                 format!("Nothing has changed: the proposal is {status}.{reason} Ask the person before you try again.")

@@ -26,6 +26,7 @@ impl RpcError {
     const NO_METHOD: i32 = -32601;
     const INVALID_PARAMS: i32 = -32602;
     const INTERNAL: i32 = -32603;
+    const NO_RESOURCE: i32 = -32002;
     const HEADER_MISMATCH: i32 = -32020;
     const MISSING_CAPABILITY: i32 = -32021;
     const UNSUPPORTED_VERSION: i32 = -32022;
@@ -146,7 +147,8 @@ impl Message {
         }
         expect_header(headers, "mcp-method", &self.method)?;
         let name = match self.method.as_str() {
-            "tools/call" => self.params.get("name"),
+            "tools/call" | "prompts/get" => self.params.get("name"),
+            "resources/read" => self.params.get("uri"),
             "tasks/get" | "tasks/update" | "tasks/cancel" => self.params.get("taskId"),
             _ => None,
         };
@@ -164,6 +166,11 @@ impl Message {
             RpcError::NO_METHOD,
             &format!("There is no method {}.", excerpt(&self.method)),
         )
+    }
+
+    pub fn no_resource(&self, uri: &str, why: &str) -> RpcError {
+        let code = if self.is_stateless { RpcError::INVALID_PARAMS } else { RpcError::NO_RESOURCE };
+        RpcError::new(StatusCode::OK, code, why).with_data(json!({"uri": uri}))
     }
 
     pub fn lacks(&self, capabilities: Json) -> RpcError {

@@ -11,14 +11,15 @@ use super::{
     approval,
     confirmation::Elicitation,
     message::{Message, RpcError, VERSIONS},
-    reply::{Failure, Reply, tool_error},
+    reply::{Failure, LISTING_TTL_MS, Reply, tool_error, tool_result},
+    resources,
     tasks::{self, Tasks},
 };
 use crate::{
     engine::{Engine, Outcome, Requester},
     modules::runs::GET_RUN_STATUS,
-    schema::{Error, Object, Operation, Registry, Result},
-    surfaces::{contract::tools, tool_call::call_tool},
+    schema::{CoreTool, Error, Object, Operation, Registry, Result, members_of},
+    surfaces::{console::view, contract::tools, tool_call::call_tool},
 };
 
 /// Each tool's definition.
@@ -26,8 +27,13 @@ pub struct Definitions(HashMap<&'static str, Box<RawValue>>);
 
 impl Definitions {
     pub fn new(registry: &'static Registry) -> Result<Self> {
-        let define =
-            |operation: &Operation| Ok((operation.name, to_raw_value(&tools::definition(registry, operation))?));
+        let define = |operation: &Operation| {
+            let mut tool = tools::definition(registry, operation);
+            if view::shows(operation) {
+                tool["_meta"] = json!({"ui": {"resourceUri": view::URI}});
+            }
+            Ok((operation.name, to_raw_value(&tool)?))
+        };
         tools::all(registry).map(define).collect::<Result<_>>().map(Self)
     }
 }
@@ -71,6 +77,12 @@ impl<'a> Exchange<'a> {
                     "_meta": {"io.modelcontextprotocol/serverInfo": server()},
                 }),
             ),
+            "prompts/list" => Reply::Lasting(self.prompts(), LISTING_TTL_MS),
+            "prompts/get" => Reply::Complete(self.prompt(message)?),
+            "resources/list" => Reply::Lasting(self.resources(), LISTING_TTL_MS),
+            "resources/templates/list" => Reply::Lasting(resources::templates(), LISTING_TTL_MS),
+            "resources/read" => Reply::Lasting(Box::pin(self.read(message)).await?, 0),
+            "completion/complete" => Reply::Complete(Box::pin(self.complete(message)).await?),
             "ping" if !message.is_stateless => Reply::Complete(json!({})),
             "tasks/get" | "tasks/update" | "tasks/cancel" if self.has_runs() => Box::pin(self.task(message)).await?,
             _ => return Err(message.unknown_method().into()),
@@ -83,12 +95,19 @@ impl<'a> Exchange<'a> {
 
     fn capabilities(&self) -> Json {
         let mut capabilities = if self.has_runs() { tasks::capability() } else { json!({}) };
-        capabilities["tools"] = json!({});
+        capabilities["extensions"][view::EXTENSION] = json!({"mimeTypes": [view::MEDIA_TYPE]});
+        ["tools", "resources", "prompts", "completions"].into_iter().for_each(|name| capabilities[name] = json!({}));
         capabilities
     }
 
     fn tasks(&self) -> Tasks<'a> {
         Tasks { engine: self.engine, requester: self.requester }
+    }
+
+    /// The result of one of the runtime's tools, for another method's answer.
+    pub async fn tool(&self, tool: CoreTool, arguments: Json) -> Result<Object> {
+        let operation = self.engine.tool(self.requester, tool.as_str())?;
+        call_tool(self.engine, self.requester, operation, members_of(arguments)).await?.into_answer()?.into_members()
     }
 
     fn problem(&self, error: Error) -> Result<Json, Failure> {
@@ -114,7 +133,7 @@ impl<'a> Exchange<'a> {
 
     async fn run(&self, message: &Message, operation: &'static Operation, arguments: Object) -> Result<Reply<'a>> {
         let Self { engine, requester, .. } = *self;
-        let answer = if let Some(id) = approval::asked_about(message) {
+        let mut answer = if let Some(id) = approval::asked_about(message) {
             Box::pin(approval::outcome(engine, requester, message, id)).await?
         } else if Elicitation::concerns(message, operation) {
             let elicitation = Elicitation { engine, requester, operation, message, arguments };
@@ -135,6 +154,14 @@ impl<'a> Exchange<'a> {
         {
             return Ok(Reply::Other("task", task));
         }
+        if operation.tool == Some(CoreTool::CreateDownloadLink)
+            && let Some(data) = answer.members.shift_remove("image")
+        {
+            let image = json!({"type": "image", "data": data, "mimeType": answer.members["file"]["content_type"]});
+            let mut result = tool_result(answer.members.into());
+            result["content"].as_array_mut().into_iter().for_each(|content| content.push(image.clone()));
+            return Ok(Reply::Complete(result));
+        }
         Ok(Reply::Called(answer))
     }
 
@@ -149,9 +176,13 @@ impl<'a> Exchange<'a> {
             // A run asks for no input, and the extension has answers that nothing asked for ignored.
             _ => self.tasks().started(id).await.map(|_| json!({})),
         };
-        result.map(Reply::Complete).or_else(|error| {
-            let make = if error.code().status() < 500 { RpcError::invalid_params } else { RpcError::internal };
-            Err(make(error.detail()).with_data(self.problem(error)?).into())
-        })
+        result.map(Reply::Complete).map_err(|error| self.rpc_error(error))
+    }
+
+    /// For a method that has no errors of its own kind, as a tool has.
+    pub fn rpc_error(&self, error: Error) -> Failure {
+        let make = if error.code().status() < 500 { RpcError::invalid_params } else { RpcError::internal };
+        let refusal = make(error.detail());
+        self.problem(error).map_or_else(|failure| failure, |problem| refusal.with_data(problem).into())
     }
 }

@@ -1,10 +1,13 @@
 //! The MCP surface: stateless, on one URL, for both generations of the protocol. Each request gets one JSON answer.
 
 mod approval;
+mod completion;
 mod confirmation;
 mod message;
 mod methods;
+mod prompts;
 mod reply;
+mod resources;
 mod tasks;
 
 use std::sync::Arc;

@@ -14,6 +14,8 @@ pub enum Reply<'a> {
     Complete(Json),
     /// A `resultType` of its own, and the other members.
     Other(&'static str, Json),
+    /// A result, with the milliseconds for which a client may keep it.
+    Lasting(Json, u64),
     Tools(Vec<&'a RawValue>),
     Called(Answer),
 }
@@ -31,7 +33,7 @@ impl From<RpcError> for Failure {
 }
 
 /// How long a client may keep a listing, which changes with the caller's roles.
-const LISTING_TTL_MS: u64 = 60_000;
+pub const LISTING_TTL_MS: u64 = 60_000;
 
 pub fn tool_result(result: Json) -> Json {
     json!({"content": [{"type": "text", "text": result.to_string()}], "structuredContent": result, "isError": false})
@@ -59,6 +61,11 @@ impl Reply<'_> {
         put(&mut body, r#"{"jsonrpc":"2.0","id":"#, id)?;
         let opening = if is_stateless { r#","result":{"resultType":"complete","# } else { r#","result":{"# };
         match self {
+            Self::Lasting(mut result, ttl) if is_stateless => {
+                (result["ttlMs"], result["cacheScope"]) = (ttl.into(), "private".into());
+                return Self::Other("complete", result).into_body(id, true);
+            }
+            Self::Lasting(result, _) => put(&mut body, r#","result":"#, &result)?,
             Self::Complete(result) if !is_stateless => put(&mut body, r#","result":"#, &result)?,
             Self::Complete(result) => return Self::Other("complete", result).into_body(id, true),
             Self::Other(kind, mut result) => {

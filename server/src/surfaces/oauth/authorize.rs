@@ -150,6 +150,7 @@ pub async fn decide(Posted(browser, form): Posted) -> Result<Response, Failure> 
         client_id: request.client.id.clone(),
         resource: resource.url(&server.settings),
         scope,
+        client_signs: request.client.must_sign,
     };
     let binding = Binding { redirect_uri: request.redirect_uri.clone(), challenge: challenge.to_owned() };
     let (is_agent, budget) = (resource == Resource::Mcp, access::chosen_budget(&form)?);

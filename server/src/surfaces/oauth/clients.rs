@@ -9,17 +9,16 @@ use axum::{
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use chrono::Utc;
 use percent_encoding::percent_decode_str;
-use serde::Deserialize;
 use serde_json::json;
 
 use super::{
-    document,
+    assertion,
     fault::{Fault, refuse},
     redirect::{self},
 };
 use crate::{
-    modules::oauth::Registration,
-    schema::{Error, Result, excerpt, secrets},
+    modules::oauth::{Metadata, Registration},
+    schema::{Error, Result, secrets},
     surfaces::http::{FORM_BYTES, Form, Server, SharedServer},
 };
 
@@ -28,31 +27,11 @@ pub const AUTH_METHODS: [&str; 3] = ["none", "client_secret_post", "client_secre
 
 const REDIRECTS: std::ops::RangeInclusive<usize> = 1..=20;
 
-/// What a client says of itself. Whatever else it says is ignored.
-#[derive(Deserialize)]
-pub struct Metadata {
-    pub client_id: Option<String>,
-    client_name: Option<String>,
-    #[serde(default)]
-    redirect_uris: Vec<String>,
-    pub token_endpoint_auth_method: Option<String>,
-}
-
 pub struct Client {
     pub id: String,
     pub name: String,
     pub redirect_uris: Vec<String>,
-}
-
-impl Metadata {
-    /// The name is shown to people and recorded in the audit, so it is short and has no character that reorders text.
-    fn name(&self) -> String {
-        let visible = |c: &char| {
-            !c.is_control() && !matches!(c, '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-        };
-        let name: String = self.client_name.iter().flat_map(|name| name.chars()).filter(visible).collect();
-        if name.trim().is_empty() { "Unnamed client".into() } else { excerpt(name.trim()) }
-    }
+    pub must_sign: bool,
 }
 
 pub async fn register(State(server): State<SharedServer>, body: Body) -> Result<Response, Fault> {
@@ -97,10 +76,14 @@ pub async fn register(State(server): State<SharedServer>, body: Body) -> Result<
 impl Server {
     pub(super) async fn client(&self, id: &str) -> Result<Client> {
         if id.contains("://") {
-            let metadata = document::of(id)
+            let metadata = self
+                .settings
+                .client_documents
+                .of(id)
                 .await
                 .map_err(|why| Error::invalid(format!("The client's description cannot be used: {why}.")))?;
-            return Ok(Client { id: id.to_owned(), name: metadata.name(), redirect_uris: metadata.redirect_uris });
+            let (name, must_sign) = (metadata.name(), !metadata.allows("none"));
+            return Ok(Client { id: id.to_owned(), name, redirect_uris: metadata.redirect_uris, must_sign });
         }
         let unknown = || {
             Error::invalid(
@@ -109,7 +92,7 @@ impl Server {
         };
         let Registration { name, redirect_uris, .. } =
             Registration::find(&self.engine.store, id).await?.ok_or_else(unknown)?;
-        Ok(Client { id: id.to_owned(), name, redirect_uris })
+        Ok(Client { id: id.to_owned(), name, redirect_uris, must_sign: false })
     }
 
     /// The id and the secret that a request has, in its header or its form.
@@ -121,19 +104,30 @@ impl Server {
             let decode = |part: &str| percent_decode_str(part).decode_utf8_lossy().replace('\0', " ");
             pair.split_once(':').map(|(id, secret)| (decode(id), decode(secret)))
         });
-        let posted =
-            || Some((form.get("client_id")?.to_owned(), form.get("client_secret").unwrap_or_default().to_owned()));
+        let posted = || {
+            Some((
+                form.get("client_id").map(str::to_owned).or_else(|| assertion::claimed_client(form))?,
+                form.get("client_secret").unwrap_or_default().to_owned(),
+            ))
+        };
         basic.or_else(posted).map_or_else(|| refuse("invalid_client", "The client_id is missing."), Ok)
     }
 
-    /// The id of the client that makes a request. One that was given a secret must show it.
-    pub(super) async fn authenticate_client(&self, headers: &HeaderMap, form: &Form) -> Result<String, Fault> {
+    /// The id of the client that makes a request, and whether it has signed it. One that was given a secret must show it.
+    pub(super) async fn authenticate_client(&self, headers: &HeaderMap, form: &Form) -> Result<(String, bool), Fault> {
         let (id, secret) = Self::presented_client(headers, form)?;
+        if form.get("client_assertion").is_some() {
+            return self.check_assertion(&id, form).await.map(|()| (id, true));
+        }
         // A client with a document has no secret, and its document was checked when the grant was made.
         let is_known = id.starts_with("https://")
             || Registration::find(&self.engine.store, &id)
                 .await?
                 .is_some_and(|client| client.secret_hash.is_none_or(|hash| hash == secrets::hash(&secret)));
-        if is_known { Ok(id) } else { refuse("invalid_client", "The client is unknown, or its secret is wrong.") }
+        if is_known {
+            Ok((id, false))
+        } else {
+            refuse("invalid_client", "The client is unknown, or its secret is wrong.")
+        }
     }
 }

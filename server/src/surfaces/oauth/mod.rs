@@ -1,8 +1,8 @@
 //! The OAuth 2.1 authorization server, for the two resources `/mcp` and `/api/v1`.
 
+mod assertion;
 mod authorize;
 mod clients;
-mod document;
 mod fault;
 mod redirect;
 mod token;
@@ -19,7 +19,7 @@ use serde_json::json;
 use tower_http::cors::CorsLayer;
 
 use crate::{
-    modules::oauth::public_keys,
+    modules::oauth::{ALGORITHMS, PRIVATE_KEY_JWT, public_keys},
     schema::{Result, Scope},
     surfaces::{
         http::{Problem, RESOURCE_METADATA, Resource, SharedServer, json_response, wrong_method},
@@ -58,7 +58,8 @@ pub fn router() -> Router<SharedServer> {
 }
 
 async fn metadata(State(server): State<SharedServer>) -> Response {
-    let issuer = server.settings.issuer();
+    let (issuer, takes_documents) = (server.settings.issuer(), !server.settings.client_documents.are_off);
+    let methods: Vec<_> = AUTH_METHODS.into_iter().chain(takes_documents.then_some(PRIVATE_KEY_JWT)).collect();
     json_response(&json!({
         "issuer": issuer,
         "authorization_endpoint": format!("{issuer}/oauth/authorize"),
@@ -70,11 +71,13 @@ async fn metadata(State(server): State<SharedServer>) -> Response {
         "response_types_supported": ["code"],
         "response_modes_supported": ["query"],
         "grant_types_supported": ([&GRANT_TYPES[..], &["client_credentials"]].concat()),
-        "token_endpoint_auth_methods_supported": AUTH_METHODS,
-        "revocation_endpoint_auth_methods_supported": AUTH_METHODS,
+        "token_endpoint_auth_methods_supported": methods,
+        "token_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
+        "revocation_endpoint_auth_methods_supported": methods,
+        "revocation_endpoint_auth_signing_alg_values_supported": ALGORITHMS,
         "code_challenge_methods_supported": ["S256"],
         "authorization_response_iss_parameter_supported": true,
-        "client_id_metadata_document_supported": true,
+        "client_id_metadata_document_supported": takes_documents,
     }))
 }
 

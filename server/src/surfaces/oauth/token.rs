@@ -35,7 +35,7 @@ pub async fn issue(
             );
         }
     };
-    let client_id = server.authenticate_client(&headers, &form).await?;
+    let (client_id, has_signed) = server.authenticate_client(&headers, &form).await?;
     let db = server.engine.store.writer().await?;
     let grant = if is_code {
         let (code, verifier) = (form.need("code")?, form.need("code_verifier")?);
@@ -69,6 +69,9 @@ pub async fn issue(
             Some((grant, false)) => grant,
         }
     };
+    if grant.client_signs && !has_signed {
+        return refuse("invalid_client", "The client's document names private_key_jwt, so send a client_assertion.");
+    }
     if form.get("resource").is_some_and(|url| {
         Resource::named(url, &server.settings).is_none_or(|named| named.url(&server.settings) != grant.resource)
     }) {
@@ -89,7 +92,13 @@ async fn for_service_account(server: &Server, headers: &HeaderMap, form: &Form) 
         return refuse("invalid_target", "The resource must be this server's /api/v1 or /mcp.");
     };
     let (id, resource) = (account.credential_id(), resource.url(&server.settings));
-    tokens(server, &Grant { id, user_id: account.id, client_id, resource, scope: account.scope }, form, None).await
+    tokens(
+        server,
+        &Grant { id, user_id: account.id, client_id, resource, scope: account.scope, client_signs: false },
+        form,
+        None,
+    )
+    .await
 }
 
 async fn tokens(server: &Server, grant: &Grant, form: &Form, refresh_token: Option<String>) -> Result<Response, Fault> {
@@ -119,7 +128,7 @@ pub async fn revoke(
             "A service account's token lasts out its hour, unless its secret is revoked.",
         );
     }
-    let (client_id, token) = (server.authenticate_client(&headers, &form).await?, form.need("token")?);
+    let ((client_id, _), token) = (server.authenticate_client(&headers, &form).await?, form.need("token")?);
     let claims = verify_access_token(
         &server.engine,
         token,

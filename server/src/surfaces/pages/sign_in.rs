@@ -12,15 +12,12 @@ use super::{
     status_of,
 };
 use crate::{
-    engine::{Requester, Surface, UnitOptions, Work},
     modules::{
         accounts::dead_link,
-        identity::{
-            Access, Hashed, Identity, Keep, NewUser, SignUp, TemporaryToken, caller_with_email, caller_with_id,
-            check_password, factor,
-        },
+        identity::{Access, Hashed, Identity, Keep, SignUp, TemporaryToken, caller_with_id, check_password, factor},
+        oauth::provider_refusal,
     },
-    schema::{Caller, Code, Error, Result, secrets},
+    schema::{Caller, Code, Error, Result, excerpt, secrets},
     surfaces::http::Form,
 };
 
@@ -151,21 +148,14 @@ pub async fn from_provider(browser: Browser, raw: RawQuery) -> Result<Response, 
     db.commit().await?;
     let (_, next) =
         taken.ok_or_else(|| Error::forbidden("This sign-in has expired, or began in another browser. Start again."))?;
-    let code = form.get("code").ok_or_else(|| Error::forbidden(format!("{} did not sign you in.", provider.name())))?;
-    let email = provider.email_for(&server.settings.issuer(), code, &attempt).await?;
-
-    let mut user = caller_with_email(&server.engine, &email).await?;
-    if user.is_none() && provider.creates_users {
-        let add = |work: Work| {
-            let (cx, new) = (work.system().typed(), NewUser::new(&email));
-            async move { cx.create(new).await }
-        };
-        // A conflict means that the user is there: disabled, or just added by another request.
-        match server.engine.write(UnitOptions::new(&Requester::new(None, Surface::Rest), "sign_in"), add).await {
-            Err(error) if error.code() != Code::Conflict => return Err(error.into()),
-            _ => user = caller_with_email(&server.engine, &email).await?,
+    let Some(code) = form.get("code") else {
+        let (error, description) = (form.get("error").unwrap_or("access_denied"), form.get("error_description"));
+        if error != "access_denied" {
+            return Err(provider_refusal(error, description).into());
         }
-    }
-    let user = user.ok_or_else(|| Error::forbidden(format!("{email} has no access here. Ask an admin to add you.")))?;
+        tracing::info!(reason = description.map(excerpt), "the provider denied a sign-in");
+        return Err(Error::forbidden(format!("{} did not sign you in.", provider.name())).into());
+    };
+    let user = provider.sign_in(&server.engine, &server.settings.issuer(), code, &attempt).await?;
     Ok(browser.admit(Access::of(&user), &next).await?)
 }

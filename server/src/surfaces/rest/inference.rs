@@ -3,23 +3,24 @@
 use axum::{
     Extension,
     extract::{Request, State},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use serde_json::{Value as Json, json};
 
 use crate::{
+    modules::assistant::Completion,
     schema::{Error, Result, sign_in, spelling},
-    surfaces::http::{Bearer, Problem, SharedServer, json_object, json_response},
+    surfaces::http::{Bearer, Problem, SharedServer, json_object, json_response, streams},
 };
 
-const MEMBERS: [&str; 2] = ["messages", "tools"];
+const MEMBERS: [&str; 3] = ["messages", "tools", "stream"];
 
 pub async fn chat(
     State(server): State<SharedServer>,
     Extension(Bearer(caller)): Extension<Bearer>,
     request: Request,
 ) -> Result<Response, Problem> {
-    caller.ok_or_else(sign_in)?;
+    let is_operator = caller.ok_or_else(sign_in)?.is_admin();
     let unset = || Error::not_found("No model is set up. The operator can set ONEFOLD_AI_URL and ONEFOLD_AI_MODEL.");
     let (inference, (head, body)) = (server.settings.inference.as_ref().ok_or_else(unset)?, request.into_parts());
     let mut body = json_object(&head.headers, body).await?;
@@ -35,6 +36,12 @@ pub async fn chat(
     body.extend(
         Some(tools.collect::<Vec<_>>()).filter(|tools| !tools.is_empty()).map(|all| ("tools".into(), all.into())),
     );
-    body.insert("model".into(), inference.model.as_str().into());
-    Ok(json_response(&inference.complete(&body.into()).await?))
+    Ok(match inference.complete(body, is_operator).await? {
+        Completion::Whole(answer) => json_response(&answer),
+        Completion::Streamed(events) => {
+            let head =
+                [("content-type", "text/event-stream"), ("cache-control", "no-store"), ("x-accel-buffering", "no")];
+            (head, streams::outgoing(events)).into_response()
+        }
+    })
 }

@@ -100,6 +100,8 @@ pub fn look(code: &str) -> Look {
     }
     let format = Some(code).filter(|code| code.len() <= FORMAT_CHARS).and_then(|code| NumberFormat::parse(code).ok());
     Look::Formatted(Rc::new(move |number| {
+        // Excel rounds 1.005 up, although the nearest float is just below that.
+        let number = if number.fract() == 0.0 { number } else { number * (1.0 + 2.0 * f64::EPSILON) };
         Some(format.as_ref()?.try_format(number, &FormatOptions::default()).ok()?.trim().to_owned())
     }))
 }
