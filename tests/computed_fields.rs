@@ -118,7 +118,7 @@ async fn they_come_only_where_asked_for_and_work_like_any_field() {
     let sheet = clerk.bytes("entities/payer/-/export?fields=first,owed,bills.count()&sort=-owed").await;
     assert_eq!(
         String::from_utf8(sheet).unwrap(),
-        "first,owed,bills.count()\r\nBo,600.00,1\r\nAda,2.97,2\r\nCy,0.00,0\r\n"
+        "\u{feff}first,owed,bills.count()\r\nBo,600.00,1\r\nAda,2.97,2\r\nCy,0.00,0\r\n"
     );
 
     let again = clerk.put("POST entities/payer/-/import?name=p.csv", "first,owed\nDi,600.00\n").await.body;

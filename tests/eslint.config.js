@@ -12,7 +12,7 @@ export default defineConfig(
     languageOptions: { parserOptions: { projectService: true } },
   },
   {
-    files: ["server/assets/console/**/*.js"],
+    files: ["server/assets/**/*.js"],
     // tsc knows the browser's globals, and refuses any other name.
     rules: { "no-undef": "off" },
   },

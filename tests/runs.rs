@@ -43,7 +43,7 @@ async fn a_report_gives_its_result_and_its_artifact_under_the_callers_rules() {
         .await;
     let table = send(to_link("GET", &link, "")).await.body;
     assert!(
-        table.as_str().unwrap().starts_with("country,revenue\r\n")
+        table.as_str().unwrap().starts_with("\u{feff}country,revenue\r\n")
             && table.as_str().unwrap().ends_with("'=1+1,1.98\r\n"),
         "{table}"
     );

@@ -156,7 +156,7 @@ async fn the_best_matches_come_first_unless_a_sort_is_given() {
         admin.ok("list_records", json!({"entity": "page", "search": "love", "sort": ["title"], "count": true})).await;
     assert_has(&sorted, json!({"records": [{"id": 2}, {"id": 1}, {"id": 5}, {"id": 4}, {"id": 3}], "total": 5}));
     let export = admin.get("entities/page/-/export?search=love+zebra&match=any&fields=id").await.body;
-    assert!(export.as_str().unwrap().starts_with("id\r\n7\r\n5\r\n4\r\n"), "{export}");
+    assert!(export.as_str().unwrap().starts_with("\u{feff}id\r\n7\r\n5\r\n4\r\n"), "{export}");
     let totals = admin.ok("aggregate_records", json!({"entity": "page", "search": "love zebra", "match": "any"})).await;
     assert_eq!(totals, json!({"groups": [{"count": 6}]}));
     for tool in ["list_records", "aggregate_records"] {

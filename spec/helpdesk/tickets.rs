@@ -23,7 +23,7 @@ pub enum Priority {
 }
 
 /// A request for help.
-#[entity(tenant, soft_delete)]
+#[entity(tenant, soft_delete, columns(subject, status, priority, requester_id, assignee_id, updated_at), sort(-updated_at))]
 #[access(
     read = role(agent) || requester_id == caller.id,
     create = member,

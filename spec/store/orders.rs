@@ -12,7 +12,7 @@ pub enum Settlement {
 }
 
 /// One sale to one customer.
-#[entity(soft_delete, hooks)]
+#[entity(soft_delete, hooks, columns(invoice_id, customer_id, invoice_date, billing_country, total, settlement), sort(-invoice_date))]
 #[access(read = via(customer))]
 pub struct Invoice {
     #[field(key)]

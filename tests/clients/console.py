@@ -18,6 +18,7 @@ from playwright.sync_api import Browser, Locator, Page, Route, StorageState, exp
 from onefold import Onefold, Server
 
 ADMIN, AGENT, CUSTOMER = "admin@localhost", "agent@example.com", "customer@example.com"
+OWNER, SALES = "owner@example.com", "sales@example.com"
 PASSWORD = "correct horse & battery"
 MARKUP = "<img src=x onerror=alert(1)><b>bold"
 DESKTOP: dict[str, Any] = {"viewport": {"width": 1360, "height": 850}}
@@ -84,18 +85,27 @@ class Console:
         ]
         self.errors.clear()
 
-    def lose_answer(self, pattern: str) -> None:
-        """The next such request reaches the server, and its answer does not come back."""
+    def lose_answer(self, pattern: str, times: int = 1) -> None:
+        """The next such requests reach the server, and their answers do not come back."""
 
         def lose(route: Route) -> None:
             route.fetch()
             route.abort()
 
-        self.page.route(pattern, lose, times=1)
+        self.page.route(pattern, lose, times=times)
 
-    def expect_lost(self) -> None:
-        assert self.errors == ["Failed to load resource: net::ERR_FAILED"]
-        self.errors.clear()
+    def expect_lost(self, times: int = 1, *statuses: int) -> None:
+        assert self.errors[:times] == ["Failed to load resource: net::ERR_FAILED"] * times
+        del self.errors[:times]
+        self.expect_refusals(*statuses)
+
+    @contextmanager
+    def slow(self, pattern: str) -> Iterator[None]:
+        """The next such request is held up until the block ends."""
+        held: list[Route] = []
+        self.page.route(pattern, lambda route: held.append(route), times=1)  # noqa: PLW0108
+        yield
+        held[0].continue_()
 
     def picture(self, name: str) -> None:
         if folder := os.environ.get("ONEFOLD_SCREENSHOTS"):
@@ -111,6 +121,12 @@ class Site:
     browser: Browser
     sessions: dict[str, StorageState] = field(default_factory=dict)
 
+    def create(self, entity: str, **data: Any) -> Any:
+        return self.server.call("create_record", entity=entity, data=data)
+
+    def find(self, entity: str, **fields: Any) -> list[Any]:
+        return list(self.server.call("list_records", entity=entity, filter=fields)["records"])
+
     def as_client(self, email: str, name: str, *flags: str) -> Server:
         """The server, as called with a new token of that name."""
         return replace(self.server, token=self.onefold.run("token", "create", email, "--name", name, *flags).strip())
@@ -118,8 +134,8 @@ class Site:
     @contextmanager
     def tab(self, **options: Any) -> Iterator[Console]:
         """A tab in a new window. The block fails if the browser has logged an error."""
-        options = DESKTOP | options
-        with self.browser.new_context(locale="en-US", timezone_id="UTC", reduced_motion="reduce", **options) as context:
+        options = DESKTOP | {"locale": "en-US", "timezone_id": "UTC"} | options
+        with self.browser.new_context(reduced_motion="reduce", **options) as context:
             context.set_default_timeout(15_000)
             if folder := os.environ.get("ONEFOLD_CONSOLE_ASSETS"):
                 context.route(
@@ -152,6 +168,6 @@ def site_on(onefold: Onefold, flags: list[str], *emails: str, **settings: str) -
         for email in emails:
             onefold.run("user", "set-password", email, stdin=PASSWORD)
         # Chromium calls home unless no name resolves.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
         with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline]) as browser:
             yield Site(onefold, server, browser)

@@ -138,7 +138,7 @@ def test_an_edit_conflict_keeps_what_was_typed(console: Console, mcp: Session) -
     console.expect_refusals(412)
 
     console.press("Save")
-    expect(console.title).to_have_text("Clash")
+    expect(console.title).to_have_text("Clash Sample")
     record = mcp.call("get_record", entity="employee", id=key)
     assert (record["city"], record["title"]) == ("Bergen", "Buyer")
 
@@ -205,12 +205,12 @@ def test_transitions_are_buttons_and_related_records_can_be_added(site: Site, mc
         expect(console.value("Status")).to_have_text("Resolved")
         expect(console.main.get_by_role("button", name="Reopen")).to_be_visible()
 
-        console.press("Add comment")
+        console.press("Add attachment")
         expect(console.field("Ticket")).to_have_value("Please add gift cards")
-        console.field("Body").fill("On the list.")
+        console.field("File").set_input_files({"name": "cards.txt", "mimeType": "text/plain", "buffer": b"Hello"})
         console.press("Create")
         console.value("Ticket").get_by_role("link").click()
-        expect(console.rows).to_contain_text(["On the list."])
+        expect(console.rows).to_contain_text(["cards.txt"])
 
 
 def test_a_change_over_mcp_appears_in_activity_and_is_undone(console: Console, mcp: Session) -> None:
@@ -462,7 +462,7 @@ def test_a_customer_finds_nothing_beyond_their_rules(site: Site, mcp: Session) -
             expect(console.main).not_to_contain_text(hidden)
 
         console.visit(f"/records/ticket/{own}")
-        expect(console.rows).to_contain_text(["Could you try the link again?"])
+        expect(console.main.locator(".messages p")).to_have_text(["Could you try the link again?"])
         expect(console.main).not_to_contain_text(hidden)
         expect(console.main.locator("header").first.locator(".button:visible")).to_have_text(["Close", "Reopen", ""])
         console.visit("/new/ticket")
@@ -540,6 +540,13 @@ def test_what_was_typed_outlasts_the_session(site: Site) -> None:
         expect(console.field("City")).to_have_value("Tromsø")
         console.expect_refusals(401)
 
+        with console.page.context.new_page() as other:
+            other.goto(site.server.url("/console"))
+            Console(other, site.server).sign_in(email)
+        expect(console.toast).to_contain_text("You are signed in again.")
+        console.press("Save")
+        expect(console.value("City")).to_have_text("Tromsø")
+
 
 def test_the_tools_page_shows_the_listing_of_mcp(console: Console, mcp: Session) -> None:
     console.visit("/tools")
@@ -586,6 +593,11 @@ def test_every_page_fits_its_screen(site: Site, mcp: Session, device: str, schem
     pages = {
         "": "Overview",
         "/records/track": "Tracks",
+        "/records/invoice/1": "Invoice 1",
+        "/proposals": "Approvals",
+        "/schedules": "Schedules",
+        "/webhooks": "Webhooks",
+        "/outbox": "Outbox",
         f"/records/ticket/{ticket}": "Cannot download my order",
         f"/records/ticket/{ticket}/edit": "Edit ticket",
         "/new/customer": "New customer",

@@ -24,6 +24,8 @@ const OPTIONS: Examples = &[
     "unique(first_field, second_field)",
     "index(first_field, second_field)",
     "search(relation, relation.further_relation)",
+    "columns(first_field, second_field)",
+    "sort(first_field, -second_field)",
     "check = function",
     "hooks",
     "internal",

@@ -7,7 +7,7 @@ use syn::{BinOp, Expr, Ident, Type, ext::IdentExt, spanned::Spanned};
 use super::{
     adopted,
     ast::{Entity, Field, Transition},
-    computed, search,
+    computed, listing, search,
 };
 use crate::{
     approval::{self, Place},
@@ -48,7 +48,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
     let [soft_delete, tenanted, builtin] = ["soft_delete", "tenant", "__builtin"].map(|flag| options.has(flag));
     let (table, approvals) = (entity.table(), approvals(entity, &names, mistakes));
     let mapping = adopted::expand(entity, mistakes).unwrap_or_else(|| quote!(mapping: rt::Mapping::owned(#table),));
-    let searched = search::related_labels(entity, mistakes);
+    let (searched, listing) = (search::related_labels(entity, mistakes), listing::expand(options, &names, mistakes));
     let computed: Vec<_> =
         entity.computed.iter().filter_map(|field| computed::expand(entity, field, mistakes)).collect();
     let computed = (!computed.is_empty()).then(|| quote!(computed: ::std::vec![#(#computed),*],));
@@ -70,6 +70,7 @@ pub fn expand(entity: &Entity, mistakes: &mut Mistakes) -> TokenStream {
             #approvals
             #computed
             #searched
+            #listing
             ..rt::Entity::new(#name, #rules)
         }
         .completed()

@@ -4,6 +4,7 @@ mod adopted;
 mod ast;
 mod computed;
 mod descriptor;
+mod listing;
 mod orm;
 mod search;
 mod structs;

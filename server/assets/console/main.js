@@ -6,6 +6,7 @@ import { followTenants, loadTenants } from "./data/tenants.js";
 import { frame } from "./shell/frame.js";
 import { startRouter } from "./shell/router.js";
 import { routes } from "./shell/routes.js";
+import { followSession } from "./shell/session.js";
 import { applyTheme } from "./shell/theme.js";
 import { h } from "./ui/dom.js";
 import { failure } from "./ui/page.js";
@@ -17,6 +18,7 @@ try {
   const main = h("main", { id: "main", tabindex: -1 });
   document.body.append(...frame(main));
   startRouter(main, routes());
+  followSession();
   followTenants();
   followEvents();
 } catch (error) {

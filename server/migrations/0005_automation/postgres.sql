@@ -75,3 +75,18 @@ CREATE TABLE onefold_subjects (
     PRIMARY KEY (issuer, subject),
     UNIQUE (user_id, issuer)
 );
+
+CREATE TABLE onefold_views (
+    user_id uuid NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    entity text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    query text COLLATE "C" NOT NULL,
+    PRIMARY KEY (user_id, entity, name)
+);
+
+-- The latest change that has reversed each change. That one may have been undone in turn.
+CREATE TABLE onefold_undone (
+    change_id uuid NOT NULL PRIMARY KEY,
+    undone_by uuid NOT NULL,
+    at timestamptz NOT NULL
+);

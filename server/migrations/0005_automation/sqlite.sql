@@ -75,3 +75,18 @@ CREATE TABLE onefold_subjects (
     PRIMARY KEY (issuer, subject),
     UNIQUE (user_id, issuer)
 ) STRICT;
+
+CREATE TABLE onefold_views (
+    user_id BLOB NOT NULL REFERENCES onefold_user (id) ON DELETE CASCADE,
+    entity TEXT NOT NULL,
+    name TEXT NOT NULL,
+    query TEXT NOT NULL,
+    PRIMARY KEY (user_id, entity, name)
+) STRICT;
+
+-- The latest change that has reversed each change. That one may have been undone in turn.
+CREATE TABLE onefold_undone (
+    change_id BLOB NOT NULL PRIMARY KEY,
+    undone_by BLOB NOT NULL,
+    at TEXT NOT NULL
+) STRICT;

@@ -8,13 +8,10 @@ use axum::{
 
 use super::instance::Instance;
 use crate::{
-    schema::{Error, Result},
+    schema::Result,
     surfaces::{
         self, console, health,
-        http::{
-            HttpSettings, Problem, Server, SharedServer, admit, authenticate, cors, limit_anonymous, observe,
-            wrong_method,
-        },
+        http::{HttpSettings, Server, SharedServer, admit, authenticate, cors, limit_anonymous, observe, wrong_method},
         mcp, pages, rest,
     },
 };
@@ -34,7 +31,6 @@ pub fn all_routes(
         .layer(middleware::from_fn_with_state(server.clone(), authenticate))
         .method_not_allowed_fallback(wrong_method)
         .layer(cors(&server.settings.origins()));
-    let unknown = async || Problem(Error::not_found("There is no such route. /docs lists them."));
     // Each is one layer, since axum clones all that is under a layer for each request.
     let observed = middleware::from_fn_with_state(
         server.clone(),
@@ -61,6 +57,6 @@ pub fn all_routes(
         .method_not_allowed_fallback(wrong_method);
     let exempt = health::router().with_state(server).method_not_allowed_fallback(wrong_method);
     let exempt = exempt.merge(own_routes.layer(Extension(instance.clone())));
-    let exempt = if stands_alone { exempt.fallback(unknown) } else { exempt };
+    let exempt = if stands_alone { exempt.fallback(pages::not_found) } else { exempt };
     Ok(bounded.layer(admitted).merge(exempt.layer(observed)))
 }

@@ -22,6 +22,7 @@ pub use audit::{
     pages::{AuditQuery, audit_between, audit_cursor, last_audit_number, open_audit_cursor, read_audit},
     past::{Past, Side},
     table::{Approved, AuditRow, Verb, about, key_text, touching},
+    undone::{UndoneRow, note_undone},
     visibility::visible_in_audit,
 };
 pub use budget::FILL;
@@ -49,7 +50,10 @@ pub use typed::{
     relation::{Related, Relation},
     state::State,
 };
-pub use undo::{changes::undo_all, reverse::record_before};
+pub use undo::{
+    changes::{may_undo, undo_all},
+    reverse::record_before,
+};
 pub use unit::{
     approval::{Approval, check_approval, rehearse},
     fingerprint::Fingerprint,
@@ -69,7 +73,7 @@ pub use unit::{
 };
 pub use write::{
     create::{Creation, create_one, default_tenant},
-    delete::{authorize, bin_time, delete_all, refusal_of, remove_record, still_referred_to},
+    delete::{authorize, bin_time, delete_all, delete_tenant, refusal_of, remove_record, still_referred_to},
     echo::without_echo,
     hooks::{RawHooks, RawWrite, check_together},
     input::check_writable,

@@ -7,6 +7,7 @@ pub mod assistant;
 pub mod backup;
 pub mod catalog;
 pub mod deliveries;
+pub mod desk;
 pub mod files;
 pub mod gateway;
 pub mod identity;

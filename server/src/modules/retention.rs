@@ -5,7 +5,7 @@ use onefold_macros::boxed;
 use sea_orm::sea_query::ExprTrait;
 
 use crate::{
-    engine::{AuditRow as Row, Engine, Module},
+    engine::{AuditRow as Row, Engine, Module, UndoneRow},
     modules::webhooks::first_needed_entry,
     schema::Result,
     sql::lookup,
@@ -41,6 +41,7 @@ impl Module for AuditRetention {
                 break;
             }
         }
-        Ok(())
+        let is_gone = lookup(Row::seq, [Row::change_id.equals(UndoneRow::change_id)]).finds_none();
+        engine.store.apply(UndoneRow::TABLE.delete([UndoneRow::at.lt(limit), is_gone])).await.map(drop)
     }
 }

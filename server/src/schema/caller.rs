@@ -171,6 +171,12 @@ impl Caller {
         if let AuthMethod::Service(run) = &self.proof { Some(run) } else { None }
     }
 
+    /// The roles that the user has, in all and by tenant.
+    pub(crate) fn standing(&self) -> serde_json::Value {
+        let tenants: std::collections::BTreeMap<_, _> = self.memberships.iter().cloned().collect();
+        serde_json::json!({"roles": self.roles, "tenants": tenants})
+    }
+
     pub(crate) fn need(&self, scope: Scope) -> Result<()> {
         if self.scope >= scope { Ok(()) } else { Err(Error::lacking(scope, self.scope)) }
     }

@@ -33,7 +33,7 @@ export async function clientsPage() {
       return rows.length ? table(["Name", "May", "Since", "Until", ""], rows) : padded(faint(isOwn ? none : "None."));
     }
     const connect = isOwn && linkButton("Connect a client", "/console/connect", { icon: "plug" });
-    const make = isOwn && linkButton("New token", "/account", { icon: "plus" });
+    const make = isOwn && linkButton("New token", "/account?open=token#token", { icon: "plus" });
     return h("div", { class: "stack" }, [
       card("Connected clients", list("grant", "None yet. A client appears here once you have let it in."), connect),
       card("Personal tokens", list("token", "None. Scripts use these."), make),

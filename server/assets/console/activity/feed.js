@@ -4,16 +4,16 @@
 import { writesView } from "../changes/writes.js";
 import { call } from "../data/api.js";
 import { watch } from "../data/events.js";
-import { plainLabel } from "../data/labels.js";
+import { plainLabel, withLabel } from "../data/labels.js";
 import { activityUrl, proposalUrl } from "../shell/urls.js";
 import { button, linkButton, menu } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
 import { counted, time, words } from "../ui/format.js";
 import { badge, empty, faint } from "../ui/page.js";
 import { region } from "../ui/region.js";
-import { mightUndo, undoOne, undoSince } from "./undo.js";
+import { undoableAmong, undoOne, undoSince } from "./undo.js";
 
-const [RECENT_CHANGES, RECENT_WRITES] = [6, 60];
+const [RECENT_CHANGES, WRITES_ON_A_PAGE, WRITES_OF_A_CHANGE] = [6, 100, 20];
 
 /** @param {string} surface */
 export const surfaceName = (surface) => (surface === "rest" ? "REST" : words(surface));
@@ -21,30 +21,41 @@ export const surfaceName = (surface) => (surface === "rest" ? "REST" : words(sur
 /** The last few changes that match, kept up to date. @param {Values} query @param {AbortSignal} signal */
 export function recentChanges(query, signal) {
   const recent = region(async () => {
-    const page = await call("get_audit", { ...query, newest_first: true, limit: RECENT_WRITES });
-    return page.entries.length
-      ? feed(page, { most: RECENT_CHANGES, unnamed: Boolean(query.id) })
-      : empty("activity", "No changes yet");
+    const page = await pageOfChanges(query, RECENT_CHANGES);
+    return page.entries.length ? feed(page, { unnamed: Boolean(query.id) }) : empty("activity", "No changes yet");
   });
   watch("change", ({ entity }) => !query.entity || entity === query.entity, recent.refresh, signal);
   return recent;
 }
 
-/**
- * @param {{ entries: AuditEntry[], next_cursor: string | null, changes?: Values[] }} page
- * @param {{ most?: number, first?: number, unnamed?: boolean }} look How many changes, and how their writes show.
- */
-export function feed({ entries, next_cursor, changes: tallied }, { most = Infinity, first = 3, unnamed = false } = {}) {
-  const changes = [...Map.groupBy(entries, (entry) => entry.change_id).values()];
-  const look = { first, unnamed };
-  /** @param {AuditEntry[]} each */
-  function rest(each) {
-    const counts = tallied?.find(({ change_id }) => change_id === each[0].change_id)?.counts;
-    if (counts) return inAll(counts, each.length);
-    // A page of entries may end in the middle of a change.
-    return next_cursor && each === changes.at(-1) && each.length > first ? "It may have earlier writes too." : "";
+/** Whole changes, however large, each with its counts and its last entries. @param {Values} query @param {number} limit */
+export async function pageOfChanges(query, limit) {
+  const asked = { ...query, newest_first: true };
+  const page = await call("get_audit", { ...asked, by_change: true, limit });
+  /** @type {AuditEntry[]} */
+  const near = (await call("get_audit", { ...asked, limit: Math.min(limit * 10, WRITES_ON_A_PAGE) })).entries;
+  /** @param {Values} change */
+  async function entriesOf({ change_id }) {
+    const known = near.filter((entry) => entry.change_id === change_id);
+    return known.length ? known : (await call("get_audit", { ...asked, change_id, limit: WRITES_OF_A_CHANGE })).entries;
   }
-  const items = changes.slice(0, most).map((each) => change(each, look, rest(each)));
+  return { ...page, entries: (await Promise.all(page.changes.map(entriesOf))).flat() };
+}
+
+/**
+ * @param {{ entries: AuditEntry[], changes?: Values[] }} page
+ * @param {{ first?: number, unnamed?: boolean, within?: Values }} look How a change's writes show, and the entity or
+ *   record that the page is narrowed to.
+ */
+export async function feed({ entries, changes: tallied }, { first = 3, unnamed = false, within = {} } = {}) {
+  const changes = [...Map.groupBy(entries, (entry) => entry.change_id).values()];
+  const undoable = await undoableAmong(changes);
+  const items = changes.map((each) => {
+    const { change_id } = each[0];
+    const counts = tallied?.find((tally) => tally.change_id === change_id)?.counts;
+    const rest = counts ? inAll(counts, each.length) : "";
+    return change(rest ? each.slice(0, first) : each, { first, unnamed }, rest, undoable.has(change_id) && within);
+  });
   return h("div", { class: "feed" }, items);
 }
 
@@ -57,12 +68,21 @@ function inAll(counts, shown) {
   return kinds.reduce((sum, { count }) => sum + count, 0) > shown ? `In all: ${parts.join(", ")}.` : "";
 }
 
-/** @param {AuditEntry[]} entries Newest first. @param {{ first: number }} look @param {string} rest */
-function change(entries, look, rest) {
+/** @param {string} user An email, or the id of someone whose record is hidden. */
+function named(user) {
+  const name = h("span", {}, user.includes("@") ? user : plainLabel("user", user));
+  if (!user.includes("@")) withLabel("user", user, (label) => (name.textContent = label));
+  return name;
+}
+
+/**
+ * @param {AuditEntry[]} entries Newest first. @param {{ first: number, unnamed: boolean }} look @param {string} rest
+ * @param {Values | false} undoable What narrows an undo from here on, if the person may undo it.
+ */
+function change(entries, look, rest, undoable) {
   const inOrder = entries.toReversed();
   const [{ change_id, at, actor, client, surface, operation, is_agent, proposal_id, approved_by = [] }] = inOrder;
-  /** @param {string} user */
-  const named = (user) => (user.includes("@") ? user : plainLabel("user", user));
+  const { undone_by } = inOrder[0];
   const who = h("div", { class: "who" }, [
     actor ? h("a", { class: "actor", href: activityUrl({ actor }) }, named(actor)) : h("strong", {}, "The server"),
     client && h("span", {}, faint("with "), h("a", { href: activityUrl({ client }) }, client)),
@@ -71,17 +91,21 @@ function change(entries, look, rest) {
         "span",
         {},
         faint("approved by "),
-        h("a", { href: proposalUrl(proposal_id) }, approved_by.map(named).join(", ")),
+        h(
+          "a",
+          { href: proposalUrl(proposal_id) },
+          approved_by.map((user, at) => [at > 0 && ", ", named(user)]),
+        ),
       ),
   ]);
-  const undoable = mightUndo(entries);
   const others = [
     linkButton("Show the whole change", activityUrl({ change_id })),
     undoable &&
       client &&
-      button("Undo this client’s changes from here on", () => undoSince({ client, actor, since: at })),
+      button("Undo this client’s changes from here on", () => undoSince({ ...undoable, client, actor, since: at })),
   ];
   const actions = [
+    undone_by && h("a", { href: activityUrl({ change_id: undone_by }) }, badge("Undone")),
     undoable && button("Undo", () => undoOne(change_id), { icon: "undo", look: "quiet" }),
     menu("More about this change", others, { icon: "more", look: "quiet", bare: true }),
   ];
@@ -96,5 +120,7 @@ function change(entries, look, rest) {
     is_agent && !["mcp", "assistant"].includes(surface) && [" ", badge("Agent")],
   );
   const header = h("header", {}, who, when, h("div", { class: "actions" }, actions));
-  return h("article", { class: "change" }, header, writesView(inOrder, look), rest && h("p", { class: "faint" }, rest));
+  const whole =
+    rest && h("p", { class: "faint" }, rest, " ", h("a", { href: activityUrl({ change_id }) }, "Show them"));
+  return h("article", { class: "change", "data-keep": change_id }, header, writesView(inOrder, look), whole);
 }

@@ -1,6 +1,5 @@
 // Activity: the audit, narrowed by person, client, entity and time.
 
-/** @import { AuditEntry, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 import { call } from "../data/api.js";
 import { boot, may, operationNamed } from "../data/catalog.js";
@@ -14,25 +13,34 @@ import { localTime, words } from "../ui/format.js";
 import { chip, empty, heading } from "../ui/page.js";
 import { pager } from "../ui/pager.js";
 import { region } from "../ui/region.js";
-import { feed } from "./feed.js";
+import { feed, pageOfChanges } from "./feed.js";
 import { askWhatToUndo } from "./undo.js";
 
 const NARROWING = ["actor", "client", "entity", "id", "since", "change_id"];
-const [CHANGES_ON_A_PAGE, WRITES_ON_A_PAGE, WRITES_OF_A_CHANGE] = [25, 100, 20];
+const [CHANGES_ON_A_PAGE, WRITES_ON_A_PAGE] = [25, 100];
 
 const query = () => Object.fromEntries(NARROWING.map((name) => [name, urlParameter(name)]));
 
 /** @param {Visit} visit */
 export async function activityPage({ signal }) {
   const seen = { actor: suggestions(), client: suggestions() };
+  /** When the oldest change on the page was made. @type {string | undefined} */
+  let oldest;
   const changes = region(async () => {
-    const asked = { ...query(), cursor: urlParameter("cursor"), newest_first: true, limit: WRITES_ON_A_PAGE };
-    const page = await (query().change_id ? call("get_audit", asked) : pageOfChanges(asked));
+    const { change_id, entity, id } = query();
+    const asked = { ...query(), cursor: urlParameter("cursor") };
+    const page = await (change_id
+      ? call("get_audit", { ...asked, newest_first: true, limit: WRITES_ON_A_PAGE })
+      : pageOfChanges(asked, CHANGES_ON_A_PAGE));
+    oldest = page.entries.at(-1)?.at;
     for (const name of /** @type {const} */ (["actor", "client"])) {
       seen[name].add(page.entries.map((/** @type {Record<string, string>} */ entry) => entry[name]));
     }
     if (!page.entries.length) return nothing();
-    return [feed(page, { first: query().change_id ? WRITES_ON_A_PAGE : 3 }), pager(page.next_cursor, changes.reload)];
+    return [
+      await feed(page, { first: change_id ? WRITES_ON_A_PAGE : 3, within: { entity, id } }),
+      pager(page.next_cursor, changes.reload),
+    ];
   });
   watch("change", () => !urlParameter("cursor"), changes.refresh, signal);
 
@@ -77,7 +85,10 @@ export async function activityPage({ signal }) {
   ];
 
   const undo =
-    operationNamed("undo_changes") && button("Undo a client’s changes", () => askWhatToUndo(query()), { icon: "undo" });
+    operationNamed("undo_changes") &&
+    button("Undo a client’s changes", () => askWhatToUndo({ ...query(), since: query().since ?? oldest }), {
+      icon: "undo",
+    });
   await changes.loaded;
   return [
     heading("Activity", { about: "Every change that you may see, whoever or whatever made it.", actions: undo }),
@@ -85,19 +96,6 @@ export async function activityPage({ signal }) {
     chips,
     h("section", { class: "card" }, changes.node),
   ];
-}
-
-/** Whole changes, however large, each with its counts and its last entries. @param {Values} asked */
-async function pageOfChanges(asked) {
-  const page = await call("get_audit", { ...asked, by_change: true, limit: CHANGES_ON_A_PAGE });
-  /** @type {AuditEntry[]} */
-  const near = (await call("get_audit", asked)).entries;
-  /** @param {Values} change */
-  async function entriesOf({ change_id }) {
-    const known = near.filter((entry) => entry.change_id === change_id);
-    return known.length ? known : (await call("get_audit", { ...asked, change_id, limit: WRITES_OF_A_CHANGE })).entries;
-  }
-  return { ...page, entries: (await Promise.all(page.changes.map(entriesOf))).flat() };
 }
 
 /** Offers the names that the audit has shown so far. */

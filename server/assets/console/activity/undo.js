@@ -3,33 +3,33 @@
 /** @import { AuditEntry, Field, Values } from "../data/types.js" */
 import { announce, askFirst, review, undone } from "../changes/commit.js";
 import { gist } from "../changes/writes.js";
-import { call, sentence } from "../data/api.js";
-import { boot, entityNamed, isBuiltIn, may, operationNamed } from "../data/catalog.js";
+import { call, Problem, request } from "../data/api.js";
+import { operationNamed } from "../data/catalog.js";
 import { fieldSet } from "../fields/form.js";
+import { errorView } from "../fields/value.js";
 import { openDialog } from "../ui/dialog.js";
-import { h } from "../ui/dom.js";
-import { counted, exactTime, number, time } from "../ui/format.js";
-import { faint, notice } from "../ui/page.js";
+import { fill, h } from "../ui/dom.js";
+import { counted, exactTime, noun, number, plural, time } from "../ui/format.js";
+import { badge, faint, notice } from "../ui/page.js";
 import { region } from "../ui/region.js";
 
 /** The server's limits for one undo. */
 const [MOST_CHANGES, MOST_WRITES] = [1000, 10_000];
 const HOUR_MS = 3_600_000;
-/** @type {Record<string, string[]>} */
-const REVERSED_BY = { create: ["delete"], restore: ["delete"], update: ["update"], delete: ["restore", "create"] };
+const ASKED_AT_ONCE = 100;
 
-/** Rules out what the server would surely refuse. It has the last word on the rest. @param {AuditEntry[]} entries */
-export function mightUndo(entries) {
-  const operation = operationNamed(entries[0].operation);
-  if (!operationNamed("undo_changes") || operation?.outside_effects) return false;
-  if (entries.some(({ action, entity, erased }) => action === "purge" || entity === "invitation" || erased))
-    return false;
-  if (entries.some(({ action, secrets }) => action === "update" && secrets?.length)) return false;
-  if (boot.user.admin || (operation && !operation.builtin)) return true;
-  return entries.some(({ action, entity: name }) => {
-    const entity = entityNamed(name);
-    return entity && !isBuiltIn(entity) && REVERSED_BY[action]?.some((reverse) => may(entity, reverse));
-  });
+/**
+ * The ids of the changes that stand, and that the person has the right to undo.
+ * @param {AuditEntry[][]} changes @returns {Promise<Set<string>>}
+ */
+export async function undoableAmong(changes) {
+  if (!operationNamed("undo_changes")) return new Set();
+  const ids = changes.filter(([{ undone_by }]) => !undone_by).map(([{ change_id }]) => change_id);
+  const found = [];
+  while (ids.length) {
+    found.push(...(await request("/console/api/undoable", { body: { ids: ids.splice(0, ASKED_AT_ONCE) } })).ids);
+  }
+  return new Set(found);
 }
 
 /** @param {string} change */
@@ -38,8 +38,8 @@ export function undoOne(change) {
   return askFirst(write, (result) => announce(undone("Undone.", result), false));
 }
 
-/** Asks whose changes are meant. @param {{ client?: string, actor?: string, since?: string }} known */
-export function askWhatToUndo({ client, actor, since = new Date(Date.now() - HOUR_MS).toISOString() }) {
+/** Asks whose changes are meant. @param {Values} known What Activity is narrowed to. */
+export function askWhatToUndo({ client, actor, entity, id, since = new Date(Date.now() - HOUR_MS).toISOString() }) {
   /** @type {Field[]} */
   const fields = [
     { name: "client", type: "text", required: true, description: "Its name, as Activity shows it." },
@@ -47,23 +47,36 @@ export function askWhatToUndo({ client, actor, since = new Date(Date.now() - HOU
     { name: "person", type: "text", description: "An email. Leave it empty for everyone who used that client." },
   ];
   const form = fieldSet(fields, { client, since, person: actor }, { brief: true });
-  const submit = () => form.submit(({ person, ...rest }) => undoSince({ ...rest, actor: person }));
-  openDialog({ title: "Undo what a client did", body: form.node, verb: "Preview", submit });
+  const submit = () => form.submit(({ person, ...rest }) => undoSince({ ...rest, entity, id, actor: person }));
+  openDialog({ title: "Undo what a client did", body: form.node, verb: "Preview", submit, stop: () => true });
 }
 
-/** @param {Values} query Its `client`, `since` and perhaps `actor`. */
+/** @param {Values} query Its `client`, `since` and perhaps `actor`, `entity` and `id`. */
 export async function undoSince(query) {
   const changes = await changesOf(query);
   if (!changes.length) throw new Error(`${query.client} has changed nothing since ${exactTime(query.since)}.`);
-  // One change that is already undone would block all the others, so each can be left out.
-  const boxes = changes.map((entries) =>
-    h("input", { type: "checkbox", value: entries[0].change_id, checked: mightUndo(entries) }),
+  const undoable = await undoableAmong(changes);
+  // To undo an undo would bring back what it has taken away.
+  for (const [{ undone_by = "" }] of changes) undoable.delete(undone_by);
+  const boxes = changes.map(([{ change_id, undone_by }]) =>
+    h("input", { type: "checkbox", value: change_id, checked: undoable.has(change_id), disabled: Boolean(undone_by) }),
   );
+  const marks = changes.map(([{ undone_by }]) => h("span", {}, undone_by && badge("Undone")));
+  /** @param {{ entity: string, id: string }[]} records Those that have changed since. */
+  function markInTheWay(records) {
+    changes.forEach((entries, at) => {
+      const blocks = entries.some((entry) =>
+        records.some(({ entity, id }) => entry.entity === entity && entry.id === id),
+      );
+      if (!boxes[at].disabled) fill(marks[at], blocks && boxes[at].checked && badge("In the way", "bad"));
+    });
+  }
   const args = () => ({ change_ids: boxes.filter((box) => box.checked).map((box) => box.value) });
   /** The preview of each choice of changes. @type {Map<string, () => Promise<Values>>} */
   const approvals = new Map();
   const outcome = region(async () => {
     const chosen = args();
+    markInTheWay([]);
     if (!chosen.change_ids.length) return h("p", {}, "Choose at least one change.");
     try {
       const { node, approve } = await review("undo_changes", chosen);
@@ -71,11 +84,12 @@ export async function undoSince(query) {
       return node;
     } catch (error) {
       approvals.delete(chosen.change_ids.join());
-      return notice("problem", sentence(error));
+      markInTheWay((error instanceof Problem && error.others.records) || []);
+      return notice("problem", errorView(error));
     }
   });
   const choices = changes.map((entries, at) =>
-    h("label", { class: "check" }, boxes[at], h("span", {}, gist(entries)), faint(time(entries[0].at))),
+    h("label", { class: "check" }, boxes[at], h("span", {}, gist(entries)), marks[at], faint(time(entries[0].at))),
   );
   await outcome.loaded;
   async function submit() {
@@ -86,7 +100,14 @@ export async function undoSince(query) {
   }
   const about = `${counted(changes.length, "change")} since ${exactTime(query.since)}`;
   const body = [
-    h("p", {}, about, query.actor && `, as ${query.actor}`, ":"),
+    h(
+      "p",
+      {},
+      about,
+      query.entity && ` to ${plural(noun(query.entity))}`,
+      query.actor?.includes("@") && `, as ${query.actor}`,
+      ":",
+    ),
     h("div", { class: "choices", onchange: outcome.reload }, choices),
     outcome.node,
   ];

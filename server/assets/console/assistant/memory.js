@@ -1,7 +1,7 @@
 // Keeps the conversation in the tab, over a reload. It ends with the session.
 
 /** @import { Values } from "../data/types.js" */
-import { csrf } from "../data/api.js";
+import { proof } from "../data/api.js";
 
 const STORED = "onefold.conversation";
 const INTERRUPTED = { error: "The page was loaded again during this call. It may or may not have been made." };
@@ -9,7 +9,7 @@ const INTERRUPTED = { error: "The page was loaded again during this call. It may
 /** @param {Values[]} messages @param {boolean} isOpen */
 export function remember(messages, isOpen) {
   try {
-    sessionStorage.setItem(STORED, JSON.stringify({ session: csrf, messages, isOpen }));
+    sessionStorage.setItem(STORED, JSON.stringify({ session: proof(), messages, isOpen }));
   } catch {
     // It is too long to keep, and an earlier state would mislead.
     sessionStorage.removeItem(STORED);
@@ -19,7 +19,7 @@ export function remember(messages, isOpen) {
 /** @returns {{ messages: Values[], isOpen: boolean }} */
 export function recall() {
   const kept = JSON.parse(sessionStorage.getItem(STORED) ?? "{}");
-  if (kept.session !== csrf) {
+  if (kept.session !== proof()) {
     sessionStorage.removeItem(STORED);
     return { messages: [], isOpen: false };
   }

@@ -2,10 +2,11 @@
 
 /** @import { Rehearsal, Values } from "../data/types.js" */
 /** @import { Content } from "../ui/dom.js" */
-import { Problem, call, sentence } from "../data/api.js";
-import { confirmed } from "../data/catalog.js";
+import { Problem, call, idempotencyKey, isUnanswered, untilAnswered } from "../data/api.js";
+import { confirmed, operationNamed } from "../data/catalog.js";
 import { refreshWatchers } from "../data/events.js";
 import { labelled } from "../data/labels.js";
+import { errorView } from "../fields/value.js";
 import { proposalUrl } from "../shell/urls.js";
 import { button, linkButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
@@ -16,9 +17,41 @@ import { previewView } from "./writes.js";
 
 export const OUTDATED = "The records have changed since this was shown, so nothing was done.";
 
-/** @param {string} operation @param {Values} args */
-export async function commit(operation, args) {
-  const result = await call(operation, confirmed(operation, args)).catch((error) => {
+/**
+ * @typedef {{ unanswered?: { operation: string, args: Values } }} Attempts What one form has sent without an answer.
+ */
+
+/** The form's earlier try has gone through, with other values than it has now. */
+export class DoneBefore extends Error {
+  /** @param {Values} args @param {Values} result */
+  constructor(args, result) {
+    super("Your earlier try went through, though its answer was lost. What you have changed since was not sent.");
+    this.args = args;
+    this.result = result;
+  }
+}
+
+/** However often it is sent, it is done once. @param {string} operation @param {Values} given @param {Attempts} attempts */
+async function sendOnce(operation, given, attempts) {
+  if (!operationNamed(operation)?.input.properties?.idempotency_key) return call(operation, given);
+  const earlier = attempts.unanswered;
+  const args = { ...given, idempotency_key: earlier?.args.idempotency_key ?? idempotencyKey() };
+  try {
+    const result = await untilAnswered(() => call(operation, args));
+    attempts.unanswered = undefined;
+    return result;
+  } catch (error) {
+    if (isUnanswered(error)) attempts.unanswered ??= { operation, args };
+    if (!earlier || !(error instanceof Problem) || error.errors[0]?.field !== "idempotency_key") throw error;
+    const result = await call(earlier.operation, earlier.args);
+    attempts.unanswered = undefined;
+    throw new DoneBefore(earlier.args, result);
+  }
+}
+
+/** @param {string} operation @param {Values} args @param {Attempts} attempts */
+export async function commit(operation, args, attempts = {}) {
+  const result = await sendOnce(operation, confirmed(operation, args), attempts).catch((error) => {
     if (!(error instanceof Problem && error.proposal_id)) throw error;
     toast("It waits for approval.", { action: linkButton("Open", proposalUrl(error.proposal_id), { look: "quiet" }) });
     throw error;
@@ -40,9 +73,9 @@ export const isOutdated = (error) => error instanceof Problem && error.code === 
 
 /**
  * Shows what a write would do. `approve` makes it, unless that has changed: then it shows it anew, and throws.
- * @param {string} operation @param {Values} args
+ * @param {string} operation @param {Values} args @param {Attempts} attempts
  */
-export async function review(operation, args) {
+export async function review(operation, args, attempts = {}) {
   const node = h("div", { class: "stack" });
   let _approval = "";
   async function look() {
@@ -52,7 +85,7 @@ export async function review(operation, args) {
   }
   async function approve() {
     try {
-      return await commit(operation, { ...args, _approval });
+      return await commit(operation, { ...args, _approval }, attempts);
     } catch (error) {
       if (!isOutdated(error)) throw error;
       await look();
@@ -74,7 +107,7 @@ export async function askFirst({ title, verb, operation, args, warning }, done) 
     const body = [warning && notice("warning", warning), node];
     openDialog({ title, body, verb, danger: true, submit: async () => void done(await approve()) });
   } catch (error) {
-    openDialog({ title, body: notice("problem", sentence(error)) });
+    openDialog({ title, body: await labelled(notice("problem", errorView(error))) });
   }
 }
 

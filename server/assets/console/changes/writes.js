@@ -1,7 +1,7 @@
 // Shows what a change did or would do: each record, with its values before and after.
 
 /** @import { Field, Rehearsal, Write } from "../data/types.js" */
-import { entityNamed, fieldNamed, isBookkeeping } from "../data/catalog.js";
+import { entityNamed, fieldNamed, isAmount, isBookkeeping } from "../data/catalog.js";
 import { labelField, labelOf, plainLabel } from "../data/labels.js";
 import { reference, valueView } from "../fields/value.js";
 import { button } from "../ui/buttons.js";
@@ -87,14 +87,36 @@ function writeView(write, { planned, unnamed, open, unborn }) {
   ]);
   const values = valuesView(write, secrets, unborn);
   if (action === "update" || !values) return h("li", {}, title, values);
-  const folded = disclosure("Values", values);
-  folded.open = open && action === "create";
+  const isOpen = open && action === "create";
+  const folded = disclosure((planned && !isOpen && highlights(write, unborn)) || "Values", values);
+  folded.open = isOpen;
   return h("li", {}, title, folded);
+}
+
+/** What a record refers to and its amounts, to stand for all its values. @param {Write} write @param {Set<string>} unborn */
+function highlights({ entity, before, after }, unborn) {
+  const values = after ?? before ?? {};
+  /** @param {Field} field */
+  const tells = (field) => {
+    const [{ name, references }, value] = [field, values[field.name]];
+    if (value == null || isBookkeeping(field) || name === "tenant_id") return false;
+    return references ? !unborn.has(`${references} ${value}`) : isAmount(field);
+  };
+  const fields = entityNamed(entity)?.fields.filter(tells).slice(0, 4) ?? [];
+  const parts = fields.map((field, at) => [
+    at > 0 && " · ",
+    caption(field.name, field),
+    " ",
+    valueView(field, values[field.name]),
+  ]);
+  return parts.length > 0 && parts;
 }
 
 /** @param {Write} write @param {boolean} planned */
 function recordName({ entity: name, id, action, before, after }, planned) {
   const entity = entityNamed(name);
+  const member = name === "membership" && (after ?? before)?.user_id;
+  if (member) return [faint("membership of "), reference("user", member)];
   const plain = plainLabel(name, id);
   const label = entity ? labelOf(entity, after ?? before ?? {}, id) : plain;
   const kind = entity && labelField(entity) && faint(noun(name), " ");

@@ -4,13 +4,14 @@
 import { h } from "../ui/dom.js";
 import { number } from "../ui/format.js";
 import { faint } from "../ui/page.js";
-import { keysView } from "./groups.js";
+import { isTime, keysView } from "./groups.js";
 
 const MOST_BARS = 30;
 
 /** @param {Chart} chart */
 export function barChart({ entity, groupBy, measure, groups }) {
-  const shown = groups.slice(0, MOST_BARS);
+  // The first of a ranking are those that matter, which is not so of times.
+  const shown = isTime(entity, groupBy[0]) ? groups : groups.slice(0, MOST_BARS);
   const values = shown.map((group) => Number(group[measure]));
   const low = Math.min(0, ...values);
   const range = Math.max(0, ...values) - low || 1;
@@ -21,6 +22,6 @@ export function barChart({ entity, groupBy, measure, groups }) {
     const amount = h("span", { class: "numeric" }, group[measure] == null ? "—" : number(group[measure]));
     return h("li", {}, h("span", {}, keysView(entity, groupBy, group)), h("span", { class: "track" }, bar), amount);
   });
-  const rest = groups.length > MOST_BARS && faint(`The first ${MOST_BARS} of ${number(groups.length)} groups.`);
+  const rest = groups.length > shown.length && faint(`The first ${MOST_BARS} of ${number(groups.length)} groups.`);
   return [h("ol", { class: "bars" }, rows), rest];
 }

@@ -9,6 +9,7 @@ import { faint } from "../ui/page.js";
 import { isTime, keysView, keyView } from "./groups.js";
 
 const [MOST_LINES, MOST_DOTS, MOST_MARKS, TICKS] = [6, 80, 7, 5];
+const MARK_PERCENT = 14;
 const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 4 });
 
 /** @param {Chart} chart */
@@ -20,7 +21,7 @@ export function lineChart({ entity, groupBy: [along, ...others], measure, groups
   const all = [...Map.groupBy(known, (group) => JSON.stringify(others.map((key) => group[key]))).values()];
   const lines = all.sort((a, b) => weight(b) - weight(a)).slice(0, MOST_LINES);
 
-  const stops = [...new Set(known.map((group) => group[along]))];
+  const stops = [...new Set(groups.map((group) => group[along]).filter((stop) => stop != null))];
   const places = stops.map((stop, at) =>
     isTime(entity, along) && !/:(quarter|week|weekday|hour)$/.test(along) ? Date.parse(stop) : at,
   );
@@ -32,9 +33,17 @@ export function lineChart({ entity, groupBy: [along, ...others], measure, groups
 
   const strokes = lines.map((line, at) => {
     const points = line.map((group) => `${x.get(group[along])},${y(Number(group[measure]))}`);
-    const dots =
-      line.length <= MOST_DOTS && svg("path", { class: "dots", d: points.map((point) => `M${point}h0`).join("") });
-    return svg("g", { class: `hue-${at}` }, svg("polyline", { points: points.join(" ") }), dots);
+    // The line breaks off where a stop has no value, and a point that stands alone is a dot.
+    const goesOn = line.map(
+      (group, index) => stops[stops.indexOf(group[along]) - 1] === line[index - 1]?.[along] && index > 0,
+    );
+    const dots = points.filter((_, index) => line.length <= MOST_DOTS || !(goesOn[index] || goesOn[index + 1]));
+    return svg(
+      "g",
+      { class: `hue-${at}` },
+      svg("path", { d: points.map((point, index) => (goesOn[index] ? "L" : "M") + point).join("") }),
+      svg("path", { class: "dots", d: dots.map((point) => `M${point}h0`).join("") }),
+    );
   });
   const picture = svg("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" }, strokes);
   const rules = ticks.map((tick) =>
@@ -44,8 +53,14 @@ export function lineChart({ entity, groupBy: [along, ...others], measure, groups
   const nearest = (left) =>
     stops.reduce((a, b) => (Math.abs(Number(x.get(b)) - left) < Math.abs(Number(x.get(a)) - left) ? b : a));
   const spread = Array.from({ length: TICKS }, (_, at) => nearest((at / (TICKS - 1)) * 100));
-  const marked = new Set(stops.length <= MOST_MARKS ? stops : spread);
-  const marks = [...marked].map((stop) =>
+  // Marks that are too near would overprint.
+  const wanted = stops.length <= MOST_MARKS ? stops : spread;
+  /** @type {unknown[]} */
+  const marked = [];
+  for (const stop of wanted) {
+    if (!(Number(x.get(stop)) - Number(x.get(marked.at(-1))) < MARK_PERCENT)) marked.push(stop);
+  }
+  const marks = marked.map((stop) =>
     placed(h("span", { class: "mark" }, keyView(entity, along, stop)), "left", x.get(stop)),
   );
 

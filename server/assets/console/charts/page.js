@@ -3,7 +3,7 @@
 /** @import { Entity, Field, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 import { call } from "../data/api.js";
-import { allFields, isAmount, isBookkeeping, isScalar, reachableFields } from "../data/catalog.js";
+import { allFields, fieldAt, isAmount, isBookkeeping, isScalar, reachableFields } from "../data/catalog.js";
 import { watch } from "../data/events.js";
 import { withinTenant } from "../data/tenants.js";
 import { fieldSet } from "../fields/form.js";
@@ -14,7 +14,7 @@ import { button, segments } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { captioned, h, select } from "../ui/dom.js";
 import { noun, words } from "../ui/format.js";
-import { heading } from "../ui/page.js";
+import { chip, faint, heading } from "../ui/page.js";
 import { region } from "../ui/region.js";
 import { isTime, keyCaption } from "./groups.js";
 import { groupsView } from "./results.js";
@@ -29,15 +29,19 @@ export async function chartPage({ parts: [name], signal }) {
   const entity = entityFor(name, "read");
   // An address with measures alone asks for totals.
   const groupBy = urlParameter("group_by")?.split(",") ?? (urlParameter("measures") ? [] : [likelyGrouping(entity)]);
+  /** @type {Values} */
   const measures = urlObject("measures") ?? COUNT;
   const kind = urlParameter("kind") ?? (groupBy.length && isTime(entity, groupBy[0]) ? "line" : "bar");
+  const byTime = groupBy.some((key) => key.includes(":") && fieldAt(entity, key.split(":")[0])?.type === "timestamp");
+  const time_zone =
+    urlParameter("time_zone") ?? (byTime ? Intl.DateTimeFormat().resolvedOptions().timeZone : undefined);
   const { chips, adder } = filters(entity, () => chart.reload());
 
   const chart = region(async () => {
     const inOrder = groupBy.length && (kind === "line" || isTime(entity, groupBy[0]));
     const sort = inOrder ? groupBy : [`-${Object.keys(measures)[0]}`];
     const filter = withinTenant(entity, urlObject("filter"));
-    const [search, time_zone, having] = [urlParameter("search"), urlParameter("time_zone"), urlObject("having")];
+    const [search, having] = [urlParameter("search"), urlObject("having")];
     const query = {
       entity: name,
       filter,
@@ -50,9 +54,12 @@ export async function chartPage({ parts: [name], signal }) {
       sort,
       limit: MOST_GROUPS,
     };
-    return groupsView(entity, groupBy, Object.keys(measures), kind, await call("aggregate_records", query));
+    const names = Object.keys(measures);
+    const totals = names.filter((each) => !having && /^(count|count_distinct|sum)\([^()]*\)$/.test(measures[each]));
+    return groupsView(entity, groupBy, names, kind, await call("aggregate_records", query), totals);
   });
-  watch("change", (entry) => entry.entity === name, chart.refresh, signal);
+  // A group, a filter or a computed field may go by any related record.
+  watch("change", () => true, chart.refresh, signal);
 
   /** @param {Values} changes */
   async function amend(changes) {
@@ -90,11 +97,21 @@ export async function chartPage({ parts: [name], signal }) {
   const formula = button("Formula", () => askForFormula(entity, measures, (chosen) => amend({ measures: chosen })));
 
   await chart.loaded;
+  const searched = urlParameter("search");
   const controls = [captioned("Measure", measure), captioned("Group by", keys[0]), captioned("Then by", keys[1])];
   return [
-    heading(`${titleOf(entity)} chart`, { trail: trailTo(entity), actions: [adder, formula, kinds] }),
+    heading(`${titleOf(entity)} chart`, {
+      trail: trailTo(entity),
+      about: byTime && `Times are in ${noun(String(time_zone))}.`,
+      actions: [adder, formula, kinds],
+    }),
     h("div", { class: "controls" }, controls),
-    chips,
+    h(
+      "div",
+      { class: "chips" },
+      searched && chip([faint("Matching "), searched], () => amend({ search: null })),
+      chips,
+    ),
     chart.node,
   ];
 }
@@ -174,5 +191,11 @@ function askForFormula(entity, present, apply) {
     await call("aggregate_records", { entity: entity.name, measures });
     void apply(measures);
   }
-  openDialog({ title: "Measure by a formula", body: form.node, verb: "Apply", submit: () => form.submit(accept) });
+  openDialog({
+    title: "Measure by a formula",
+    body: form.node,
+    verb: "Apply",
+    submit: () => form.submit(accept),
+    stop: () => true,
+  });
 }

@@ -7,36 +7,40 @@ import { card, empty, faint, notice, padded, table } from "../ui/page.js";
 import { barChart } from "./bars.js";
 import { keyCaption, keyView } from "./groups.js";
 import { lineChart } from "./lines.js";
+import { withEmptyPeriods } from "./periods.js";
 
 /**
  * @param {Entity} entity @param {string[]} groupBy @param {string[]} names @param {string} kind
- * @param {Values} answer
+ * @param {Values} answer @param {string[]} totals The measures that are zero where no record is.
  */
-export function groupsView(entity, groupBy, names, kind, { groups, truncated }) {
+export function groupsView(entity, groupBy, names, kind, { groups, truncated }, totals = []) {
   if (!groups.length) return card(null, empty("chart", "There is nothing to chart", "No record matches."));
   /** @param {unknown} value */
   const amount = (value) =>
     value == null ? faint("—") : Number.isFinite(Number(value)) ? number(String(value)) : String(value);
   if (!groupBy.length) {
-    const totals = names.map((name) =>
+    const tiles = names.map((name) =>
       h("div", { class: "tile" }, words(name), h("strong", {}, amount(groups[0][name]))),
     );
-    return h("div", { class: "tiles" }, totals);
+    return h("div", { class: "tiles" }, tiles);
   }
   const by = groupBy.map((key) => keyCaption(entity, key));
   const numeric = names.filter((name) =>
     groups.every((/** @type {Values} */ group) => Number.isFinite(Number(group[name]))),
   );
-  const draw = kind === "line" ? lineChart : barChart;
+  /** @param {string} measure */
+  function draw(measure) {
+    const isWhole = kind === "line" || groupBy.length === 1;
+    const drawn = isWhole ? withEmptyPeriods(groups, groupBy, measure, totals.includes(measure) ? 0 : null) : groups;
+    return (kind === "line" ? lineChart : barChart)({ entity, groupBy, measure, groups: drawn });
+  }
   const rows = groups.map((/** @type {Values} */ group) => [
     ...groupBy.map((key) => keyView(entity, key, group[key])),
     ...names.map((name) => amount(group[name])),
   ]);
   return h("div", { class: "stack" }, [
     truncated && notice("warning", `Only the first ${number(groups.length)} groups are here. Narrow it with a filter.`),
-    numeric.map((name) =>
-      card(`${words(name)} by ${by.join(" and ")}`, padded(draw({ entity, groupBy, measure: name, groups }))),
-    ),
+    numeric.map((name) => card(`${words(name)} by ${by.join(" and ")}`, padded(draw(name)))),
     card(
       counted(groups.length, "group"),
       h(

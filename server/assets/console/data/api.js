@@ -2,10 +2,14 @@
 
 /** @import { Fault, Values } from "./types.js" */
 
-export const csrf = document.querySelector("meta[name=csrf]")?.getAttribute("content") ?? "";
-export const sessionHeader = { "X-Onefold-Session": csrf };
+export const sessionHeader = {
+  "X-Onefold-Session": document.querySelector("meta[name=csrf]")?.getAttribute("content") ?? "",
+};
 
-/** Fires `ended` when the server no longer knows the session. */
+/** What ties a form or a request to the session. */
+export const proof = () => sessionHeader["X-Onefold-Session"];
+
+/** Fires `ended` when the server no longer knows the session, and `renewed` once the person has a new one. */
 export const session = new EventTarget();
 
 /** A request that failed, with a sentence that is fit to show. */

@@ -35,6 +35,11 @@ export function watch(kind, matters, refresh, signal) {
   signal.addEventListener("abort", () => listeners.delete(listener));
 }
 
+/** Calls `take` with the person's roles, at each connection and whenever they change. @param {(data: any) => void} take */
+export function onStanding(take) {
+  listeners.add((kind, data) => kind === "standing" && take(data));
+}
+
 /** After a write of its own, the page does not wait for the stream. */
 export function refreshWatchers() {
   for (const listener of listeners) listener("ready", undefined);
@@ -49,6 +54,7 @@ export function followEvents() {
     if (!document.hidden) void stayConnected(following.signal);
   }
   document.addEventListener("visibilitychange", follow);
+  session.addEventListener("renewed", follow);
   follow();
 }
 

@@ -2,8 +2,8 @@
 
 /** @import { Entity, Values } from "./types.js" */
 import { words } from "../ui/format.js";
-import { call } from "./api.js";
-import { entityNamed, hasOpaqueKey, idOf, may } from "./catalog.js";
+import { call, request } from "./api.js";
+import { boot, entityNamed, fieldNamed, hasOpaqueKey, idOf, may } from "./catalog.js";
 
 const LONGEST = 80;
 const IDS_IN_ONE_CALL = 1000;
@@ -31,6 +31,7 @@ export const plainLabel = (entity, id) =>
 
 /** @param {Entity} entity @param {Values} record @param {string} id */
 export function labelOf(entity, record, id = idOf(entity, record)) {
+  if (entity.name === "membership" && record.user) return String(record.user.email);
   const values = labelFields(entity).map(({ name }) => record[name]?.name ?? record[name]);
   const text = values
     .filter((value) => value != null)
@@ -43,41 +44,62 @@ export function labelOf(entity, record, id = idOf(entity, record)) {
  * A record's label, or nothing where the person cannot see that record.
  * @param {string} name @param {unknown} id @returns {Promise<string | undefined>}
  */
-async function findLabel(name, id) {
+export async function findLabel(name, id) {
   const entity = entityNamed(name);
   if (!entity || !may(entity, "read")) return undefined;
-  if (entity.key.length > 1) return plainLabel(name, id);
-  let batch = gathering.get(name);
+  if (entity.key.length === 1) return gather(name, id, (ids) => fetchLabels(entity, ids));
+  // A record that joins others goes by their names.
+  const parts = String(id).split(",").map(decodeURIComponent);
+  const targets = entity.key.map((part) => fieldNamed(entity, part)?.references ?? "");
+  const labels = await Promise.all(parts.map((part, at) => findLabel(targets[at], part)));
+  return labels.some(Boolean) ? labels.map((label, at) => label ?? parts[at]).join(" · ") : plainLabel(name, id);
+}
+
+/**
+ * @param {string} kind @param {unknown} id
+ * @param {(ids: string[]) => Promise<Map<string, string>>} fetchAll For all the ids of that kind that are asked at once.
+ */
+async function gather(kind, id, fetchAll) {
+  let batch = gathering.get(kind);
   if (!batch || batch.ids.size === IDS_IN_ONE_CALL) {
     const ids = new Set();
-    const found = Promise.resolve().then(() => fetchLabels(entity, ids));
-    gathering.set(name, (batch = { ids, found }));
+    const found = Promise.resolve().then(() => {
+      gathering.delete(kind);
+      // A page is still of use with ids in place of names.
+      return fetchAll([...ids]).catch(() => new Map());
+    });
+    gathering.set(kind, (batch = { ids, found }));
   }
   batch.ids.add(String(id));
   return (await batch.found).get(String(id));
 }
 
+/** @param {string[]} ids @returns {Promise<Map<string, string>>} */
+const fetchPeople = async (ids) => new Map(Object.entries(await request("/console/api/people", { body: { ids } })));
+
 /**
- * Calls `show` with a record's label, if the person can see that record.
- * @param {string} entity @param {unknown} id @param {(label: string) => void} show
+ * Calls `show` with a record's label, if the person can see that record. A user may have a name although they cannot.
+ * @param {string} entity @param {unknown} id @param {(label: string, opens: boolean) => void} show
  */
 export function withLabel(entity, id, show) {
-  const shown = findLabel(entity, id).then((label) => {
+  const shown = findLabel(entity, id).then(async (label) => {
+    const name = label ?? (entity === "user" && boot.user ? await gather("people", id, fetchPeople) : undefined);
     unanswered.delete(shown);
-    if (label) show(label);
+    if (name) show(name, Boolean(label));
   });
   unanswered.add(shown);
 }
 
-/** @param {Entity} entity @param {Set<string>} ids @returns {Promise<Map<string, string>>} */
+/** @param {Entity} entity @param {string[]} ids @returns {Promise<Map<string, string>>} */
 async function fetchLabels(entity, ids) {
-  gathering.delete(entity.name);
   const [key] = entity.key;
-  const fields = [key, ...labelFields(entity).map(({ name }) => name)];
-  const query = { entity: entity.name, filter: { [key]: { in: [...ids] } }, fields };
+  const fields = [
+    key,
+    ...(entity.name === "membership" ? ["user.email"] : labelFields(entity).map(({ name }) => name)),
+  ];
+  const query = { entity: entity.name, filter: { [key]: { in: ids } }, fields };
   const deleted = entity.soft_delete ? "include" : undefined;
-  // A page is still of use with ids in place of names.
-  const { records } = await call("list_records", { ...query, deleted, limit: ids.size }).catch(() => ({ records: [] }));
+  const { records } = await call("list_records", { ...query, deleted, limit: ids.length });
   return new Map(records.map((/** @type {Values} */ record) => [idOf(entity, record), labelOf(entity, record)]));
 }
 

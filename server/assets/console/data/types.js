@@ -38,6 +38,8 @@
  * @property {boolean} soft_delete
  * @property {boolean} [existing]
  * @property {Field[]} fields
+ * @property {string[]} [columns] The fields that a table shows at first.
+ * @property {string[]} [sort]
  * @property {Field[]} [computed_fields] A record has these only where they are asked for.
  * @property {string[][]} unique
  * @property {Relation[]} relations
@@ -55,10 +57,20 @@
  * @property {boolean} outside_effects
  * @property {Values} input
  *
+ * @typedef {{ roles: string[], tenants: Record<string, string> }} Standing The person's roles, in all and by tenant.
+ *
+ * @typedef {object} Permitted What the person may do to one record now.
+ * @property {boolean} restore
+ * @property {boolean} delete
+ * @property {string[]} fields Those that they may change.
+ * @property {string[]} transitions
+ * @property {{ operation: string, argument: string }[]} operations
+ *
  * @typedef {object} Boot
  * @property {string} application
  * @property {{ id: string, email: string, admin: boolean, roles: string[] }} user
  * @property {{ global: string[], tenant: string[] }} roles
+ * @property {Standing} standing
  * @property {boolean} has_schedules
  * @property {boolean} has_webhooks
  * @property {boolean} sees_automatic_runs
@@ -91,6 +103,7 @@
  * @property {boolean} [is_agent]
  * @property {string} [proposal_id]
  * @property {string[]} [approved_by]
+ * @property {string} [undone_by]
  *
  * @typedef {Write & Origin} AuditEntry
  *

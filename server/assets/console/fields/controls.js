@@ -3,7 +3,7 @@
 /** @import { Field } from "../data/types.js" */
 import { entityNamed, may } from "../data/catalog.js";
 import { h, select } from "../ui/dom.js";
-import { localTime, words } from "../ui/format.js";
+import { localTime, plainNumber, typedNumber, words } from "../ui/format.js";
 import { picker } from "./picker.js";
 import { uploader } from "./upload.js";
 
@@ -20,11 +20,15 @@ import { uploader } from "./upload.js";
  * @property {boolean} [editing]
  * @property {boolean} [brief] Whether every text has one line.
  * @property {() => unknown} [tenant] The tenant in which pickers look.
- * @property {Promise<void>[]} [uploads]
+ * @property {(() => Promise<unknown>)[]} [awaited] What the form calls and waits for, before it reads its values.
  */
 
 /** A text that may be longer than this gets several lines. */
 const ONE_LINE = 255;
+
+/** @param {Field} field */
+export const isLongText = (field) =>
+  field.type === "text" && !field.format && !field.label && (field.maxLength ?? Infinity) > ONE_LINE;
 
 /** @param {Field} field @param {Setting} setting @param {unknown} [first] The value that it will start with. */
 export function control(field, setting, first) {
@@ -57,8 +61,7 @@ export function control(field, setting, first) {
     case "file":
       return uploader(field, setting);
   }
-  const long = field.type === "text" && !field.format && !field.label && (field.maxLength ?? Infinity) > ONE_LINE;
-  if ((long && !setting.brief) || String(first).includes("\n")) return typed(h("textarea", { rows: 3 }));
+  if ((isLongText(field) && !setting.brief) || String(first).includes("\n")) return typed(h("textarea", { rows: 3 }));
   return typed(h("input", { type: { email: "email", uri: "url" }[field.format ?? ""] ?? "text", autocomplete: "off" }));
 }
 
@@ -107,15 +110,16 @@ function yesOrNo(field, { editing }) {
 
 /** A text input, since a number input would round long decimals and hide what was mistyped. @param {Field} field */
 function amount({ type, scale }) {
-  const placeholder = type === "decimal" && (0).toFixed(scale);
-  return typed(h("input", { autocomplete: "off", placeholder }), (given) => {
-    const text = given.trim();
+  const placeholder = type === "decimal" && typedNumber((0).toFixed(scale));
+  /** @param {string} given */
+  function parse(given) {
+    const text = plainNumber(given, type.startsWith("i"));
     if (type.startsWith("i") && !/^-?\d+$/.test(text)) throw new Error("Must be a whole number.");
-    if (!text || !Number.isFinite(Number(text))) throw new Error("Must be a number, such as 12.5.");
-    return ["decimal", "numeric"].includes(type) || (type === "i64" && !Number.isSafeInteger(Number(text)))
-      ? text
-      : Number(text);
-  });
+    if (!text || !Number.isFinite(Number(text))) throw new Error(`Must be a number, such as ${typedNumber(12.5)}.`);
+    const isExact = ["decimal", "numeric"].includes(type) || (type === "i64" && !Number.isSafeInteger(Number(text)));
+    return isExact ? text : Number(text);
+  }
+  return typed(h("input", { autocomplete: "off", placeholder }), parse, typedNumber);
 }
 
 /** A timestamp is typed in the person's own time zone. @param {Field} field */

@@ -1,33 +1,33 @@
-// Chooses the record that a reference points to, by searching for it or by its id.
+// Chooses the record that a reference points to, by searching for it, by its name or by its id.
 
 /** @import { Entity, Values } from "../data/types.js" */
 /** @import { Control, Setting } from "./controls.js" */
-import { call, sentence } from "../data/api.js";
-import { fieldNamed, idOf } from "../data/catalog.js";
-import { labelField, labelOf, plainLabel, withLabel } from "../data/labels.js";
-import { isPerTenant } from "../data/tenants.js";
+import { sentence } from "../data/api.js";
+import { labelOf, plainLabel, withLabel } from "../data/labels.js";
 import { h } from "../ui/dom.js";
 import { noun, plural } from "../ui/format.js";
 import { icon } from "../ui/icons.js";
 import { listbox } from "../ui/listbox.js";
+import { afterPress } from "../ui/press.js";
+import { candidates, contextOf, couldBeKey } from "./candidates.js";
 
-const SUGGESTED = 20;
+const [SUGGESTED, MOST_SUGGESTED] = [20, 1000];
 const TYPING_MS = 150;
-const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
 /** @param {Entity} entity @param {Setting} setting @returns {Control} */
 export function picker(entity, setting) {
-  const input = h("input", { placeholder: `Search ${plural(noun(entity.name))}` });
+  const them = plural(noun(entity.name));
+  const input = h("input", { placeholder: `Search ${them}` });
   const list = listbox(input);
   /** @type {unknown} */
   let chosen = null;
-  let [latest, timer] = [0, 0];
+  let [latest, timer, ambiguous] = [0, 0, ""];
+  const unsettled = () => (chosen == null ? input.value.trim() : "");
 
-  /** @param {unknown} id @param {string} label */
-  function choose(id, label) {
-    [chosen, input.value] = [id, label];
+  /** @param {Values} record */
+  function choose(record) {
+    [chosen, input.value] = [record[entity.key[0]], labelOf(entity, record)];
     close();
-    input.dispatchEvent(new Event("change", { bubbles: true }));
   }
 
   function close() {
@@ -36,27 +36,54 @@ export function picker(entity, setting) {
     list.hide();
   }
 
-  async function suggest() {
-    const [turn, typed] = [++latest, chosen == null ? input.value.trim() : ""];
+  async function suggest(limit = SUGGESTED) {
+    const turn = ++latest;
     try {
-      const records = await find(entity, typed, setting.tenant?.());
-      const suggestions = records.map((record) => {
-        const text = labelOf(entity, record);
-        return { text, hint: hintOf(entity, record), choose: () => choose(record[entity.key[0]], text) };
+      const { records, hasMore } = await candidates(entity, unsettled(), setting.tenant?.(), limit);
+      /** @param {Values} record */
+      const suggestion = async (record) => ({
+        text: labelOf(entity, record),
+        hint: await contextOf(entity, record),
+        choose() {
+          choose(record);
+          input.dispatchEvent(new Event("pick", { bubbles: true }));
+        },
       });
-      if (turn === latest) list.show(suggestions, "Nothing matches.");
+      const more = {
+        text: limit < MOST_SUGGESTED ? "Show more" : "There are more. Type more of the name.",
+        choose: () => suggest(Math.min(limit * 3, MOST_SUGGESTED)),
+      };
+      const suggestions = [...(await Promise.all(records.map(suggestion))), ...(hasMore ? [more] : [])];
+      if (turn === latest) list.show(suggestions, "Nothing matches.", limit > SUGGESTED);
     } catch (error) {
       if (turn === latest) list.show([], sentence(error));
     }
   }
+
+  /** Takes what was typed for a record, if it can mean only one. */
+  async function settle() {
+    const typed = unsettled();
+    if (!typed) return;
+    const { exact } = await candidates(entity, typed, setting.tenant?.(), SUGGESTED);
+    ambiguous = exact.length > 1 ? typed : "";
+    await afterPress();
+    if (exact.length === 1 && typed === unsettled()) choose(exact[0]);
+  }
+  setting.awaited?.push(settle);
 
   input.addEventListener("input", () => {
     chosen = null;
     close();
     timer = setTimeout(suggest, TYPING_MS);
   });
-  input.addEventListener("click", suggest);
-  input.addEventListener("blur", close);
+  input.addEventListener("click", () => suggest());
+  input.addEventListener("blur", async () => {
+    await afterPress();
+    if (document.activeElement === input) return;
+    close();
+    // The form asks again, and tells what has failed.
+    await settle().catch(() => undefined);
+  });
   input.addEventListener("keydown", (event) => {
     if (event.key === "ArrowDown" && list.node.hidden) void suggest();
     if (event.key !== "Escape" || list.node.hidden) return;
@@ -69,8 +96,9 @@ export function picker(entity, setting) {
     node: h("div", { class: "picker with-icon" }, icon("search"), input, list.node),
     input,
     read() {
-      const typed = input.value.trim();
-      if (chosen != null || !typed) return chosen;
+      const typed = unsettled();
+      if (!typed) return chosen;
+      if (typed === ambiguous) throw new Error(`Several ${them} have this name or id. Choose one from the list.`);
       if (couldBeKey(entity, typed)) return typed;
       throw new Error("Choose one from the list, or give its id.");
     },
@@ -79,43 +107,4 @@ export function picker(entity, setting) {
       if (id != null) withLabel(entity.name, id, (label) => chosen === id && (input.value = label));
     },
   };
-}
-
-/** @param {Entity} entity @param {string} typed */
-function couldBeKey(entity, typed) {
-  const type = fieldNamed(entity, entity.key[0])?.type;
-  if (type === "uuid") return UUID.test(typed);
-  return type === "text" || new RegExp(`^-?\\d{1,${type === "i16" ? 4 : type === "i32" ? 9 : 15}}$`).test(typed);
-}
-
-/**
- * The record with that id, then those with that text.
- * @param {Entity} entity @param {string} typed @param {unknown} tenant @returns {Promise<Values[]>}
- */
-async function find(entity, typed, tenant) {
-  const label = labelField(entity);
-  const within = isPerTenant(entity) && tenant ? { tenant_id: tenant } : {};
-  const sort = label && label.type !== "file" ? [label.name] : undefined;
-  /** @param {Values} filter @param {string} [search] */
-  const list = (filter, search) =>
-    call("list_records", {
-      entity: entity.name,
-      filter: { ...within, ...filter },
-      ...(search ? { search } : { sort }),
-      limit: SUGGESTED,
-    });
-  const asked = [];
-  if (!typed) asked.push(list({}));
-  if (typed && couldBeKey(entity, typed)) asked.push(list({ [entity.key[0]]: typed }));
-  if (typed && entity.fields.some((field) => field.search)) asked.push(list({}, typed));
-  else if (typed && label?.type === "text") asked.push(list({ [label.name]: { contains: typed } }));
-  const records = (await Promise.all(asked)).flatMap((page) => page.records);
-  return [...new Map(records.map((record) => [idOf(entity, record), record])).values()];
-}
-
-/** Tells apart records that have the same label. @param {Entity} entity @param {Values} record */
-function hintOf(entity, record) {
-  const other = entity.fields.find((field) => field.search && !field.label && record[field.name]);
-  const key = record[entity.key[0]];
-  return [other && record[other.name].slice(0, 40), typeof key === "number" && `#${key}`].filter(Boolean).join(" · ");
 }

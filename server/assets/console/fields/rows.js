@@ -66,7 +66,8 @@ export function row(field, setting, first = setting.editing ? null : field.defau
       described.ariaInvalid = text && tone === "fault" ? "true" : null;
     },
   };
-  node.addEventListener("change", () => described.ariaInvalid && self.tell(null));
+  // Not on `change`, which comes as a button is pressed, and would move that button away from the click.
+  for (const event of ["input", "pick"]) node.addEventListener(event, () => described.ariaInvalid && self.tell(null));
   return self;
 }
 

@@ -57,7 +57,8 @@ export function uploader(field, setting) {
 
   input.addEventListener("change", () => {
     const file = input.files?.[0];
-    if (file) setting.uploads?.push(send(file));
+    const sent = file && send(file);
+    if (sent) setting.awaited?.push(() => sent);
     input.value = "";
   });
   return {

@@ -2,7 +2,7 @@
 
 /** @import { Field } from "../data/types.js" */
 /** @import { Content } from "../ui/dom.js" */
-import { download } from "../data/api.js";
+import { download, Problem, sentence } from "../data/api.js";
 import { isAmount } from "../data/catalog.js";
 import { plainLabel, withLabel } from "../data/labels.js";
 import { recordUrl } from "../shell/urls.js";
@@ -17,8 +17,24 @@ const HUES = 6;
 /** A link to a record, or just `text` where the person cannot open it. @param {string} entity @param {unknown} id */
 export function reference(entity, id, text = plainLabel(entity, id)) {
   const holder = h("span", {}, text);
-  withLabel(entity, id, (label) => holder.replaceChildren(h("a", { href: recordUrl(entity, id) }, label)));
+  withLabel(entity, id, (label, opens) =>
+    holder.replaceChildren(opens ? h("a", { href: recordUrl(entity, id) }, label) : label),
+  );
   return holder;
+}
+
+/** An error's sentence, with names and links for the records that it gives by id. @param {unknown} error */
+export function errorView(error) {
+  /** @type {{ entity: string, id: string }[]} */
+  const records = (error instanceof Problem && error.others.records) || [];
+  const named = new Map(records.map((record) => [`${record.entity} ${record.id}`, record]));
+  if (!named.size) return sentence(error);
+  const titles = [...named.keys()].map((title) => title.replace(/[^\w\s]/g, "\\$&"));
+  const parts = sentence(error).split(new RegExp(`\\b(${titles.join("|")})(?![\\w-])`));
+  return parts.map((part) => {
+    const record = named.get(part);
+    return record ? reference(record.entity, record.id) : part;
+  });
 }
 
 /**

@@ -1,9 +1,10 @@
 // Runs one operation: a form from its input schema, a preview of what it would write, and its result.
 
+/** @import { Attempts } from "../changes/commit.js" */
 /** @import { Operation, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 /** @import { Content } from "../ui/dom.js" */
-import { announce, commit, review } from "../changes/commit.js";
+import { announce, commit, DoneBefore, review } from "../changes/commit.js";
 import { writesView } from "../changes/writes.js";
 import { call, idempotencyKey } from "../data/api.js";
 import { boot, canPreview, fieldNamed, idOf, isBookkeeping, ownOperations } from "../data/catalog.js";
@@ -23,18 +24,29 @@ import { region } from "../ui/region.js";
 import { resultView } from "../ui/result.js";
 import { traits } from "./list.js";
 
-/** @param {Visit} visit */
+/** The last form, as the person left it. @type {{ token: string, content: Content } | undefined} */
+let kept;
+
+/** Back leads to the very form that was left, so that a link in a preview can be followed. @param {Visit} visit */
 export function operationPage({ parts: [name] }) {
+  if (!kept || history.state?.kept !== kept.token) kept = { token: idempotencyKey(), content: operationForm(name) };
+  history.replaceState({ kept: kept.token }, "");
+  return kept.content;
+}
+
+/** @param {string} name */
+function operationForm(name) {
   const operation = ownOperations().find((each) => each.name === name);
   if (!operation) throw missing();
-  const { title, description, read_only, background, takes_confirm, input } = operation;
+  const { title, description, read_only, background, takes_confirm } = operation;
   const fields = argumentFields(operation);
   const form = fieldSet(fields, { tenant_id: impliedTenant()?.id, ...urlObject("values") }, { operation: name });
   const outcome = h("div", { class: "stack outcome" });
 
   /** @param {Values} result */
   function show(result) {
-    if (background) return navigate(runUrl(result.run_id));
+    if (background && outcome.isConnected) return navigate(runUrl(result.run_id));
+    if (background) return announce(`${title} has started.`, false);
     fill(
       outcome,
       card("Result", padded(recordView(result) ?? resultView(result))),
@@ -47,13 +59,20 @@ export function operationPage({ parts: [name] }) {
   /** @param {Values} args */
   const run = async (args) => show(await commit(name, args));
 
+  /** @type {Attempts} */
+  const attempts = {};
   /** @param {Values} args */
   const ask = async (args) => {
-    const once = input.properties?.idempotency_key ? { ...args, idempotency_key: idempotencyKey() } : args;
     const { node: body, approve } = canPreview(operation)
-      ? await review(name, once)
-      : { node: withoutPreview(operation, args), approve: () => commit(name, once) };
-    const submit = async () => show(await approve());
+      ? await review(name, args, attempts)
+      : { node: withoutPreview(operation, args), approve: () => commit(name, args, attempts) };
+    /** @param {unknown} error */
+    async function showEarlier(error) {
+      if (error instanceof DoneBefore) await show(error.result);
+      throw error;
+    }
+    const submit = () => approve().then(show, showEarlier);
+    if (!outcome.isConnected) return;
     openDialog({ title: `${title}?`, body, verb: "Run", danger: takes_confirm, submit });
   };
 

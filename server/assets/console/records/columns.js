@@ -1,9 +1,10 @@
-// Which fields a table shows. The person's choice is kept in their browser.
+// Which fields a table shows: those of the address, else the person's choice in this browser, else the entity's.
 
 /** @import { Entity, Field } from "../data/types.js" */
 import { allFields, hasOpaqueKey, isBookkeeping } from "../data/catalog.js";
 import { labelField, labelFields } from "../data/labels.js";
 import { impliedTenant } from "../data/tenants.js";
+import { amendUrl, urlParameter } from "../shell/router.js";
 import { menu } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
 import { caption } from "../ui/format.js";
@@ -14,10 +15,13 @@ const stored = (entity) => `onefold.columns.${entity.name}`;
 /** @param {Entity} entity @returns {Record<string, boolean>} */
 const choices = (entity) => JSON.parse(localStorage.getItem(stored(entity)) ?? "{}");
 
-/** The key and the label come first. @param {Entity} entity */
+const inAddress = () => urlParameter("columns")?.split(",");
+
+/** The declared columns come first, and then the key and the label. @param {Entity} entity */
 function candidates(entity) {
+  const first = [...(entity.columns ?? []), ...entity.key, ...labelFields(entity).map(({ name }) => name)];
   /** @param {Field} field */
-  const rank = (field) => (entity.key.includes(field.name) ? 0 : labelFields(entity).includes(field) ? 1 : 2);
+  const rank = ({ name }) => (first.includes(name) ? first.indexOf(name) : first.length);
   const fields = allFields(entity).filter(
     ({ type, name, kept }) => type !== "secret" && !(kept && name === "deleted_at"),
   );
@@ -26,8 +30,9 @@ function candidates(entity) {
 
 /** @param {Entity} entity @param {Field} field */
 function isShown(entity, field) {
-  const chosen = choices(entity)[field.name];
+  const chosen = inAddress()?.includes(field.name) ?? choices(entity)[field.name];
   if (chosen != null) return chosen;
+  if (entity.columns?.length && field.name !== "tenant_id") return entity.columns.includes(field.name);
   if (entity.computed_fields?.includes(field)) return false;
   if (entity.key.includes(field.name)) return !hasOpaqueKey(entity) || !labelField(entity) || Boolean(field.references);
   if (entity.existing) return !isBookkeeping(field) && field.format !== "byte";
@@ -43,7 +48,9 @@ export function columnMenu(entity, redraw) {
   const items = candidates(entity).map((field) => {
     const box = h("input", { type: "checkbox", checked: isShown(entity, field) });
     box.addEventListener("change", () => {
-      localStorage.setItem(stored(entity), JSON.stringify({ ...choices(entity), [field.name]: box.checked }));
+      const others = inAddress()?.filter((name) => name !== field.name);
+      if (others) amendUrl({ columns: [...others, ...(box.checked ? [field.name] : [])].join(",") });
+      else localStorage.setItem(stored(entity), JSON.stringify({ ...choices(entity), [field.name]: box.checked }));
       redraw();
     });
     return h("label", {}, box, caption(field.name, field));

@@ -108,5 +108,5 @@ function edit(entity, part, save) {
     void save(made);
   }
   const submit = () => (takesValue(operators.value) ? form.submit(accept) : accept({}));
-  openDialog({ title: "Filter", body: [captioned("Field", paths), rest], verb: "Apply", submit });
+  openDialog({ title: "Filter", body: [captioned("Field", paths), rest], verb: "Apply", submit, stop: () => true });
 }

@@ -16,7 +16,7 @@ const LONGEST_CELL = 200;
 
 /**
  * @typedef {object} Extras
- * @property {{ keys: string[], by: (keys: string[]) => unknown }} [sorting]
+ * @property {{ keys: string[], isUsual?: boolean, by: (keys: string[]) => unknown }} [sorting]
  * @property {{ all: Content, one: (id: string, label: string) => Content }} [selecting]
  * @property {(record: Values) => Content} [actions]
  */
@@ -81,7 +81,7 @@ function columnHead(entity, field, sorting) {
   if (!sorting || !isScalar(field)) return h("th", look, text);
   const path = sortPath(entity, field);
   const [up, down] = [sorting.keys[0] === path, sorting.keys[0] === `-${path}`];
-  const onclick = () => sorting.by(down ? [] : [up ? `-${path}` : path]);
+  const onclick = () => sorting.by(down && !sorting.isUsual ? [] : [up ? `-${path}` : path]);
   const sorter = h("button", { type: "button", onclick }, text, (up || down) && icon(up ? "up" : "down"));
   return h("th", { ...look, "aria-sort": (up && "ascending") || (down && "descending") }, sorter);
 }

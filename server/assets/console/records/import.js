@@ -3,7 +3,7 @@
 /** @import { Entity, Fault, Values } from "../data/types.js" */
 import { announce, isOutdated } from "../changes/commit.js";
 import { writesView } from "../changes/writes.js";
-import { Problem, sentence, upload } from "../data/api.js";
+import { idempotencyKey, Problem, sentence, untilAnswered, upload } from "../data/api.js";
 import { may } from "../data/catalog.js";
 import { refreshWatchers } from "../data/events.js";
 import { dropZone } from "../fields/upload.js";
@@ -35,6 +35,7 @@ export function openImport(entity) {
   const mapping = new Map();
   // Counts each change of the file or an option, so that only what was checked is imported.
   let [edition, checked, approval, isRecognised] = [0, -1, "", false];
+  let [key, isImporting] = ["", false];
 
   /** @type {File | undefined} */
   let file;
@@ -86,12 +87,15 @@ export function openImport(entity) {
       dry_run: dry || null,
     };
     fill(outcome, bar);
-    return upload(
-      withQuery(`/api/v1/entities/${entity.name}/-/import`, query),
-      chosen,
-      (part) => (part < 1 ? (bar.value = part) : bar.removeAttribute("value")),
-      { "Onefold-Approval": dry ? "ask" : approval },
-    );
+    isImporting = !dry;
+    const post = () =>
+      upload(
+        withQuery(`/api/v1/entities/${entity.name}/-/import`, query),
+        chosen,
+        (part) => (part < 1 ? (bar.value = part) : bar.removeAttribute("value")),
+        dry ? { "Onefold-Approval": "ask" } : { "Onefold-Approval": approval, "Idempotency-Key": key },
+      );
+    return dry ? post() : untilAnswered(post);
   }
 
   /** The key by which the refused rows would be updates. @param {Values} refusal */
@@ -120,11 +124,12 @@ export function openImport(entity) {
         return announce(`Imported: ${counts(result)}.`, may(entity, "delete") && result);
       }
       if (sent !== edition) return await submit();
-      [checked, approval, action.textContent] = [sent, result.approval, "Import"];
+      [checked, approval, key, action.textContent] = [sent, result.approval, idempotencyKey(), "Import"];
       fill(sample, sampleView(result.sample, remap));
       fill(outcome, previewOf(result, isRecognised && Boolean(on.value)));
     } catch (error) {
       if (dry && sent !== edition) return submit();
+      if (!dry && !dialog.open) throw error;
       if (isOutdated(error)) startOver();
       const refusal = error instanceof Problem ? error.others : {};
       // Only an export has the versions of its records.
@@ -142,11 +147,12 @@ export function openImport(entity) {
 
   const zone = h("div", {}, dropZone(input, "CSV, TSV, JSON, JSON Lines, or a workbook"), held);
   const settings = h("div", { class: "stack", oninput: startOver }, zone, captioned("Rows", on), reading.view);
-  const { action } = openDialog({
+  const { action, dialog } = openDialog({
     title: `Import ${plural(noun(entity.name))}`,
     body: [settings, sample, outcome],
     verb: CHECK,
     submit,
+    stop: () => !isImporting,
   });
 }
 

@@ -1,6 +1,6 @@
 // One record: its values, what can be done to it, the records that refer to it, and its history.
 
-/** @import { Entity, Values } from "../data/types.js" */
+/** @import { Entity, Permitted, Values } from "../data/types.js" */
 /** @import { Visit } from "../shell/router.js" */
 /** @import { Content } from "../ui/dom.js" */
 import { credentialsButton } from "../access/clients.js";
@@ -16,21 +16,22 @@ import {
   isBookkeeping,
   isBuiltIn,
   may,
-  writableFields,
+  operationNamed,
 } from "../data/catalog.js";
 import { watch } from "../data/events.js";
 import { labelOf } from "../data/labels.js";
+import { watchSight } from "../data/sight.js";
 import { valueView } from "../fields/value.js";
 import { navigate } from "../shell/router.js";
-import { activityUrl, editUrl, listUrl, operationUrl } from "../shell/urls.js";
-import { button, linkButton, menu } from "../ui/buttons.js";
+import { activityUrl, editUrl, operationUrl } from "../shell/urls.js";
+import { button, deliberate, linkButton, menu } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
 import { caption, noun, time, words } from "../ui/format.js";
 import { card, empty, facts, faint, heading, json, notice } from "../ui/page.js";
 import { region } from "../ui/region.js";
 import { deleteRecord, eraseRecord, makeTransition, restoreRecords } from "./actions.js";
-import { entityFor, fetchRecord, trailTo } from "./entity.js";
+import { entityFor, fetchPermitted, fetchRecord, lastListUrl, trailTo } from "./entity.js";
 import { relatedCards } from "./related.js";
 
 /** @param {Visit} visit */
@@ -40,7 +41,9 @@ export async function recordPage({ parts: [name, asked], signal }) {
   const id = idOf(entity, record);
   let exists = true;
 
-  const top = region(async () => (exists ? header(entity, record) : empty("bin", "This record is gone")));
+  const top = region(async () =>
+    exists ? header(entity, record, await fetchPermitted(entity, id)) : empty("bin", "This record is gone"),
+  );
   const values = region(async () => exists && details(entity, { ...(await computedValues(entity, id)), ...record }));
   async function refresh() {
     const filter = Object.fromEntries(entity.key.map((key) => [key, record[key]]));
@@ -48,12 +51,15 @@ export async function recordPage({ parts: [name, asked], signal }) {
     // If the server cannot be asked, the page keeps what it has.
     const found = await call("list_records", { entity: name, filter, deleted }).catch(() => undefined);
     if (!found || signal.aborted) return;
+    const wasBinned = isBinned(entity, record);
     [exists, record] = [found.records.length > 0, found.records[0] ?? record];
-    await Promise.all([top.refresh(), values.refresh()]);
+    const lists = !exists || wasBinned !== isBinned(entity, record) ? [history, ...related] : [];
+    await Promise.all([top, values, ...lists].map((each) => each.refresh()));
   }
   watch("change", (entry) => entry.entity === name && entry.id === id, refresh, signal);
+  watchSight(entity, () => (exists ? [record] : []), refresh, signal);
 
-  const related = relatedCards(entity, record, signal);
+  const related = relatedCards(entity, () => record, signal);
   const history = recentChanges({ entity: name, id }, signal);
   await Promise.all([top, values, history, ...related].map((each) => each.loaded));
   const all = linkButton("See all", activityUrl({ entity: name, id }), { look: "quiet" });
@@ -66,11 +72,14 @@ export async function recordPage({ parts: [name, asked], signal }) {
   return [top.node, h("div", { class: "split" }, own, card("History", history.node, all))];
 }
 
-/** @param {Entity} entity @param {Values} record */
-function header(entity, record) {
+/** @param {Entity} entity @param {Values} record @param {Permitted} permitted */
+function header(entity, record, permitted) {
   const [id, live] = [idOf(entity, record), !isBinned(entity, record)];
-  const toList = () => navigate(listUrl(entity.name), { replace: true });
-  const open = live ? entity.transitions.filter(({ field, from }) => from.includes(record[field])) : [];
+  const toList = () => navigate(lastListUrl(entity), { replace: true });
+  const open = entity.transitions.filter(({ name }) => permitted.transitions.includes(name));
+  /** @param {string} operation @param {string} [argument] */
+  const formUrl = (operation, argument) =>
+    operationUrl(operation, argument ? { [argument]: record[entity.key[0]] } : {});
   const others = [
     button("Show as JSON", () => openDialog({ title: labelOf(entity, record), body: json(record) })),
     boot.user.admin &&
@@ -78,22 +87,21 @@ function header(entity, record) {
       (!entity.existing || may(entity, "delete")) &&
       button("Erase for good", () => eraseRecord(entity, record, toList)),
   ];
-  const editable = live && may(entity, "update") && writableFields(entity, "update").length > 0;
   const actions = [
     open.map((transition) => {
       const { name, operation, argument } = transition;
-      if (!operation) return button(words(name), () => makeTransition(entity, record, transition));
-      return linkButton(words(name), operationUrl(operation, argument ? { [argument]: record[entity.key[0]] } : {}));
+      if (!operation) return deliberate(button(words(name), () => makeTransition(entity, record, transition)));
+      return linkButton(words(name), formUrl(operation, argument));
     }),
+    permitted.operations.map(({ operation, argument }) =>
+      linkButton(operationNamed(operation)?.title ?? words(operation), formUrl(operation, argument)),
+    ),
     entity.name === "user" &&
       boot.user.admin && [credentialsButton(id, record.email), passwordLinkButton(id, record.email)],
-    editable && linkButton("Edit", editUrl(entity.name, id), { icon: "edit", look: "primary" }),
-    !live &&
-      may(entity, "restore") &&
-      button("Restore", () => restoreRecords(entity, [id]), { icon: "undo", look: "primary" }),
-    live &&
-      may(entity, "delete") &&
-      button("Delete", () => deleteRecord(entity, record, toList), { icon: "bin", bare: true }),
+    permitted.fields.length > 0 && linkButton("Edit", editUrl(entity.name, id), { icon: "edit", look: "primary" }),
+    permitted.restore &&
+      deliberate(button("Restore", () => restoreRecords(entity, [id]), { icon: "undo", look: "primary" })),
+    permitted.delete && button("Delete", () => deleteRecord(entity, record, toList), { icon: "bin", bare: true }),
     menu("More", others, { icon: "more", bare: true }),
   ];
   const changed = record.version > 1 && [" · changed ", time(record.updated_at)];

@@ -1,12 +1,11 @@
 // What surrounds every page: the sidebar, the bar that opens it on a phone, and the keyboard's shortcuts.
 
 import { assistantPanel } from "../assistant/panel.js";
-import { csrf, session } from "../data/api.js";
+import { proof } from "../data/api.js";
 import { boot } from "../data/catalog.js";
 import { chooseTenant, chosenTenant, tenancy, tenants } from "../data/tenants.js";
 import { waitingCounts } from "../proposals/inbox.js";
 import { button, linkButton, menu, submitButton } from "../ui/buttons.js";
-import { openDialog } from "../ui/dialog.js";
 import { fill, h, select } from "../ui/dom.js";
 import { icon } from "../ui/icons.js";
 import { toasts } from "../ui/toast.js";
@@ -39,7 +38,6 @@ export function frame(main) {
     setOpen(false);
     opener.focus();
   });
-  session.addEventListener("ended", askToSignIn, { once: true });
 
   const skip = h("button", { class: "button skip", onclick: () => main.focus() }, "Skip to the page");
   const inbox = h(
@@ -94,7 +92,7 @@ function links(waiting) {
 }
 
 function accountMenu() {
-  const posted = Object.entries({ csrf, next: "/console" });
+  const posted = Object.entries({ csrf: proof(), next: "/console" });
   const hidden = posted.map(([name, value]) => h("input", { type: "hidden", name, value }));
   const signOut = h("form", { method: "post", action: "/oauth/sign-out" }, hidden, submitButton("Sign out", {}));
   const items = [
@@ -119,9 +117,4 @@ function onShortcut(event) {
     event.preventDefault();
     search.focus();
   }
-}
-
-function askToSignIn() {
-  const body = h("p", {}, "Sign in again to go on. To copy something that you typed, cancel first.");
-  openDialog({ title: "Your session has ended", body, verb: "Sign in", submit: () => location.reload() });
 }

@@ -24,7 +24,9 @@ let outlet;
 let known = [];
 let visit = new AbortController();
 let shownUrl = "";
-let hasUnsavedInput = () => false;
+/** @type {(() => boolean)[]} */
+let guards = [];
+export const hasUnsavedInput = () => guards.some((test) => test());
 
 /** @param {HTMLElement} main @param {Route[]} routes */
 export function startRouter(main, routes) {
@@ -37,7 +39,7 @@ export function startRouter(main, routes) {
 
 /** Until the next page, leaving needs the person's word whenever `test` holds. @param {() => boolean} test */
 export function guardInput(test) {
-  hasUnsavedInput = test;
+  guards.push(test);
 }
 
 export const mayLeave = () => !hasUnsavedInput() || confirm("Leave this page? What you typed has not been saved.");
@@ -106,7 +108,8 @@ function decodePart(part) {
 async function show({ focus = true } = {}) {
   visit.abort();
   const { signal } = (visit = new AbortController());
-  [shownUrl, hasUnsavedInput] = [location.pathname + location.search, () => false];
+  [shownUrl, guards] = [location.pathname + location.search, []];
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   navigation.dispatchEvent(new Event("leave"));
   // The page that is going must not act on the URL of the one that is coming.
   [outlet.ariaBusy, outlet.inert] = ["true", true];

@@ -2,7 +2,9 @@
 
 /** @import { Content } from "./dom.js" */
 import { submitButton, whileBusy } from "./buttons.js";
+import { UNSTOPPABLE } from "./dialog.js";
 import { h } from "./dom.js";
+import { toast } from "./toast.js";
 
 /** @param {{ body: Content, verb: string, submit: () => unknown, others?: Content }} parts */
 export function pageForm({ body, verb, submit, others }) {
@@ -18,6 +20,11 @@ export function pageForm({ body, verb, submit, others }) {
   form.addEventListener("submit", (event) => {
     event.preventDefault();
     void whileBusy(action, submit);
+  });
+  footer.addEventListener("click", (event) => {
+    if (!action.ariaBusy || !(event.target instanceof HTMLAnchorElement)) return;
+    event.preventDefault();
+    toast(UNSTOPPABLE);
   });
   form.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) form.requestSubmit();

@@ -41,6 +41,30 @@ export function number(value) {
   return format.format(/** @type {number} */ (value));
 }
 
+const [GROUP, DECIMAL] = ["group", "decimal"].map(
+  (kind) => new Intl.NumberFormat().formatToParts(11111.1).find(({ type }) => type === kind)?.value ?? "",
+);
+
+/** A number as an input holds it. @param {number | string} value */
+export const typedNumber = (value) => String(value).replace(".", DECIMAL === "," ? "," : ".");
+
+/**
+ * A typed number with a point and no grouping. A point is taken in every locale, unless it could group digits.
+ * @param {string} typed @param {boolean} isWhole
+ */
+export function plainNumber(typed, isWhole) {
+  const text = typed
+    .trim()
+    .replace("−", "-")
+    .replace(/(?<=\d)[\s'’](?=\d{3})/g, "");
+  const [whole, ...fraction] = text.split(DECIMAL);
+  const isGrouped = new RegExp(`^-?[1-9]\\d{0,2}([${GROUP}]\\d{2,3})*[${GROUP}]\\d{3}$`).test(whole);
+  if (isGrouped && !isWhole && !fraction.length && whole.split(".").length === 2) {
+    throw new Error(`Write ${whole.replace(".", "")} or ${typedNumber(whole)}, whichever you mean.`);
+  }
+  return [isGrouped ? whole.replaceAll(GROUP, "") : whole, ...fraction].join(".");
+}
+
 /** @param {number} size */
 export function bytes(size) {
   const power = Math.min(Math.floor(Math.log2(size || 1) / 10), 3);

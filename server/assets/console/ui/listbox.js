@@ -3,7 +3,7 @@
 import { fill, h, newId } from "./dom.js";
 import { faint } from "./page.js";
 
-/** @typedef {{ text: string, hint?: string, choose: () => void }} Suggestion */
+/** @typedef {{ text: string, hint?: string, choose: () => unknown }} Suggestion */
 
 /** @param {HTMLInputElement} input */
 export function listbox(input) {

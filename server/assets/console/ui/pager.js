@@ -5,6 +5,14 @@ import { amendUrl, urlParameter } from "../shell/router.js";
 import { button } from "./buttons.js";
 import { h } from "./dom.js";
 
+/** For a page whose rows have all gone. Says whether there is one before it. */
+export function pageBack() {
+  if (!urlParameter("cursor")) return false;
+  const trail = history.state?.trail ?? [];
+  amendUrl({ cursor: trail.at(-1) }, { replace: true, state: { trail: trail.slice(0, -1) } });
+  return true;
+}
+
 /** @param {string | null} next @param {() => Promise<void>} reload @param {Content} [summary] */
 export function pager(next, reload, summary) {
   const cursor = urlParameter("cursor");

@@ -4,17 +4,23 @@
 import { labelled } from "../data/labels.js";
 import { fill, h } from "./dom.js";
 import { failure, skeleton } from "./page.js";
+import { afterPress } from "./press.js";
 
-const LONGEST_PRESS_MS = 600;
+/** What each part that is marked `data-keep` held when it was drawn. @type {WeakMap<Element, string>} */
+const drawn = new WeakMap();
 
-/** A click is lost if its target is replaced between the press and the release. @type {Promise<unknown> | undefined} */
-let released;
-document.addEventListener("pointerdown", () => {
-  released = new Promise((resolve) => {
-    document.addEventListener("pointerup", () => setTimeout(resolve), { once: true });
-    setTimeout(resolve, LONGEST_PRESS_MS);
-  });
-});
+/**
+ * Puts a kept part in the place of its new twin, so that what the person has opened in it stays open.
+ * @param {HTMLElement} old @param {HTMLElement} fresh
+ */
+function keepParts(old, fresh) {
+  const kept = new Map([...old.querySelectorAll("[data-keep]")].map((part) => [drawn.get(part), part]));
+  for (const part of fresh.querySelectorAll("[data-keep]")) {
+    const twin = kept.get(part.outerHTML);
+    if (twin) part.replaceWith(twin);
+    else drawn.set(part, part.outerHTML);
+  }
+}
 
 /**
  * @param {() => Promise<Content>} load
@@ -35,12 +41,15 @@ export function region(load) {
         .then(labelled)
         .catch((error) => failure(error, reload)),
     );
-    await released;
+    await afterPress();
     if (turn !== latest) return;
     // Where nothing is new, open menus and selected text stay as they are.
     if (node.ariaBusy || fresh.outerHTML !== shown) {
       shown = fresh.outerHTML;
+      const focused = document.activeElement;
+      keepParts(node, fresh);
       fill(node, [...fresh.childNodes]);
+      if (focused instanceof HTMLElement && node.contains(focused)) focused.focus({ preventScroll: true });
     }
     node.ariaBusy = null;
   }

@@ -20,8 +20,18 @@ use crate::{
 };
 
 /// What all the entries of one change have in common.
-const SHARED: [&str; 9] =
-    ["change_id", "at", "actor", "client", "surface", "operation", "is_agent", "proposal_id", "approved_by"];
+const SHARED: [&str; 10] = [
+    "change_id",
+    "at",
+    "actor",
+    "client",
+    "surface",
+    "operation",
+    "is_agent",
+    "proposal_id",
+    "approved_by",
+    "undone_by",
+];
 
 /// Of the entries of one change that match and that the caller may see.
 #[derive(Default)]

@@ -5,4 +5,5 @@ pub(super) mod entry;
 pub(super) mod pages;
 pub(super) mod past;
 pub(super) mod table;
+pub(super) mod undone;
 pub(super) mod visibility;

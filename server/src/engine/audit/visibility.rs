@@ -10,6 +10,7 @@ use super::{
     entry::AuditEntry,
     past::{Past, Side},
     table::{AuditRow, Verb},
+    undone::undone_among,
 };
 use crate::{
     engine::{Work, fetch_records},
@@ -67,6 +68,10 @@ pub fn visible_in_audit(work: &Work, only: Option<&'static Entity>) -> Expr {
         let differs = Sql::any([is_no_update].into_iter().chain(shows_a_difference).collect());
         let is_readable = match view.is_admin() && !view.hides_records_from_agents(entity) {
             true => within_grant(Expr::Constant(true.into())),
+            // A tenant's staff see who has left it, too.
+            false if entity.builtin && entity.name == "membership" && !view.is_admin() => {
+                AuditRow::tenant_id.is_in(view.staff_tenants()).or(record_passes(&view.readable(entity)))
+            }
             false => record_passes(&view.readable(entity)),
         };
         cases.case(AuditRow::entity.is(entity.audit_name), is_readable.and(differs))
@@ -91,6 +96,7 @@ pub async fn present_entries(work: &Work, entries: &[AuditEntry]) -> Result<Vec<
         user_emails(work, entries.iter().filter_map(|entry| entry.actor_id).chain(approvers).collect()).await?;
     let name_of = |id: &Uuid| emails.get(id).cloned().unwrap_or_else(|| id.to_string());
 
+    let undone = undone_among(work, entries.iter().map(|entry| entry.change_id).collect()).await?;
     let (mut past, mut presented) = (Past::new(work), Vec::new());
     for entry in entries {
         let (entity, id) = (entry.entity, entry.entity.format_id(&entry.key));
@@ -142,6 +148,7 @@ pub async fn present_entries(work: &Work, entries: &[AuditEntry]) -> Result<Vec<
             ("is_agent", entry.is_agent.then_some(json!(true))),
             ("proposal_id", entry.approved.as_ref().map(|approved| json!(approved.proposal_id))),
             ("approved_by", entry.approved.as_ref().map(|approved| approved.approvers.iter().map(name_of).collect())),
+            ("undone_by", undone.get(&entry.change_id).map(|undo| json!(undo))),
             ("tenant_id", entry.tenant_id.map(|id| json!(id))),
             ("transition", entry.transition.clone().filter(shows_state).map(Json::from)),
             ("masked", hidden.iter().any(|side| !side.is_empty()).then_some(json!(true))),

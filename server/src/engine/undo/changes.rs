@@ -15,9 +15,9 @@ use super::{
 use crate::{
     engine::{
         AuditEntry, AuditRow, Past, Side, Verb, Work, bare_entries, entry_numbered, fetch_records, mask_fields,
-        spill_journal, visible_entries, visible_in_audit, visible_part,
+        note_undone, spill_journal, visible_entries, visible_in_audit, visible_part,
     },
-    schema::{Error, Field, Record, Result, enumerate, limits},
+    schema::{Action, Error, Field, Record, Result, enumerate, limits},
     sql::{Cond, Select},
 };
 
@@ -83,7 +83,30 @@ pub async fn undo_all(work: &Work, change_ids: &[Uuid]) -> Result<usize> {
     for (entry, hidden) in unseen {
         check_stays_hidden(work, entry, &hidden).await?;
     }
+    note_undone(work, change_ids).await?;
     Ok(visible_entries(work).await?.len())
+}
+
+/// Whether the caller has the right to undo a change, going by its last writes. Those may have been overtaken since.
+pub async fn may_undo(work: &Work, change_id: Uuid) -> Result<bool> {
+    let this = || AuditRow::change_id.eq(change_id);
+    if bare_entries(work, this().and(visible_in_audit(work, None)), Order::Desc, 1).await?.is_empty() {
+        return Ok(false);
+    }
+    for entry in bare_entries(work, this(), Order::Desc, 5).await? {
+        if entry.erased || entry.irreversible || (entry.action == Verb::Update && entry.secrets().next().is_some()) {
+            return Ok(false);
+        }
+        let current =
+            fetch_records(work, &Select::whole(entry.entity, Cond::key(entry.entity, &entry.key))).await?.pop();
+        match undo_context(work, &entry_numbered(work, entry.seq).await?, current.as_ref()).await {
+            Ok(work) if current.is_none() && !work.view().may(entry.entity, Action::Create) => return Ok(false),
+            Ok(_) => {}
+            Err(error) if error.cause().is_none() => return Ok(false),
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(true)
 }
 
 /// The updates that replaced values which the caller could not read, in a record that they can.
@@ -153,14 +176,15 @@ async fn entries_to_undo(work: &Work, change_ids: &[Uuid]) -> Result<Vec<AuditEn
 
 async fn changed_since(work: &Work, stale: Vec<(&AuditEntry, Option<Record>)>) -> Result<Error> {
     let view = work.callers_view();
-    let mut names = Vec::new();
+    let mut named = Vec::new();
     for (entry, current) in stale {
         let visible = match &current {
             Some(record) => visible_part(work, &view, record).await?.is_some(),
             None => view.readable(entry.entity).is(true),
         };
-        names.extend(visible.then(|| format!("{} {}", entry.entity.name, entry.entity.format_id(&entry.key))));
+        named.extend(visible.then(|| (entry.entity.name, entry.entity.format_id(&entry.key))));
     }
+    let names: Vec<_> = named.iter().map(|(entity, id)| format!("{entity} {id}")).collect();
     let which = if names.is_empty() { "a record that it touched".to_owned() } else { enumerate(names) };
-    Ok(cannot(&format!("{which} changed since. Undo the later changes too, or edit by hand")))
+    Ok(work.naming(cannot(&format!("{which} changed since. Undo the later changes too, or edit by hand")), named))
 }

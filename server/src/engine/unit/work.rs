@@ -211,6 +211,16 @@ impl Work {
         self.state().last_checks.entry(name).or_insert_with(|| self.defer(check));
     }
 
+    /// Lists the records that an error's sentence names, by entity and id, for a program. A model has the sentence.
+    pub fn naming(&self, mut error: Error, records: impl IntoIterator<Item = (&'static str, String)>) -> Error {
+        let records = records.into_iter().take(100).map(|(entity, id)| serde_json::json!({"entity": entity, "id": id}));
+        let records: Vec<_> = records.collect();
+        if !self.is_tool_call() && !records.is_empty() {
+            error.add_member("records".into(), records.into());
+        }
+        error
+    }
+
     /// Runs the jobs that wait, so that an operation in a batch finds what the steps before it have led to.
     #[boxed]
     pub async fn catch_up(&self) -> Result<()> {

@@ -40,6 +40,8 @@ struct Deletion {
 struct Plan {
     doomed: Vec<Deletion>,
     weight: usize,
+    /// Whether the record that was asked for is a tenant, whose records go with it.
+    empties_tenant: bool,
     places: HashMap<(&'static str, String), usize>,
     /// The references that restrict, and those that are set to null, each with the records that hold it and
     /// whether the rows that they refer to go for good.
@@ -124,7 +126,17 @@ pub async fn delete_all(work: &Work, records: Vec<Record>, purge: bool) -> Resul
     for record in &records {
         authorize(work, Action::Delete, record).await?;
     }
-    let mut plan = plan_delete(work, records, purge).await?;
+    carry_out(work, plan_delete(work, records, purge, Plan::default()).await?, purge).await
+}
+
+/// Removes a locked tenant with all its records, those in the bin too. It asks for no right.
+#[boxed]
+pub async fn delete_tenant(work: &Work, tenant: Record) -> Result<usize> {
+    let plan = Plan { empties_tenant: true, ..Plan::default() };
+    carry_out(work, plan_delete(work, vec![tenant], false, plan).await?, false).await
+}
+
+async fn carry_out(work: &Work, mut plan: Plan, purge: bool) -> Result<usize> {
     let derived = work.derived();
     for (hop, referrers, for_good) in &plan.restricting {
         let doomed = plan.doomed.iter().filter(|doomed| doomed.record.entity.name == hop.target.name).count();
@@ -226,8 +238,7 @@ pub async fn remove_record(work: &Work, old: &Record, time: Option<Value>, seen:
     Ok(())
 }
 
-async fn plan_delete(work: &Work, records: Vec<Record>, purge: bool) -> Result<Plan> {
-    let mut plan = Plan::default();
+async fn plan_delete(work: &Work, records: Vec<Record>, purge: bool, mut plan: Plan) -> Result<Plan> {
     let mut generations = VecDeque::from([(records, purge, false)]);
     while let Some((records, inherited, derived)) = generations.pop_front() {
         let Some(entity) = records.first().map(|record| record.entity) else { continue };
@@ -244,7 +255,8 @@ async fn plan_delete(work: &Work, records: Vec<Record>, purge: bool) -> Result<P
             // A record in the bin may go on referring to another in the bin, but not to a row that is gone.
             let referrers = Cond::beyond_any(hop, batch.iter().map(|place| &plan.doomed[*place].record));
             let referrers = referrers.and(if for_good { Cond::TRUE } else { Cond::live(hop.target) });
-            match on_delete {
+            let is_own = plan.empties_tenant && !derived && hop.target.tenant == Some(hop.there.index);
+            match if is_own { OnDelete::Cascade } else { on_delete } {
                 OnDelete::Restrict => plan.restricting.push((hop, referrers, for_good)),
                 OnDelete::Database => {}
                 OnDelete::SetNull => plan.clearing.push((hop, referrers, for_good)),
@@ -272,7 +284,7 @@ pub async fn still_referred_to(work: &Work, hop: Hop, referrers: &Cond) -> Resul
     let names = visible
         .iter()
         .map(|record| record.title().trim_end().to_owned() + if record.is_deleted() { " (in the bin)" } else { "" });
-    Ok(Error::conflict(match visible.len() {
+    let error = Error::conflict(match visible.len() {
         0 => "Other records still refer to it.".to_owned(),
         found => format!(
             "Records still refer to this {} by {}: {}{}. Change or delete them first.",
@@ -281,5 +293,6 @@ pub async fn still_referred_to(work: &Work, hop: Hop, referrers: &Cond) -> Resul
             enumerate(names.collect()),
             if found == 100 { " at least" } else { "" }
         ),
-    }))
+    });
+    Ok(work.naming(error, visible.iter().map(Record::identity)))
 }

@@ -166,7 +166,18 @@ async fn finish_restoring(work: &Work, old: Record, taken: &Taken) -> Result<()>
     if old.is_deleted() && taken.remade.contains(&old.identity()) {
         return Ok(());
     }
-    check_still_referable(work, &old).await?;
+    if work.state().has_more_steps {
+        // A later step may bring back what it refers to.
+        let old = old.clone();
+        work.check_last(format!("restored {:?}", old.identity()), async move |work| {
+            match reload(&work, &old).await? {
+                Some(live) if !live.is_deleted() => check_still_referable(&work, &live).await,
+                _ => Ok(()),
+            }
+        });
+    } else {
+        check_still_referable(work, &old).await?;
+    }
     if old.entity.hooks.is_some()
         && let Some(mut new) = reload(work, &old).await?
     {
@@ -193,7 +204,9 @@ pub async fn bring_back(work: &Work, old: &Record) -> Result<Record> {
 pub async fn check_still_referable(work: &Work, record: &Record) -> Result<()> {
     let Some(hop) = dangling_references(&work.system(), None, record).await?.pop() else { return Ok(()) };
     let seen = visible_part(work, &work.callers_view(), record).await?;
-    Err(Error::conflict(match seen.as_ref().and_then(|seen| seen.cell(hop.here)) {
+    let referred = seen.as_ref().and_then(|seen| seen.cell(hop.here));
+    let named = referred.map(|value| [record.identity(), (hop.target.name, hop.here.kind.to_text(value))]);
+    let error = Error::conflict(match referred {
         Some(value) => format!(
             "{} refers by {} to {} {}, which is deleted. Restore that first.",
             record.title(),
@@ -202,7 +215,8 @@ pub async fn check_still_referable(work: &Work, record: &Record) -> Result<()> {
             hop.here.kind.to_text(value)
         ),
         None => "It depends on a record that is deleted.".to_owned(),
-    }))
+    });
+    Err(work.naming(error, named.into_iter().flatten()))
 }
 
 /// Says which related record a conflict is about, or hides it where the caller may not see that record.

@@ -86,7 +86,7 @@ async fn caller_within(engine: &Engine, which: Expr) -> Result<Option<Caller>> {
     }
     let mut caller = Caller {
         scope: scope.parse().map_err(Error::internal)?,
-        client: Some(name),
+        client: Some(client_name(name)),
         tenant,
         is_agent,
         budget: Some(Budget::stored(writes, deletes)),
@@ -124,4 +124,10 @@ pub async fn operator_caller(engine: &Engine) -> Result<Caller> {
 
 pub async fn as_operator(engine: &Engine, surface: Surface) -> Result<Requester> {
     Ok(Requester::new(Some(operator_caller(engine).await?.into()), surface))
+}
+
+/// A name that someone has chosen, as the audit has it. It cannot pass for one of the server's own.
+pub fn client_name(chosen: String) -> String {
+    let is_own = ["console", "assistant", "admin token"].contains(&chosen.trim().to_lowercase().as_str());
+    if is_own { format!("{} (a name of its own choice)", chosen.trim()) } else { chosen }
 }

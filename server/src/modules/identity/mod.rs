@@ -17,13 +17,13 @@ mod users;
 
 pub use access::{Access, Keep};
 pub use callers::{
-    as_operator, caller_with_credential, caller_with_email, caller_with_id, caller_with_token, operator_caller,
-    operator_id,
+    as_operator, caller_with_credential, caller_with_email, caller_with_id, caller_with_token, client_name,
+    operator_caller, operator_id,
 };
 pub use credentials::Credential;
 pub use delegation::{Delegation, admin_token_proof, resume_caller};
 pub use module::{AccountPolicy, Identity, SignUp, ensure_operator};
-pub use passwords::{Hashed, check_password, has_password};
+pub use passwords::{Hashed, check_password, confirm_password, has_password};
 pub use services::{client_credential, declared_identity, is_service, new_client, service_email};
 pub use tables::{CredentialRow, MembershipRow, SubjectRow, UserRow};
 pub use temporary::TemporaryToken;

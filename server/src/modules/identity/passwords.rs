@@ -93,8 +93,19 @@ pub async fn reset_by(db: &Session, admin: &Caller, user: Option<Caller>) -> Res
 /// time taken nor the throttling.
 pub async fn check_password(engine: &Engine, email: &str, password: &str, address: &str) -> Result<Access> {
     let email = case::lower(email.trim()).replace('\0', " ");
-    let counters = [(format!("{address} {email}"), TRIES[0]), (email.clone(), TRIES[1])];
+    // A new password has counters of its own, so that a reset lifts a lock.
+    let since = engine.store.reader().first(lookup(UserRow::revoked_at, [UserRow::email.eq(&email)])).await?;
+    let account = format!("{} {email}", since.unwrap_or_default());
+    let counters = [(format!("{address}\0{account}"), TRIES[0]), (account, TRIES[1])];
     guess(engine, &counters, verify(engine, email, password)).await
+}
+
+/// For someone who is signed in, and shows their password again.
+pub async fn confirm_password(engine: &Engine, user: &Caller, password: &str, address: &str) -> Result<()> {
+    match check_password(engine, &user.email, password, address).await {
+        Err(error) if error.code() == Code::Unauthenticated => Err(Error::forbidden("Your current password is wrong.")),
+        checked => checked.map(drop),
+    }
 }
 
 async fn verify(engine: &Engine, email: String, password: &str) -> Result<Access> {

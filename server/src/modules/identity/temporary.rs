@@ -31,6 +31,8 @@ pub enum TemporaryToken {
     GatewayCall,
     /// A client's signed assertion that has been used.
     ClientAssertion,
+    /// A form that has been acted on.
+    SentForm,
 }
 
 impl TemporaryToken {
@@ -45,12 +47,13 @@ impl TemporaryToken {
             TemporaryToken::DownloadLink => "download_link",
             TemporaryToken::GatewayCall => "gateway_call",
             TemporaryToken::ClientAssertion => "client_assertion",
+            TemporaryToken::SentForm => "sent_form",
         }
     }
 
     pub fn lifetime(self) -> TimeDelta {
         match self {
-            TemporaryToken::Session => TimeDelta::hours(12),
+            TemporaryToken::Session | TemporaryToken::SentForm => TimeDelta::hours(12),
             TemporaryToken::PasswordLink | TemporaryToken::SignUpLink | TemporaryToken::DownloadLink => {
                 TimeDelta::hours(24)
             }

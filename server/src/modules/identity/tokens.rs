@@ -26,6 +26,9 @@ pub struct NewToken<'a> {
 
 impl NewToken<'_> {
     pub async fn store(&self, db: &Session) -> Result<String> {
+        if self.name.is_some_and(|name| name.trim().is_empty()) {
+            return Err(Error::invalid("A token's name must have more than spaces."));
+        }
         let (token, id) = (format!("{PREFIX}{}", secrets::random()), Uuid::now_v7());
         let name = self.name.map_or_else(|| format!("token {id}"), str::to_owned);
         use CredentialRow as Row;

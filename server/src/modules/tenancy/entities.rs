@@ -19,7 +19,7 @@ use crate::{
 /// let tenant = cx.create(onefold::NewTenant::new("Acme")).await?;
 /// # Ok(()) }
 /// ```
-#[entity(__builtin)]
+#[entity(__builtin, hooks)]
 #[access(read = member)]
 pub struct Tenant {
     /// The tenant's id.
@@ -28,6 +28,16 @@ pub struct Tenant {
     /// What its members call it.
     #[field(len = 1..=200, label, search)]
     pub name: String,
+}
+
+impl Hooks for Tenant {
+    async fn before_write(_: &Cx, write: &mut Write<Self>) -> Result<()> {
+        let named = write.new.as_ref().filter(|new| write.old.as_ref().is_none_or(|old| old.name != new.name));
+        match named.is_some_and(|tenant| tenant.name.trim().is_empty()) {
+            true => Err(Error::field("name", "Must have more than spaces.")),
+            false => Ok(()),
+        }
+    }
 }
 
 /// A user's role in a tenant.

@@ -5,6 +5,7 @@ mod entities;
 mod invitations;
 mod inviting;
 mod operations;
+mod ownership;
 
 pub use departures::Tenancy;
 pub use entities::{Invitation, Membership, NewMembership, NewTenant, Tenant, TenantRow, tenant_names};

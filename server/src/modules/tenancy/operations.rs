@@ -17,12 +17,12 @@ use crate::{
 
 const INVITATION_LASTS: TimeDelta = TimeDelta::days(7);
 
-fn owner(cx: &Cx) -> Result<&'static str> {
+pub fn owner(cx: &Cx) -> Result<&'static str> {
     cx.work.view().registry.roles.owner().ok_or_else(|| Error::internal("there are no tenant roles"))
 }
 
 /// Locks one of the caller's tenants, and gives its id with their role in it as it is now. An admin acts as an owner.
-async fn enter(cx: &Cx, tenant_id: Option<Uuid>) -> Result<(Uuid, String)> {
+pub async fn enter(cx: &Cx, tenant_id: Option<Uuid>) -> Result<(Uuid, String)> {
     let caller = cx.user()?;
     let tenant_id = tenant_id.map_or_else(|| default_tenant(&cx.work), Ok)?;
     cx.get::<Tenant>(tenant_id).await?;
@@ -34,7 +34,7 @@ async fn enter(cx: &Cx, tenant_id: Option<Uuid>) -> Result<(Uuid, String)> {
     Ok((tenant_id, role.ok_or_else(|| Error::forbidden("You are no longer a member of this tenant."))?))
 }
 
-async fn membership(cx: &Cx, tenant_id: Uuid, user_id: Uuid) -> Result<Option<Membership>> {
+pub async fn membership(cx: &Cx, tenant_id: Uuid, user_id: Uuid) -> Result<Option<Membership>> {
     cx.work
         .system()
         .typed()
@@ -62,6 +62,8 @@ pub struct OwnInvitation {
     invitation_id: Uuid,
     tenant_name: String,
     role: String,
+    /// The email of the user who made the offer.
+    invited_by: String,
     expires_at: Timestamp,
 }
 
@@ -97,10 +99,13 @@ async fn list_tenants(cx: &Cx) -> Result<OwnTenants> {
     let truncated = (open.len() > 100).then_some(true);
     open.truncate(100);
     let inviting = system.find(Tenant::ID.is_in(open.iter().map(|invitation| invitation.tenant_id))).await?;
-    let invitations = open.into_iter().filter_map(|Invitation { id, tenant_id, role, expires_at, .. }| {
-        let tenant_name = inviting.iter().find(|tenant| tenant.id == tenant_id)?.name.clone();
-        Some(OwnInvitation { invitation_id: id, tenant_name, role, expires_at })
-    });
+    let senders = system.find(User::ID.is_in(open.iter().map(|invitation| invitation.invited_by))).await?;
+    let invitations =
+        open.into_iter().filter_map(|Invitation { id, tenant_id, role, invited_by, expires_at, .. }| {
+            let invited_by = senders.iter().find(|sender| sender.id == invited_by)?.email.clone();
+            let tenant_name = inviting.iter().find(|tenant| tenant.id == tenant_id)?.name.clone();
+            Some(OwnInvitation { invitation_id: id, tenant_name, role, invited_by, expires_at })
+        });
     Ok(OwnTenants { tenants: tenants.collect(), invitations: invitations.collect(), truncated })
 }
 
@@ -149,10 +154,11 @@ async fn invite_member(cx: &Cx, input: InviteMember) -> Result<Invitation> {
     {
         return Err(Error::conflict("This user is a member already."));
     }
-    let expired =
-        Invitation::TENANT_ID.eq(tenant_id).and(Invitation::EMAIL.eq(&email)).and(Invitation::EXPIRES_AT.lte(cx.now()));
-    if let Some(expired) = system.find(expired).first().await? {
-        system.delete::<Invitation>(expired.id).await?;
+    let earlier = Invitation::TENANT_ID.eq(tenant_id).and(Invitation::EMAIL.eq(&email));
+    if let Some(earlier) = system.find(earlier).first().await?
+        && !stands(&system, &earlier).await?
+    {
+        system.delete::<Invitation>(earlier.id).await?;
     }
     let new = NewInvitation::new(email, input.role, cx.now() + INVITATION_LASTS);
     let invitation = system.create(NewInvitation { tenant_id: Some(tenant_id), ..new }).await?;
@@ -169,6 +175,25 @@ fn no_invitation(id: Uuid) -> Error {
     Error::not_found(format!("No invitation has the id {id}."))
 }
 
+/// An offer is worth no more than its maker's present role.
+async fn stands(system: &Cx, invitation: &Invitation) -> Result<bool> {
+    let inviter = system.get::<User>(invitation.invited_by).await?;
+    let is_admin = inviter.roles.iter().flatten().any(|role| role == ADMIN);
+    let role = membership(system, invitation.tenant_id, inviter.id).await?.map(|membership| membership.role);
+    Ok((is_admin || role.is_some_and(|role| may_offer(system, &role, &invitation.role)))
+        && inviter.disabled == Some(false)
+        && invitation.expires_at > system.now())
+}
+
+/// Decline an invitation to you.
+#[operation(access = signed_in, undo = never, rest_only)]
+async fn decline_invitation(cx: &Cx, input: WhichInvitation) -> Result<()> {
+    let (caller, system, id) = (cx.user()?, cx.work.system().typed(), input.invitation_id);
+    caller.need_all_tenants()?;
+    let own = system.find(Invitation::ID.eq(id).and(Invitation::EMAIL.eq(&caller.email))).first().await?;
+    system.delete::<Invitation>(own.ok_or_else(|| no_invitation(id))?.id).await
+}
+
 /// Accept an invitation, and join its tenant.
 #[operation(access = signed_in, undo = never)]
 async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership> {
@@ -178,13 +203,7 @@ async fn accept_invitation(cx: &Cx, input: WhichInvitation) -> Result<Membership
     system.get::<Tenant>(own().await?.ok_or_else(|| no_invitation(id))?.tenant_id).await?;
     let invitation = own().await?.ok_or_else(|| no_invitation(id))?;
 
-    // An offer is worth no more than its maker's present role.
-    let inviter = system.get::<User>(invitation.invited_by).await?;
-    let is_admin = inviter.roles.iter().flatten().any(|role| role == ADMIN);
-    let role = membership(cx, invitation.tenant_id, inviter.id).await?.map(|membership| membership.role);
-    let stands = (is_admin || role.is_some_and(|role| may_offer(cx, &role, &invitation.role)))
-        && inviter.disabled == Some(false);
-    if invitation.expires_at <= cx.now() || !stands {
+    if !stands(&system, &invitation).await? {
         return Err(Error::conflict("This invitation has expired. Ask for a new one."));
     }
     let joined = system

@@ -45,6 +45,10 @@ fn field_kinds(entity: &Entity) -> Vec<String> {
         mistakes
             .push("nobody sees an internal entity, so nobody could approve; put `approval` on the operation".into());
     }
+    let sorted = entity.sort.iter().filter_map(|key| entity.field(key.trim_start_matches('-')));
+    mistakes.extend(
+        sorted.filter(|field| !field.kind.is_scalar()).map(|field| format!("`sort` cannot go by `{}`", field.name)),
+    );
     for field in &entity.fields {
         let is_text = matches!(field.kind, Kind::Text);
         let holds_file = !marked_schemas(&field.kind.schema().into(), File::KEYWORD).is_empty();

@@ -65,6 +65,9 @@ pub struct Entity {
     pub approvals: Vec<ApprovalRule>,
     /// The paths to the records whose labels its search looks in too.
     pub searches_labels_of: &'static [&'static str],
+    /// The fields that the console's tables show at first, and the keys that they are sorted by.
+    pub columns: &'static [&'static str],
+    pub sort: &'static [&'static str],
 
     // The rest is worked out from the above.
     pub module: &'static str,
@@ -100,6 +103,8 @@ impl Entity {
             declared_as: "",
             approvals: Vec::new(),
             searches_labels_of: &[],
+            columns: &[],
+            sort: &[],
             module: "",
             builtin: false,
             audit_name: name,

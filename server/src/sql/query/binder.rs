@@ -13,6 +13,8 @@ use crate::{
 pub enum Change<'a> {
     /// No change is at hand, and the question is whether some change could pass.
     Possible,
+    /// As `Possible`, for a change of the record at hand, which is the old one.
+    Next,
     /// The record stays as it is.
     Still,
     /// There is no old record in a create.
@@ -148,7 +150,7 @@ impl Binder<'_> {
                 if negated { Cond::chain(hop, inner.negate()).negate() } else { Cond::chain(hop, inner) }
             }
             Test::Changed(name) => match (self.change, entity.field(name)) {
-                (Change::Possible, _) => Cond::TRUE,
+                (Change::Possible | Change::Next, _) => Cond::TRUE,
                 (Change::Actual { old, new }, Some(field)) => {
                     constant(old.is_none_or(|old| old.get(field) != new.get(field)))
                 }
@@ -184,7 +186,10 @@ impl Binder<'_> {
     }
 
     fn is_open(&self, operand: &Operand) -> bool {
-        matches!((operand, self.change), (Operand::Old(_) | Operand::New(_), Change::Possible))
+        matches!(
+            (operand, self.change),
+            (Operand::Old(_), Change::Possible) | (Operand::New(_), Change::Possible | Change::Next)
+        )
     }
 
     pub(super) fn walk(&self, mut entity: &'static Entity, relations: &[&str]) -> Option<Vec<Hop>> {

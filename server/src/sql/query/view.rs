@@ -277,6 +277,11 @@ impl<'a> View<'a> {
         self.knows(entity) && self.known_fields(entity).into_iter().any(is_about)
     }
 
+    /// The caller's tenants in which their role is not a guest's.
+    pub fn staff_tenants(&self) -> Vec<Uuid> {
+        self.binder(Action::Read, Change::Still).tenants(&Test::Staff, false)
+    }
+
     /// The tenants in which a rule about the caller alone holds, or `None` for all.
     pub fn tenants_passing(&self, rule: &Rule) -> Option<Arc<[Uuid]>> {
         let binder = self.binder(Action::Read, Change::Still);

@@ -68,8 +68,17 @@ async fn boot(person: Person) -> Result<Response, Problem> {
     let registry = server.engine.registry;
     let view = person.requester.view(registry);
     let mut entities = Vec::new();
-    for name in view.entities().map(|entity| entity.name).collect::<Vec<_>>() {
-        entities.push(person.call(CoreTool::GetEntityMeta.as_str(), json!({"entity": name})).await?);
+    for entity in view.entities().collect::<Vec<_>>() {
+        let mut meta = person.call(CoreTool::GetEntityMeta.as_str(), json!({"entity": entity.name})).await?;
+        let is_seen = |key: &&&str| {
+            let name = key.trim_start_matches('-');
+            let mut computed = view.computed_fields(entity);
+            view.readable_fields(entity).iter().any(|field| field.name == name)
+                || computed.any(|field| field.name == name)
+        };
+        [meta["columns"], meta["sort"]] =
+            [entity.columns, entity.sort].map(|keys| keys.iter().filter(is_seen).copied().collect());
+        entities.push(meta);
     }
     let operations = view.operations().into_iter().map(|operation| {
         json!({
@@ -82,6 +91,7 @@ async fn boot(person: Person) -> Result<Response, Problem> {
     Ok(json_response(&json!({
         "application": registry.name,
         "user": {"id": user.id, "email": user.email, "admin": user.is_admin(), "roles": user.roles},
+        "standing": user.standing(),
         "roles": {"global": registry.roles.global(), "tenant": registry.roles.tenant()},
         "mcp_url": server.engine.url_of("/mcp"),
         "assistant": server.settings.inference.as_ref().map(|inference| json!({"model": inference.model})),

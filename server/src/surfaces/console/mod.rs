@@ -1,6 +1,7 @@
 //! The web console: a page whose scripts call the same operations as every other surface.
 
 mod api;
+mod desk;
 mod proposals;
 pub mod view;
 
@@ -19,7 +20,7 @@ use sha2::{Digest, Sha256};
 use crate::{
     schema::{Error, Result, secrets},
     surfaces::{
-        http::{Problem, SharedServer, authenticate},
+        http::{Problem, SharedServer, authenticate, json_response},
         pages::{Browser, with_policy},
     },
 };
@@ -32,15 +33,23 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'";
 
 pub fn router(server: &SharedServer) -> Router<SharedServer> {
-    let api =
-        api::router().merge(proposals::router()).layer(middleware::from_fn_with_state(server.clone(), authenticate));
+    let api = api::router()
+        .merge(desk::router())
+        .merge(proposals::router())
+        .layer(middleware::from_fn_with_state(server.clone(), authenticate));
     Router::new()
         .route("/console", get(shell))
         .route("/console/", get(async || Redirect::to("/console")))
         .route("/console/{*page}", get(shell))
+        .route("/console/api/session", get(session))
         .layer(middleware::map_response(async |response| with_policy(response, POLICY)))
         .route("/console/assets/{*file}", get(asset))
         .merge(api)
+}
+
+/// What the page would hold if it were loaded again, for a tab whose session has been replaced.
+async fn session(browser: Browser) -> Response {
+    json_response(&serde_json::json!({"user": browser.user.as_ref().map(|user| user.id), "proof": browser.proof()}))
 }
 
 async fn shell(browser: Browser, OriginalUri(uri): OriginalUri) -> Response {

@@ -34,6 +34,7 @@ pub fn shared() -> Map<String, Json> {
     let problem = json!({
         "title": text, "status": {"type": "integer"}, "code": text, "detail": text, "errors": {"type": "array", "items": fault},
         "request_id": text, "hook": text, "proposal_id": text, "approval_url": text, "option": text, "more_errors": {"type": "integer"},
+        "records": {"type": "array", "items": object(json!({"entity": text, "id": text}), &["entity", "id"])},
     });
     let change = object(
         json!({"entity": text, "id": text, "action": text, "before": values, "after": values}),
@@ -61,7 +62,7 @@ pub fn untyped_result(tool: Option<CoreTool>) -> Option<Json> {
                 "change_id": id, "at": {"type": "string", "format": "date-time"}, "entity": text, "id": text,
                 "action": {"type": "string", "enum": ["create", "update", "delete", "restore", "purge"]},
                 "actor": maybe_text, "client": maybe_text, "surface": text, "operation": text, "before": values, "after": values,
-                "tenant_id": id, "transition": text, "secrets": {"type": "array", "items": text}, "erased": {"type": "boolean"},
+                "tenant_id": id, "undone_by": id, "transition": text, "secrets": {"type": "array", "items": text}, "erased": {"type": "boolean"},
                 "is_agent": {"type": "boolean"}, "proposal_id": id, "approved_by": {"type": "array", "items": text},
             });
             let entry = object(

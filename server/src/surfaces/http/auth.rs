@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     modules::{
-        identity::{Identity, admin_token_proof, caller_with_token, operator_caller},
+        identity::{Identity, admin_token_proof, caller_with_token, client_name, operator_caller},
         oauth::caller_with_access_token,
     },
     schema::{Caller, Code, Error, Result, Scope, secrets},
@@ -149,6 +149,6 @@ impl Server {
         let Some(claims) = provider.verify(token, audience).await? else { return Ok(None) };
         let is_later = |caller: &Caller| claims.iat.unwrap_or_default() * 1e6 >= caller.revoked_at as f64;
         let caller = provider.bearer(&self.engine, &claims).await?.filter(is_later);
-        Ok(caller.map(|caller| Caller { client: claims.client(), ..caller }))
+        Ok(caller.map(|caller| Caller { client: claims.client().map(client_name), ..caller }))
     }
 }

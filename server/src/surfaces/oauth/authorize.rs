@@ -124,14 +124,16 @@ pub async fn ask(browser: Browser, OriginalUri(uri): OriginalUri) -> Result<Resp
             return Err(Error::invalid(format!("The client's request is wrong. {description}")).into());
         }
     };
+    let here = format!("{}?{}", uri.path(), uri.query().unwrap_or_default());
     let Some(user) = &browser.user else {
-        return Ok(browser.sign_in_page(&format!("{}?{}", uri.path(), uri.query().unwrap_or_default()), None));
+        return Ok(browser.sign_in_page(&here, None));
     };
     let choices = html! {
         (access::choices(&browser, scope).await?)
         @if resource == Resource::Mcp && scope > Scope::Read { (access::budget_choices(Budget::USUAL)) }
     };
-    Ok(browser.page("Allow access?", request.consent(user, choices)))
+    let content = html! { (request.consent(user, choices)) (browser.sign_out_form("Use another account", &here)) };
+    Ok(browser.page("Allow access?", content))
 }
 
 pub async fn decide(Posted(browser, form): Posted) -> Result<Response, Failure> {

@@ -3,23 +3,38 @@
 //! Credentials are made only here and on the command line, never with another credential, so none can lead to a
 //! wider or a longer-lived one.
 
-use axum::response::{IntoResponse, Response};
+use axum::{
+    extract::RawQuery,
+    response::{IntoResponse, Response},
+};
 use chrono::{TimeDelta, Utc};
 use maud::{Markup, html};
 
 use super::{
     Failure, access,
     browser::{Browser, Posted},
+    sign_in::query,
     status_of,
 };
 use crate::{
-    modules::identity::{Credential, Hashed, Keep, NewToken, caller_with_email, check_password, passwords},
-    schema::{Budget, Error, Result, Scope, spelling},
+    modules::identity::{
+        Credential, Hashed, Keep, NewToken, TemporaryToken, caller_with_email, confirm_password, has_password,
+        passwords,
+    },
+    schema::{Budget, Error, Result, Scope, secrets, spelling},
     surfaces::http::Form,
 };
 
-pub async fn show(browser: Browser) -> Result<Response, Failure> {
-    Ok(if browser.user.is_some() { page(&browser, html! {}).await? } else { browser.sign_in_page("/account", None) })
+pub const PASSWORD_SET: &str = "/account?done=password";
+
+pub async fn show(browser: Browser, raw: RawQuery) -> Result<Response, Failure> {
+    if browser.user.is_none() {
+        return Ok(browser.sign_in_page("/account", None));
+    }
+    let asked = query(&raw)?;
+    let done =
+        html! { @if asked.get("done") == Some("password") { p.done role="status" { "Your new password is set." } } };
+    Ok(page(&browser, done, asked.get("open")).await?)
 }
 
 pub async fn act(Posted(browser, form): Posted) -> Result<Response, Failure> {
@@ -31,11 +46,12 @@ pub async fn act(Posted(browser, form): Posted) -> Result<Response, Failure> {
         action => write(&browser, &form, action).await,
     };
     Ok(match outcome {
-        Ok(done) => page(&browser, html! { .done role="status" { (done) } }).await?,
-        Err(error) if error.cause().is_none() => {
-            (status_of(&error), page(&browser, html! { p.problem role="alert" { (error.detail()) } }).await?)
-                .into_response()
-        }
+        Ok(done) => page(&browser, html! { .done role="status" { (done) } }, None).await?,
+        Err(error) if error.cause().is_none() => (
+            status_of(&error),
+            page(&browser, html! { p.problem role="alert" { (error.detail()) } }, form.get("action")).await?,
+        )
+            .into_response(),
         Err(error) => return Err(error.into()),
     })
 }
@@ -43,17 +59,23 @@ pub async fn act(Posted(browser, form): Posted) -> Result<Response, Failure> {
 async fn change_password(browser: &Browser, form: &Form) -> Result<Response> {
     let (engine, user) = (&browser.server.engine, browser.signed_in()?);
     let password = Hashed::new(form.get("password").unwrap_or_default()).await?;
-    check_password(engine, &user.email, form.need("current")?, &browser.address).await?;
+    confirm_password(engine, user, form.need("current")?, &browser.address).await?;
     let keep = if form.get("keep").is_some() { Keep::GrantsAndTokens } else { Keep::Nothing };
     let db = browser.writer().await?;
     let access = password.store(&db, user.id, keep).await?;
     db.commit().await?;
-    browser.start_session(access, "/account").await
+    browser.start_session(access, PASSWORD_SET).await
 }
 
 async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
     let (server, user) = (&browser.server, browser.signed_in()?);
     let db = browser.writer().await?;
+    if let Some(once) = form.get("once") {
+        let (kind, secret) = (TemporaryToken::SentForm, format!("{} {once}", user.id));
+        if !kind.store_until(&db, &secret, None, "", Utc::now() + kind.lifetime()).await? {
+            return Ok(html! { "This form has been sent before, so nothing was done again." });
+        }
+    }
     let done = match action {
         "revoke" => Credential::revoke(&db, user, form.need("id")?.parse().unwrap_or_default())
             .await
@@ -89,11 +111,13 @@ async fn write(browser: &Browser, form: &Form, action: &str) -> Result<Markup> {
     db.commit().await.map(|()| done)
 }
 
-async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
+/// `open` is the action whose form shows.
+async fn page(browser: &Browser, notice: Markup, open: Option<&str>) -> Result<Response> {
     let user = browser.signed_in()?;
     let (credentials, tenants) =
         (Credential::all_of(&browser.server.engine.store.reader(), user.id).await?, access::tenants(browser).await?);
-    let form = |action: &str, fields: Markup| html! { form method="post" action="/account" { (browser.guard()) input type="hidden" name="action" value=(action); (fields) } };
+    let has_password = has_password(&browser.server.engine.store.reader(), user.id).await?;
+    let form = |action: &str, fields: Markup| html! { form method="post" action="/account" { (browser.guard()) input type="hidden" name="once" value=(secrets::random()); input type="hidden" name="action" value=(action); (fields) } };
     let list = |kind: &str, none: &str| {
         html! {
             @if !credentials.iter().any(|each| each.kind == kind) { p.note { (none) } }
@@ -123,12 +147,12 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
     };
     let content = html! {
         (notice)
-        .row { p { "Signed in as " strong { (user.email) } ". " a href="/console" { "Open the console" } } form method="post" action="/oauth/sign-out" { (browser.guard()) button.quiet { "Sign out" } } }
+        .row { p { "Signed in as " strong { (user.email) } ". " a href="/console" { "Open the console" } } (browser.sign_out_form("Sign out", "/account")) }
         h2 { "Connected clients" }
         (list("grant", &format!("None yet. Add {}/mcp to an MCP client.", browser.server.settings.issuer())))
         h2 { "Personal tokens" }
         (list("token", "None."))
-        details { summary { "New token" } (form("token", html! {
+        details #token open[open == Some("token")] { summary { "New token" } (form("token", html! {
             label { "Name" input name="name" maxlength="80" required; }
             (access::choices(browser, Scope::Delete).await?)
             label.choice { input type="checkbox" name="agent" value="true"; "It is for an agent" }
@@ -138,16 +162,16 @@ async fn page(browser: &Browser, notice: Markup) -> Result<Response> {
             button { "Create token" }
         })) }
         h2 { "Password" }
-        details { summary { "Change my password" } (form("password", html! {
+        @if !has_password { p.note { "You sign in without one." } } @else { details open[open == Some("password")] { summary { "Change my password" } (form("password", html! {
             label { "Current password" input type="password" name="current" autocomplete="current-password" required; }
             label { "New password" input type="password" name="password" autocomplete="new-password" minlength="8" required; }
             label.choice { input type="checkbox" name="keep" value="true"; "Keep my connected clients and tokens" }
             p.note { "Your other sessions end. So do your connected clients and tokens, unless you keep them." }
             button { "Change password" }
-        })) }
+        })) } }
         p { a href="/oauth/second-factor" { "Second factor" } }
         @if user.is_admin() {
-            details { summary { "Let someone set their password" } (form("link", html! {
+            details open[open == Some("link")] { summary { "Let someone set their password" } (form("link", html! {
                 label { "Their email" input type="email" name="email" required; }
                 p.note { "Their present password, sessions, connected clients and tokens end at once." }
                 button { "Make a link" }

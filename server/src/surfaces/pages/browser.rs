@@ -60,6 +60,11 @@ impl Browser {
         html! { input type="hidden" name="csrf" value=(self.proof()); }
     }
 
+    /// A form that signs out, and goes on to `next`.
+    pub fn sign_out_form(&self, text: &str, next: &str) -> Markup {
+        html! { form method="post" action="/oauth/sign-out" { (self.guard()) input type="hidden" name="next" value=(next); button.quiet { (text) } } }
+    }
+
     pub fn with_cookie(&self, secret: &str, response: impl IntoResponse) -> Response {
         let secure = if self.server.settings.public_url.scheme() == "https" { "; Secure" } else { "" };
         (
@@ -106,24 +111,41 @@ impl Browser {
 /// A form that one of our own pages sent.
 pub struct Posted(pub Browser, pub Form);
 
+/// As [`Posted`], also from a page that is older than the browser's cookie: there the browser's word on its origin
+/// counts. It is for signing in and out, which do not act as the session's user.
+pub struct PostedAnyTime(pub Browser, pub Form);
+
+async fn read_form(request: Request, server: &SharedServer, takes_origin: bool) -> Result<(Browser, Form), Failure> {
+    let (mut parts, body) = request.into_parts();
+    let browser = Browser::from_request_parts(&mut parts, server).await?;
+    let is_from_home = parts.headers.get(header::ORIGIN).map(|origin| *origin == server.settings.issuer());
+    if is_from_home == Some(false) {
+        return Err(
+            Error::forbidden(format!("Forms are taken only from pages at {}.", server.settings.issuer())).into()
+        );
+    }
+    let is_vouched_for = takes_origin && is_from_home.is_some() && session_cookie(&parts.headers, server).is_some();
+    let form = Form::from_request(Request::from_parts(parts, body), server).await.map_err(|problem| problem.0)?;
+    if !is_vouched_for && form.get("csrf").map(secrets::hash) != Some(secrets::hash(&browser.proof())) {
+        return Err(
+            Error::forbidden("This form has expired, or cookies are off. Go back, and load the page again.").into()
+        );
+    }
+    Ok((browser, form))
+}
+
 impl FromRequest<SharedServer> for Posted {
     type Rejection = Failure;
 
     async fn from_request(request: Request, server: &SharedServer) -> Result<Self, Failure> {
-        let (mut parts, body) = request.into_parts();
-        let browser = Browser::from_request_parts(&mut parts, server).await?;
-        if parts.headers.get(header::ORIGIN).is_some_and(|origin| *origin != server.settings.issuer()) {
-            return Err(
-                Error::forbidden(format!("Forms are taken only from pages at {}.", server.settings.issuer())).into()
-            );
-        }
-        let form = Form::from_request(Request::from_parts(parts, body), server).await.map_err(|problem| problem.0)?;
-        if form.get("csrf").map(secrets::hash) != Some(secrets::hash(&browser.proof())) {
-            return Err(Error::forbidden(
-                "This form has expired, or cookies are off. Go back, and load the page again.",
-            )
-            .into());
-        }
-        Ok(Self(browser, form))
+        read_form(request, server, false).await.map(|(browser, form)| Self(browser, form))
+    }
+}
+
+impl FromRequest<SharedServer> for PostedAnyTime {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, server: &SharedServer) -> Result<Self, Failure> {
+        read_form(request, server, true).await.map(|(browser, form)| Self(browser, form))
     }
 }

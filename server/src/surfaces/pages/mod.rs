@@ -1,4 +1,4 @@
-//! The pages on which a person signs in and looks after their own access. They have no script.
+//! The pages on which a person signs in and looks after their own access. They need no script.
 
 pub mod access;
 mod account;
@@ -9,18 +9,22 @@ mod sign_in;
 
 use axum::{
     Router,
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderMap, HeaderValue, StatusCode, Uri, header},
     middleware,
-    response::{IntoResponse, Response},
-    routing::{get, post},
+    response::{IntoResponse, Redirect, Response},
+    routing::get,
 };
 pub use browser::{Browser, Posted};
 use maud::{DOCTYPE, Markup, html};
 
-use crate::{schema::Error, surfaces::http::SharedServer};
+use crate::{
+    schema::Error,
+    surfaces::http::{Problem, SharedServer},
+};
 
 /// No `form-action`: Chrome would apply it to the redirect that follows consent, and swallow that.
-const POLICY: &str = "default-src 'none'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str =
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'";
 
 pub fn router() -> Router<SharedServer> {
     Router::new()
@@ -28,8 +32,12 @@ pub fn router() -> Router<SharedServer> {
             "/oauth/style.css",
             get(async || ([(header::CONTENT_TYPE, "text/css")], include_str!("../../../assets/pages.css"))),
         )
-        .route("/oauth/sign-in", post(sign_in::with_password))
-        .route("/oauth/sign-out", post(sign_in::sign_out))
+        .route(
+            "/oauth/page.js",
+            get(async || ([(header::CONTENT_TYPE, "text/javascript")], include_str!("../../../assets/pages.js"))),
+        )
+        .route("/oauth/sign-in", get(sign_in::go_on).post(sign_in::with_password))
+        .route("/oauth/sign-out", get(sign_in::go_on).post(sign_in::sign_out))
         .route("/oauth/password", get(sign_in::ask_for_password).post(sign_in::set_password))
         .route("/oauth/forgot", get(by_mail::ask_forgot).post(by_mail::forgot))
         .route("/oauth/sign-up", get(by_mail::ask_sign_up).post(by_mail::sign_up))
@@ -69,9 +77,20 @@ pub fn layout(application: &str, title: &str, content: Markup) -> Markup {
                 title { (title) }
                 link rel="icon" href="data:,";
                 link rel="stylesheet" href="/oauth/style.css";
+                script type="module" src="/oauth/page.js" {}
             }
             body { main { p.application { (application) } h1 { (title) } (content) } }
         }
+    }
+}
+
+/// Answers an address that leads nowhere: a person's browser gets a page, and a program a problem document.
+pub async fn not_found(uri: Uri, headers: HeaderMap) -> Response {
+    let accepted = headers.get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    match accepted.is_some_and(|types| types.contains("text/html")) {
+        true if uri.path() == "/" => Redirect::to("/console").into_response(),
+        true => with_policy(Failure(Error::not_found("There is no such page.")).into_response(), POLICY),
+        false => Problem(Error::not_found("There is no such route. /docs lists them.")).into_response(),
     }
 }
 
@@ -102,7 +121,14 @@ impl IntoResponse for Failure {
                 "Waiting for approval",
                 html! { p { "Nothing has changed yet. " a href=(link.url) { "Review the proposal" } "." } },
             ),
-            None => layout("", "That did not work", html! { p.problem role="alert" { (self.0.detail()) } }),
+            None => layout(
+                "",
+                "That did not work",
+                html! {
+                    p.problem role="alert" { (self.0.detail()) }
+                    p.ways { a href="/console" { "Open the console" } a href="/account" { "Your account" } a href="/oauth/forgot" { "Forgot my password" } }
+                },
+            ),
         };
         (status_of(&self.0), page).into_response()
     }

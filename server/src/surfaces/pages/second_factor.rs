@@ -18,9 +18,9 @@ use super::{
 use crate::{
     modules::{
         accounts::give_warning,
-        identity::{Access, TemporaryToken, caller_with_id, check_password, factor, has_password},
+        identity::{Access, TemporaryToken, caller_with_id, confirm_password, factor, has_password},
     },
-    schema::{Caller, Code, Error, Result, secrets},
+    schema::{Caller, Error, Result, secrets},
     surfaces::http::{Form, holder_of},
 };
 
@@ -125,10 +125,7 @@ async fn take_code(browser: &Browser, form: &Form) -> Result<Response> {
             return browser.start_session(access, next).await;
         }
     } else if needs_password(browser).await? {
-        let checked = check_password(engine, &user.email, form.need("password")?, &browser.address).await;
-        checked.map_err(|error| {
-            if error.code() == Code::Unauthenticated { Error::forbidden("The password is wrong.") } else { error }
-        })?;
+        confirm_password(engine, &user, form.need("password")?, &browser.address).await?;
     }
     let db = engine.store.writer().await?;
     access.hold(&db).await?;

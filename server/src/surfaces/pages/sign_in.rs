@@ -8,7 +8,8 @@ use maud::html;
 
 use super::{
     Failure,
-    browser::{Browser, Posted},
+    account::PASSWORD_SET,
+    browser::{Browser, Posted, PostedAnyTime},
     status_of,
 };
 use crate::{
@@ -29,9 +30,11 @@ impl Browser {
             .engine
             .module::<Identity>()
             .is_ok_and(|identity| matches!(identity.policy.sign_up, SignUp::Open(_)));
+        let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("next", next).finish();
         let content = html! {
+            p #home hidden { "This server takes sign-ins at " a href=(self.own_page(next)) { (self.server.settings.issuer()) } "." }
             @if let Some(error) = error { p.problem role="alert" { (error.detail()) } }
-            form method="post" action="/oauth/sign-in" {
+            form method="post" action={ "/oauth/sign-in?" (query) } {
                 (self.guard())
                 input type="hidden" name="next" value=(next);
                 label { "Email" input type="email" name="email" value=[email] autocomplete="username" required autofocus; }
@@ -39,7 +42,6 @@ impl Browser {
                 button { "Sign in" }
             }
             @if let Some(provider) = &self.server.settings.provider {
-                @let query = url::form_urlencoded::Serializer::new(String::new()).append_pair("next", next).finish();
                 a #provider .button.quiet href={ "/oauth/provider?" (query) } { "Sign in with " (provider.name()) }
             }
             p.ways {
@@ -58,7 +60,7 @@ pub fn query(RawQuery(query): &RawQuery) -> Result<Form, Error> {
     Form::parse(query.as_deref().unwrap_or_default().as_bytes())
 }
 
-pub async fn with_password(Posted(browser, form): Posted) -> Result<Response, Failure> {
+pub async fn with_password(PostedAnyTime(browser, form): PostedAnyTime) -> Result<Response, Failure> {
     let [email, password, next] = ["email", "password", "next"].map(|name| form.get(name).unwrap_or_default());
     match check_password(&browser.server.engine, email, password, &browser.address).await {
         Ok(access) => Ok(browser.admit(access, next).await?),
@@ -67,33 +69,35 @@ pub async fn with_password(Posted(browser, form): Posted) -> Result<Response, Fa
     }
 }
 
-pub async fn sign_out(Posted(browser, form): Posted) -> Result<Response, Failure> {
+/// For the address of a form's answer, when it is opened again.
+pub async fn go_on(browser: Browser, raw: RawQuery) -> Result<Response, Failure> {
+    Ok(browser.redirect(query(&raw)?.get("next").unwrap_or("/console")).into_response())
+}
+
+pub async fn sign_out(PostedAnyTime(browser, form): PostedAnyTime) -> Result<Response, Failure> {
     let db = browser.server.engine.store.writer().await?;
     TemporaryToken::Session.take(&db, &browser.secret).await?;
     db.commit().await?;
     Ok(browser.with_cookie(&secrets::random(), browser.redirect(form.get("next").unwrap_or_default())))
 }
 
-/// The user of a password link, if they have a second factor. The link alone must then change nothing.
-async fn guarded_user(browser: &Browser, token: &str) -> Result<Option<Caller>> {
+/// The user of a password link, and whether they have a second factor. The link alone must then change nothing.
+async fn holder_of_link(browser: &Browser, token: &str) -> Result<(Caller, bool)> {
     let (engine, db) = (&browser.server.engine, browser.server.engine.store.reader());
     let user_id =
         TemporaryToken::PasswordLink.look_up(&db, token).await?.and_then(|(id, _)| id).ok_or_else(dead_link)?;
-    if factor::is_set_up(&db, user_id).await? {
-        caller_with_id(engine, user_id).await?.ok_or_else(dead_link).map(Some)
-    } else {
-        Ok(None)
-    }
+    Ok((caller_with_id(engine, user_id).await?.ok_or_else(dead_link)?, factor::is_set_up(&db, user_id).await?))
 }
 
 /// Looking does not use the link up, since mail scanners look too.
 pub async fn ask_for_password(browser: Browser, raw: RawQuery) -> Result<Response, Failure> {
     let form = query(&raw)?;
-    let needs_code = guarded_user(&browser, form.need("token")?).await?.is_some();
+    let (user, needs_code) = holder_of_link(&browser, form.need("token")?).await?;
     let content = html! {
         form method="post" action="/oauth/password" {
             (browser.guard())
             input type="hidden" name="token" value=[form.get("token")];
+            label { "Email" input type="email" value=(user.email) autocomplete="username" readonly; }
             label { "New password" input type="password" name="password" autocomplete="new-password" minlength="8" required autofocus; }
             @if needs_code { label { "Code of your second factor" input name="code" autocomplete="one-time-code" required; } }
             button { "Set password" }
@@ -104,20 +108,20 @@ pub async fn ask_for_password(browser: Browser, raw: RawQuery) -> Result<Respons
 
 pub async fn set_password(Posted(browser, form): Posted) -> Result<Response, Failure> {
     let (store, token) = (&browser.server.engine.store, form.need("token")?);
-    let (guarded, password) =
-        (guarded_user(&browser, token).await?, Hashed::new(form.get("password").unwrap_or_default()).await?);
-    if let Some(user) = &guarded {
-        factor::check(&browser.server.engine, user, form.get("code").unwrap_or_default()).await?;
+    let ((user, is_guarded), password) =
+        (holder_of_link(&browser, token).await?, Hashed::new(form.get("password").unwrap_or_default()).await?);
+    if is_guarded {
+        factor::check(&browser.server.engine, &user, form.get("code").unwrap_or_default()).await?;
     }
     let db = store.writer().await?;
     let user_id =
         TemporaryToken::PasswordLink.take(&db, token).await?.and_then(|(user_id, _)| user_id).ok_or_else(dead_link)?;
     let access = password.store(&db, user_id, Keep::Nothing).await?;
     db.commit().await?;
-    Ok(if guarded.is_some() {
-        browser.start_session(access, "/account").await?
+    Ok(if is_guarded {
+        browser.start_session(access, PASSWORD_SET).await?
     } else {
-        browser.admit(access, "/account").await?
+        browser.admit(access, PASSWORD_SET).await?
     })
 }
 

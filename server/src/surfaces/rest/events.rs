@@ -26,7 +26,7 @@ use super::arguments;
 use crate::{
     engine::{Requester, Work, audit_between, audit_cursor, last_audit_number, open_audit_cursor},
     modules::runs::{last_run_change, runs_changed_after},
-    schema::{Code, Entity, Error, Result, Timestamp, conformed, limits, sign_in},
+    schema::{AuthMethod, Code, Entity, Error, Result, Timestamp, conformed, limits, sign_in},
     surfaces::{
         contract::Subscription,
         http::{Bearer, Problem, Resource, SharedServer},
@@ -165,13 +165,18 @@ impl Subscriber {
         // A context is charged for all that it has read, so each is for a moment.
         let context = || server.engine.reader(&requester, "events");
         self.send(&context(), "ready", &serde_json::Map::new()).await?;
-        let mut last: Option<(Instant, Watermark)> = None;
+        let (mut last, mut standing): (Option<(Instant, Watermark)>, _) = (None, serde_json::Value::Null);
         while !self.sender.is_closed() {
             let watermark = streams.watermark(&context(), TICK).await?;
             if last.is_none_or(|(at, known)| known != watermark || at.elapsed() > RECHECK)
                 || self.audit_position < watermark.0
             {
                 let caller = server.identify(&self.headers, Resource::Api).await?.ok_or_else(sign_in)?;
+                // The console was built for the roles that the person had when it was loaded.
+                if caller.proof == AuthMethod::Session && standing != caller.standing() {
+                    standing = caller.standing();
+                    self.send(&context(), "standing", &standing).await?;
+                }
                 let work = server.engine.reader(&Requester::over_rest(Some(caller)), "events");
                 match self.send_changes(&work, watermark.0).await {
                     // The memory is taken by others for now.
