@@ -387,8 +387,9 @@ async fn operations_runs_and_files_of_a_service_are_reached_by_a_fixed_set_of_to
     assert_ne!(own.count("invoice").await, invoices);
     admin.ok("call_destructive_operation", with(undo, "confirm", json!(true))).await;
     assert_eq!(own.count("invoice").await, invoices);
-    let purge = of("delete_genre", json!({"id": 1, "purge": true}));
-    let held = admin.propose("call_destructive_operation", with(purge, "confirm", json!(true))).await;
+    let member = &own.pages("list_records", json!({"entity": "membership", "filter": {"role": "agent"}})).await[0];
+    let removal = of("remove_member", json!({"tenant_id": member["tenant_id"], "user_id": member["user_id"]}));
+    let held = admin.propose("call_destructive_operation", with(removal, "confirm", json!(true))).await;
     assert!(held["approval_url"].as_str().unwrap().starts_with(&shop.url));
 
     let run = admin.ok("read_operation", of("sales_report", json!({"year": 2025}))).await;

@@ -87,7 +87,7 @@ async fn a_link_sets_a_password_once_and_ends_earlier_sessions() {
     sales.sign_in("sales@example.com", "a new password").await;
     sales.open("/account").await;
     assert_eq!(sales.submit("/account", &[("action", "link"), ("email", "jo@example.com")]).await.status, 403);
-    for (current, status) in [("wrong", 401), ("a new password", 303)] {
+    for (current, status) in [("wrong", 403), ("a new password", 303)] {
         assert_eq!(
             sales
                 .submit("/account", &[("action", "password"), ("current", current), ("password", PASSWORD)])

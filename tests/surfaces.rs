@@ -100,9 +100,9 @@ async fn rest_mcp_and_the_call_route_give_the_same_results_errors_and_audit() {
                         .body
                 }
             };
-            // Only REST has the REST-only operation.
-            let answer: Json =
-                onefold::serde_json::from_str(&answer.to_string().replace("\"shortages\",", "")).unwrap();
+            // Only REST has the REST-only operations.
+            let answer = answer.to_string().replace("\"shortages\",", "").replace(",\"decline_invitation\"", "");
+            let answer: Json = onefold::serde_json::from_str(&answer).unwrap();
             transcript.push(without(
                 &answer,
                 &[

@@ -180,7 +180,7 @@ impl Depot {
 
         assert_eq!(self.stored(&codes[..2]).await, expected, "{case}");
         let mut entries = admin.audit(json!({"entity": self.entity})).await;
-        entries.retain(|entry| !earlier.contains(entry));
+        entries.drain(..earlier.len());
         assert_eq!(pluck(&entries, "actor"), json!(vec!["clerk@example.com"; expected.len()]), "{case}");
         // An undo runs no hook.
         let has_effects = self.entity == "parcel" && way != Way::Undo;

@@ -430,7 +430,11 @@ def test_markup_shows_as_text_under_a_strict_policy(site: Site, console: Console
         expect(console.main.get_by_text(MARKUP).locator("visible=true")).to_have_count(times)
         expect(console.main.locator("img, b")).to_have_count(0)
 
-    for path, times in [("/records/ticket", 2), (f"/activity?entity=ticket&id={ticket}", 3), ("/clients", 1)]:
+    for path, times in [
+        ("/records/ticket?columns=subject,body", 2),
+        (f"/activity?entity=ticket&id={ticket}", 3),
+        ("/clients", 1),
+    ]:
         console.visit(path)
         shows_as_text(times)
 

@@ -64,7 +64,9 @@ def test_a_picker_takes_a_name_and_asks_where_it_could_be_an_id(site: Site, cons
 def test_a_picker_puts_exact_names_first_and_has_more_on_demand(site: Site, console: Console) -> None:
     track = {"media_type_id": 1, "milliseconds": 1, "unit_price": "1"}
     named = [{"name": f"Another one one {at}"} for at in range(30)] + [{"name": "One", "album_id": at} for at in [1, 2]]
-    site.server.call("apply_changes", steps=[{"action": "create", "entity": "track", "data": track | it} for it in named])
+    site.server.call(
+        "apply_changes", steps=[{"action": "create", "entity": "track", "data": track | it} for it in named]
+    )
     console.visit("/new/playlist_track")
     console.field("Track").fill("one")
     options = console.page.get_by_role("listbox").get_by_role("option")

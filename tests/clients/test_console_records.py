@@ -29,7 +29,9 @@ def offered(console: Console) -> list[str]:
 def test_a_record_offers_what_this_person_may_do_to_it(site: Site) -> None:
     [boss], [ticket] = site.find("employee"), site.find("ticket", status="pending")
     junior = site.create("employee", first_name="Sample", last_name="Junior", reports_to=boss["employee_id"])
-    theirs = site.create("customer", first_name="A", last_name="B", email="ab@example.com", support_rep_id=junior["employee_id"])
+    theirs = site.create(
+        "customer", first_name="A", last_name="B", email="ab@example.com", support_rep_id=junior["employee_id"]
+    )
     with site.signed_in(SALES) as console:
         pages = {"customer/1": ["Place order", "Edit"], f"customer/{theirs['customer_id']}": ["Place order"]}
         for path, actions in (pages | {"invoice/1": ["Refund"], "track/1": []}).items():
@@ -58,7 +60,9 @@ def test_a_table_starts_as_declared_and_a_person_keeps_views(site: Site, console
     site.server.call("update_record", entity="invoice", id=2, data={"invoice_date": "2099-01-01"})
     console.visit("/records/invoice")
     headings = console.main.get_by_role("columnheader")
-    expect(headings).to_have_text(["", "ID", "Customer", "Invoice date", "Billing country", "Total", "Settlement", "Actions"])
+    expect(headings).to_have_text(
+        ["", "ID", "Customer", "Invoice date", "Billing country", "Total", "Settlement", "Actions"]
+    )
     expect(console.rows.first).to_contain_text("Chile")
 
     console.press("Total")

@@ -105,7 +105,7 @@ def test_others_are_refused(site: Site, email: str, reason: str) -> None:
     refusal = sign_in(site.server.url("/account"), email)
     assert (refusal.response.status_code, refusal.response.url.path) == (403, "/oauth/callback")
     assert reason in refusal.response.text
-    assert 'action="/oauth/sign-in"' in refusal.browser.get(site.server.url("/account")).text
+    assert 'action="/oauth/sign-in?next=' in refusal.browser.get(site.server.url("/account")).text
 
 
 def test_a_verified_stranger_is_added_where_that_is_on(open_site: Site) -> None:

@@ -132,7 +132,7 @@ def test_a_runs_artifact_is_an_object(server: Server, bucket: Bucket) -> None:
     eventually(lambda: server.call("get_run_status", **run)["status"] == "completed")
     [artifact] = server.call("list_run_artifacts", **run)["artifacts"]
     countries = server.call("get_run_result", **run)["result"]["countries"]
-    table = "".join(["country,revenue\r\n", *(f"{each['country']},{each['revenue']}\r\n" for each in countries)])
+    table = "".join(["\ufeffcountry,revenue\r\n", *(f"{each['country']},{each['revenue']}\r\n" for each in countries)])
 
     assert countries
     assert bucket.ask("/" + key_of(artifact)).decode() == table

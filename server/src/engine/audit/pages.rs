@@ -9,7 +9,7 @@ use uuid::Uuid;
 use super::{
     entry::{AuditEntry, bare_entries, load_values},
     table::{AuditRow, key_text},
-    visibility::{find_actor, present_entries, visible_in_audit},
+    visibility::{find_actor, present_entries, shows_departures, visible_in_audit},
 };
 use crate::{
     engine::{Work, budget, fetch_records},
@@ -121,6 +121,7 @@ pub async fn find_entries(
         let own = fetch_records(work, &Select::keys(entity, view.readable(entity)).limit(NEAR as usize)).await?;
         let of_entity = AuditRow::entity.eq(entity.audit_name);
         let narrower = match own.len() as i64 {
+            _ if shows_departures(&view, entity) => of_entity,
             0 => continue,
             NEAR => of_entity,
             _ => of_entity.and(AuditRow::record_key.is_in(own.iter().map(|record| key_text(entity, &record.key())))),

@@ -15,8 +15,13 @@ use super::{
 use crate::{
     engine::{Work, fetch_records},
     schema::{Action, Entity, Error, Field, Key, Kind, Record, Result, Value, case, members_of},
-    sql::{Cond, Select, Sql},
+    sql::{Cond, Select, Sql, View},
 };
+
+/// A tenant's staff see the entries of its memberships that have ended, too.
+pub fn shows_departures(view: &View<'_>, entity: &Entity) -> bool {
+    entity.builtin && entity.name == "membership" && !view.is_admin() && !view.staff_tenants().is_empty()
+}
 
 /// The condition on an entry that the caller may see it.
 pub fn visible_in_audit(work: &Work, only: Option<&'static Entity>) -> Expr {
@@ -68,8 +73,7 @@ pub fn visible_in_audit(work: &Work, only: Option<&'static Entity>) -> Expr {
         let differs = Sql::any([is_no_update].into_iter().chain(shows_a_difference).collect());
         let is_readable = match view.is_admin() && !view.hides_records_from_agents(entity) {
             true => within_grant(Expr::Constant(true.into())),
-            // A tenant's staff see who has left it, too.
-            false if entity.builtin && entity.name == "membership" && !view.is_admin() => {
+            false if shows_departures(&view, entity) => {
                 AuditRow::tenant_id.is_in(view.staff_tenants()).or(record_passes(&view.readable(entity)))
             }
             false => record_passes(&view.readable(entity)),

@@ -41,7 +41,7 @@ async fn change_role(cx: &Cx, ChangeRole { tenant_id, user_id, role }: ChangeRol
     let member = membership(cx, tenant_id, user_id).await?;
     let member =
         member.ok_or_else(|| Error::not_found(format!("No member of this tenant has the user_id {user_id}.")))?;
-    let patch = MembershipPatch { role: Some(role), ..Default::default() };
+    let patch = MembershipPatch { role: Some(role) };
     let member = cx.work.system().typed().update(member.id, patch).await?;
     if user_id == cx.user()?.id {
         cx.work.set_own_role(tenant_id, Some(&member.role));
@@ -61,7 +61,7 @@ pub struct RenameTenant {
 /// Give your tenant another name.
 #[operation(access = staff, idempotent, rest_only)]
 async fn rename_tenant(cx: &Cx, input: RenameTenant) -> Result<Tenant> {
-    let patch = TenantPatch { name: Some(input.name), ..Default::default() };
+    let patch = TenantPatch { name: Some(input.name) };
     cx.work.system().typed().update(enter_as_owner(cx, input.tenant_id).await?, patch).await
 }
 

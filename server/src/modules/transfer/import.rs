@@ -55,7 +55,7 @@ fn read_ahead(source: Arc<Source>) -> (mpsc::Receiver<Parsed>, tokio::task::Join
     let (sender, receiver) = mpsc::channel(4);
     let reader = tokio::task::spawn_blocking(move || {
         let mut parser = Parser::new(&source);
-        let read = source.scan(&mut |row| Ok(sender.blocking_send(parser.parse(row)?).map_err(Error::internal)?));
+        let read = source.scan(&mut |row| sender.blocking_send(parser.parse(row)?).map_err(Error::internal));
         read.map_err(|error| {
             if error.errors().iter().any(|fault| fault.row.is_some()) { error } else { error.during(&source.name) }
         })

@@ -69,7 +69,7 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     let (start, text) =
         (head.trim_ascii_start(), BufReader::new(Counted { text: head.as_slice().chain(text), values: &values }));
     let (is_list, wrapper) = (start.starts_with(b"["), wrapper(source, start));
-    if !is_list && !start.starts_with(b"{") && !(start.is_empty() && source.format == Format::Jsonl) {
+    if !(is_list || start.starts_with(b"{") || start.is_empty() && source.format == Format::Jsonl) {
         return Err(Error::invalid("It must start with [ or {, as a list of objects does."));
     }
     let mut last = Default::default();

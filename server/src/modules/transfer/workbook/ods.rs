@@ -158,7 +158,7 @@ impl<R: BufRead> Content<R> {
 
 impl Book {
     /// Hands over the name of each visible sheet, and then each of its rows that has something, with its repeats.
-    fn walk(&mut self, each: &mut dyn FnMut(&str, Option<(Line, u64)>) -> Result<ControlFlow<()>>) -> Result<()> {
+    fn walk(&mut self, each: &mut impl FnMut(&str, Option<(Line, u64)>) -> Result<ControlFlow<()>>) -> Result<()> {
         let part = self.0.by_name(CONTENT).map_err(unreadable)?;
         let mut xml = quick_xml::Reader::from_reader(BufReader::new(part).take(limits::IMPORT_ROW_BYTES));
         xml.config_mut().expand_empty_elements = true;
