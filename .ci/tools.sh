@@ -61,6 +61,17 @@ need_sqlite() {
   command -v sqlite3 >/dev/null || from_conda sqlite3 sqlite
 }
 
+# Debian puts both off a user's PATH.
+need_pgbouncer() {
+  PATH=$PATH:/usr/sbin
+  command -v pgbouncer >/dev/null || from_debian pgbouncer
+}
+
+need_nginx() {
+  PATH=$PATH:/usr/sbin
+  command -v nginx >/dev/null || from_debian nginx-light
+}
+
 need_seaweedfs() {
   command -v weed >/dev/null || from_conda weed seaweedfs=4.18
 }

@@ -222,7 +222,7 @@ async fn a_tenant_keeps_an_owner_and_loses_a_former_members_invitations_on_every
         admin.delete("user", owner.id.clone()).await,
         admin.undo(&[&json!({"_change_id": joining[0]["change_id"]})]).await,
     ];
-    refusals.into_iter().for_each(|refusal| drop(refusal.unwrap_err().is(409, "The last owner")));
+    refusals.into_iter().for_each(|refusal| drop(refusal.unwrap_err().is(409, "is the last owner")));
 
     agent.ok("invite_member", json!({"email": "friend@example.com", "role": "agent"})).await;
     admin.delete("membership", membership(&agent).await).await.unwrap();

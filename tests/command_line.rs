@@ -123,7 +123,7 @@ async fn an_expansion_takes_as_many_statements_for_many_records_as_for_one() {
             .await;
         let id = answer.headers["x-request-id"].to_str().unwrap();
         let is_for_records =
-            |line: &&str| line.contains(id) && line.contains("\"sql\":") && !line.contains("onefold_user");
+            |line: &&str| line.contains(id) && line.contains("\"sql\":\"SELECT") && !line.contains("onefold_user");
         let statements = served.log().lines().filter(is_for_records).count();
         assert_eq!(statements, 5, "one for the page, and one for each relation");
     }

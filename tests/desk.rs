@@ -45,6 +45,8 @@ async fn staff_are_named_to_a_guest_without_their_email_and_strangers_to_nobody(
     };
     assert_eq!(names("guest").await, json!(["Ann", "A member of staff", null, null]));
     assert_eq!(names("ann").await[2], "left@example.com");
+    ann.ok("remove_member", json!({"user_id": bob.id, "confirm": true})).await;
+    assert_eq!(names("guest").await, json!(["Ann", "A member of staff", null, null]));
     assert_has(&names("eve").await, json!([null, null, null, "A member of staff"]));
 }
 

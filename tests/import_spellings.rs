@@ -167,7 +167,7 @@ async fn a_refusal_names_each_bad_row_and_column() {
     Refusal(admin.put("POST entities/specimen/-/import", "text,flag,count\na,-1,1\n").await.body).is(422, "flag");
     admin.put("POST entities/genre/-/import?encoding=windows-1252", b"name\nZo\xeb\n").await;
     admin.put("POST entities/genre/-/import?name=a.tsv", "name\nEarth, Wind\n").await;
-    admin.put("POST entities/genre/-/import", "genre_id, name\n7, \"a, b\" \nGenre ID, Name\n8,  c,,,\n").await;
+    admin.put("POST entities/genre/-/import", "genre_id, name\n70, \"a, b\" \nGenre ID, Name\n80,  c,,,\n").await;
     assert_eq!(admin.column("genre", "name", json!({})).await, json!(["Zoë", "Earth, Wind", "a, b", " c"]));
 }
 

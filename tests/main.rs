@@ -60,6 +60,7 @@ mod runs;
 mod search;
 mod secrets;
 mod services;
+mod sets;
 mod sign_in;
 mod soft_delete;
 mod surfaces;

@@ -81,7 +81,7 @@ fn has_parallel_writes(installation: &Installation) -> bool {
 
 #[tokio::test]
 async fn the_audit_waits_for_no_other_application_and_says_when_it_waits_for_a_commit() {
-    use onefold::sea_orm::{ConnectionTrait, Database, TransactionTrait};
+    use onefold::sea_orm::{ConnectionTrait, TransactionTrait};
 
     let installation = Installation::new().await;
     if !has_parallel_writes(&installation) {
@@ -99,7 +99,7 @@ async fn the_audit_waits_for_no_other_application_and_says_when_it_waits_for_a_c
              CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON artist INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION wait()",
         )
         .await;
-    let gate = Database::connect(installation.database.url()).await.unwrap().begin().await.unwrap();
+    let gate = connect(installation.database.url()).await.begin().await.unwrap();
     gate.execute_unprepared("SELECT pg_advisory_xact_lock(7)").await.unwrap();
     let writer = slow.admin();
     let committing = tokio::spawn(async move { writer.fill("artist", [json!({"name": "Slow"})]).await });

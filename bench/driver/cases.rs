@@ -7,6 +7,7 @@ use onefold::{Error, Result, serde_json::json};
 use crate::{
     contenders::{Contender, Product},
     process::output,
+    seed::TENANT,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -19,6 +20,15 @@ pub enum Case {
     /// In protocol 2026-07-28, where the other MCP cases speak 2025-06-18.
     McpGetStateless,
     McpPageStateless,
+    /// 25 records, each with the one that it refers to.
+    Expansion,
+    /// 50 records of one tenant among 100, under a rule about each.
+    TenantPage,
+    /// A word that ten records have.
+    Search,
+    Update,
+    /// It reads a record, updates it, and creates two.
+    Operation,
     /// Nine reads by id to one create.
     Mix,
     Create,
@@ -35,7 +45,7 @@ type Request = (u8, &'static str, String, String);
 
 impl Case {
     /// The reads come first, while every table has its seeded size.
-    pub const ALL: [Case; 9] = [
+    pub const ALL: [Case; 14] = [
         Case::Get,
         Case::Page,
         Case::McpGet,
@@ -43,12 +53,17 @@ impl Case {
         Case::McpList,
         Case::McpGetStateless,
         Case::McpPageStateless,
+        Case::Expansion,
+        Case::TenantPage,
+        Case::Search,
+        Case::Update,
+        Case::Operation,
         Case::Mix,
         Case::Create,
     ];
 
     pub fn is_mcp(self) -> bool {
-        !matches!(self, Case::Get | Case::Page | Case::Mix | Case::Create)
+        matches!(self, Case::McpGet | Case::McpPage | Case::McpList) || self.is_stateless()
     }
 
     fn is_stateless(self) -> bool {
@@ -71,17 +86,22 @@ impl Case {
         }
     }
 
-    fn requests(self, product: Product) -> Vec<Request> {
+    fn requests(self, Contender { entry, user, .. }: &Contender) -> Vec<Request> {
+        let product = entry.product;
         let (root, query) = match product {
             Product::Onefold => ("/api/v1/entities/item", "filter[category]=@CATEGORY&sort=name&limit=50"),
             Product::Platformatic => ("/item/", "where.category.eq=@CATEGORY&orderby.name=asc&orderby.id=asc&limit=50"),
+
             Product::Floor | Product::Toolbox => ("/item", "category=@CATEGORY"),
         };
         let item = json!({
             "name": "New @ID", "category": "@CATEGORY", "city": "Oslo", "email": "new@example.com", "quantity": 1, "price": 100,
             "rating": 4.5, "active": true, "note": "A note about the item",
         });
-        let get = |share| (share, "GET", format!("{}/@ID", root.trim_end_matches('/')), String::new());
+        let one = format!("{}/@ID", root.trim_end_matches('/'));
+        let get = |share| (share, "GET", one.clone(), String::new());
+        let read = |path: &str| vec![(10, "GET", path.to_owned(), String::new())];
+        let restock = |path: &str| vec![(10, "POST", path.to_owned(), r#"{"item_id": @ID, "quantity": 1}"#.to_owned())];
         let create = |share| (share, "POST", root.to_owned(), item.to_string());
         let rpc = |method: &str, params| {
             let body = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).to_string();
@@ -101,6 +121,21 @@ impl Case {
         match (self, product) {
             (Case::Get, _) => vec![get(10)],
             (Case::Page, _) => vec![(10, "GET", format!("{root}?{query}"), String::new())],
+            (Case::Expansion, Product::Onefold) => {
+                read("/api/v1/entities/line?filter[id][lte]=@LATE&sort=-id&expand=item")
+            }
+
+            (Case::Expansion, _) => read("/line?up_to=@LATE"),
+            (Case::TenantPage, Product::Onefold) => read("/api/v1/entities/memo?limit=50"),
+            (Case::TenantPage, _) => read(&format!("/memo?tenant={TENANT}&user={user}")),
+            (Case::Search, Product::Onefold) => read("/api/v1/entities/line?search=@WORD"),
+            (Case::Search, _) => read("/search?search=@WORD"),
+            (Case::Update, _) => {
+                let method = if product == Product::Platformatic { "PUT" } else { "PATCH" };
+                vec![(10, method, one, r#"{"quantity": @NUMBER}"#.into())]
+            }
+            (Case::Operation, Product::Onefold) => restock("/api/v1/operations/restock"),
+            (Case::Operation, _) => restock("/restock"),
             (Case::Create, _) => vec![create(10)],
             (Case::Mix, _) => vec![get(9), create(1)],
             (Case::McpList, _) => rpc("tools/list", json!({})),
@@ -119,7 +154,9 @@ impl Case {
         fs::write(&script, include_str!("drive.lua"))?;
         let (wanted, times) = match self {
             Case::McpList => ("inputSchema", "2"),
-            Case::Page | Case::McpPage | Case::McpPageStateless => ("@example.com", "50"),
+            Case::Page | Case::TenantPage | Case::McpPage | Case::McpPageStateless => ("@example.com", "50"),
+            Case::Expansion => ("@example.com", "25"),
+            Case::Search => ("was counted", "10"),
             _ => ("@example.com", "1"),
         };
         let mut wrk = Command::new("wrk");
@@ -128,7 +165,7 @@ impl Case {
             .arg(format!("http://127.0.0.1:{}", contender.port));
         wrk.args(["--", &contender.tokens[usize::from(self.is_mcp())], &self.headers(entry.product)]);
         wrk.args([&entry.rows.to_string(), wanted, times]);
-        for (share, method, path, body) in self.requests(entry.product) {
+        for (share, method, path, body) in self.requests(contender) {
             wrk.args([&share.to_string(), method, &path, &body]);
         }
         let (before, printed) = (contender.server.cpu_seconds()?, output(&mut wrk)?);

@@ -1,4 +1,5 @@
--- Sends wrk's requests, and checks each answer. @ID and @CATEGORY stand for a random one.
+-- Sends wrk's requests, and checks each answer. @ID, @CATEGORY, @WORD and @NUMBER stand for a random one, and @LATE
+-- for an id with a page of others before it.
 -- Arguments: the token, further headers as NAME=VALUE with spaces between, the rows, the text that each answer must
 -- have and how often, and then for each kind of request its share in tenths, its method, its path and its body.
 
@@ -28,7 +29,11 @@ end
 
 function request()
   local kind = kinds[math.random(#kinds)]
-  local values = { ID = math.random(rows), CATEGORY = "c" .. math.random(0, 99) }
+  local id = math.random(rows)
+  local values = {
+    ID = id, LATE = math.max(id, 25), NUMBER = math.random(1000000), CATEGORY = "c" .. id % 100,
+    WORD = "w" .. math.ceil(id / 10) .. "x",
+  }
   local path, body = kind[2]:gsub("@(%u+)", values), kind[3]:gsub("@(%u+)", values)
   return wrk.format(kind[1], path, headers, body ~= "" and body or nil)
 end

@@ -1,15 +1,17 @@
-//! The throughput benchmark: `cargo xtask bench`. `docs/performance.md` describes the method.
+//! The benchmark: `cargo xtask bench`. `docs/performance.md` describes the method.
 
 mod cases;
 mod contenders;
+mod jobs;
 mod process;
 mod report;
+mod seed;
 
 use std::{path::PathBuf, process::ExitCode};
 
 use cases::Case;
 use clap::Parser;
-use contenders::{Contender, Stage};
+use contenders::{Contender, Entry, Stage};
 use onefold::{Error, Result, tokio};
 
 #[derive(Parser)]
@@ -32,21 +34,49 @@ struct Options {
     /// Only the contenders whose names contain one of these
     #[arg(long, value_delimiter = ',')]
     only: Vec<String>,
-
+    /// Only the requests, or only the large jobs
+    #[arg(long)]
+    part: Option<Part>,
+    /// The rows of the large jobs. A bulk write takes one in a hundred
+    #[arg(long, default_value_t = 1_000_000)]
+    job_rows: u32,
+    /// The times that the import is run
+    #[arg(long, default_value_t = 3)]
+    job_rounds: usize,
     /// Where the peers are installed
     #[arg(long, default_value = "target/peers")]
     peers: PathBuf,
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Requests,
+    Jobs,
+}
+
+impl Options {
+    fn wants(&self, entry: Entry) -> bool {
+        self.only.is_empty() || self.only.iter().any(|part| entry.name().to_lowercase().contains(&part.to_lowercase()))
+    }
+}
+
 async fn run(options: Options) -> Result<()> {
     let stage = Stage::new(&options.peers)?;
+    if options.part != Some(Part::Jobs) {
+        requests(&stage, &options).await?;
+    }
+    if options.part != Some(Part::Requests) {
+        jobs::run(&stage, options.job_rows, options.job_rounds, |entry| options.wants(entry)).await?;
+    }
+    Ok(())
+}
+
+async fn requests(stage: &Stage, options: &Options) -> Result<()> {
     let mut contenders: Vec<Contender> = Vec::new();
     for entry in contenders::entries(options.rows, options.large) {
-        if options.only.is_empty()
-            || options.only.iter().any(|part| entry.name().to_lowercase().contains(&part.to_lowercase()))
-        {
+        if options.wants(entry) {
             eprintln!("Starting {}", entry.name());
-            contenders.push(stage.start(entry).await?);
+            contenders.push(stage.start(entry, entry.rows).await?);
         }
     }
     let mut results = Vec::new();
@@ -61,7 +91,7 @@ async fn run(options: Options) -> Result<()> {
             }
         }
         eprintln!("Measured {case:?}");
-        results.extend(series.into_iter().map(|(contender, runs)| report::Line::of(case, contender.entry, runs)));
+        results.extend(series.into_iter().map(|(contender, runs)| report::Line { case, entry: contender.entry, runs }));
     }
     report::print(&results, &contenders);
     Ok(())

@@ -34,7 +34,7 @@ impl Server {
         let (http, started) = (reqwest::Client::builder().no_proxy().build()?, Instant::now());
         let mut server = Self { child: command.stdout(Stdio::null()).spawn()?, start: Duration::ZERO };
         while http.get(format!("http://127.0.0.1:{port}/readyz")).send().await.is_err() {
-            if server.child.try_wait()?.is_some() || started.elapsed() > Duration::from_secs(60) {
+            if server.child.try_wait()?.is_some() || started.elapsed() > Duration::from_secs(300) {
                 return Err(Error::invalid(format!("{} did not start", command.get_program().display())));
             }
             tokio::time::sleep(Duration::from_millis(2)).await;
@@ -48,6 +48,11 @@ impl Server {
         let status = fs::read_to_string(format!("/proc/{}/status", self.child.id()))?;
         let kibibytes = status.lines().find_map(|line| line.strip_prefix(figure)?.split_whitespace().nth(1));
         Ok(kibibytes.unwrap_or_default().parse::<f64>()? * 1.024e-3)
+    }
+
+    /// Makes `VmHWM` start afresh.
+    pub fn forget_peak(&self) -> Result<()> {
+        Ok(fs::write(format!("/proc/{}/clear_refs", self.child.id()), "5")?)
     }
 
     /// Its user and system time, which Linux counts in hundredths.

@@ -1,4 +1,4 @@
-//! Prints the medians and the ratios, as Markdown.
+//! Prints the medians and the ratios, as Markdown. A ratio is taken within each round.
 
 use crate::{
     cases::{Case, Run},
@@ -6,25 +6,29 @@ use crate::{
 };
 
 pub struct Line {
-    case: Case,
-    entry: Entry,
-    median: Run,
-    /// The least and the most requests a second.
-    range: [f64; 2],
+    pub case: Case,
+    pub entry: Entry,
+    pub runs: Vec<Run>,
+}
+
+pub fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    spread(figures)[1]
+}
+
+/// The least, the median and the most.
+fn spread(figures: impl Iterator<Item = f64>) -> [f64; 3] {
+    let mut figures: Vec<_> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    [0, figures.len() / 2, figures.len() - 1].map(|at| figures[at])
+}
+
+pub fn with_range(ratios: impl Iterator<Item = f64>) -> String {
+    let [least, median, most] = spread(ratios);
+    format!("{median:.2} ({least:.2}–{most:.2})")
 }
 
 impl Line {
-    pub fn of(case: Case, entry: Entry, mut runs: Vec<Run>) -> Self {
-        runs.sort_by(|a, b| a.per_second.total_cmp(&b.per_second));
-        Self {
-            case,
-            entry,
-            range: [runs[0].per_second, runs[runs.len() - 1].per_second],
-            median: runs.swap_remove(runs.len() / 2),
-        }
-    }
-
-    /// Onefold is compared with the peer on the same database, and on the large table with itself.
+    /// Onefold is compared with each peer on the same database, and on the large table with itself.
     fn is_measured_against(&self, other: &Line) -> bool {
         let is_alike =
             other.case == self.case && other.entry.on_postgres == self.entry.on_postgres && !other.entry.is_large;
@@ -35,17 +39,20 @@ impl Line {
 }
 
 pub fn print(lines: &[Line], contenders: &[Contender]) {
-    println!(
-        "| Case | Contender | Requests a second | Range | p99 (ms) | CPU (µs) | Ratio |\n|---|---|--:|--:|--:|--:|---|"
-    );
-    for line @ Line { case, entry, median: Run { per_second, p99_ms, cpu_us }, range: [least, most] } in lines {
-        let other = lines.iter().find(|other| line.is_measured_against(other));
-        let ratio = other
-            .map(|other| format!("{:.2} × {}", per_second / other.median.per_second, other.entry.name()))
-            .unwrap_or_default();
+    println!("| Case | Contender | Requests a second | p99 (ms) | CPU (µs) | Ratio |\n|---|---|--:|--:|--:|---|");
+    for line @ Line { case, entry, runs } in lines {
+        let ratios = lines.iter().filter(|other| line.is_measured_against(other)).map(|other| {
+            let rounds = runs.iter().zip(&other.runs).map(|(own, other)| own.per_second / other.per_second);
+            format!("{} × {}", with_range(rounds), other.entry.name())
+        });
+        let of = |figure: fn(&Run) -> f64| median(runs.iter().map(figure));
         println!(
-            "| {case:?} | {} | {per_second:.0} | {least:.0}–{most:.0} | {p99_ms:.1} | {cpu_us:.0} | {ratio} |",
-            entry.name()
+            "| {case:?} | {} | {:.0} | {:.1} | {:.0} | {} |",
+            entry.name(),
+            of(|run| run.per_second),
+            of(|run| run.p99_ms),
+            of(|run| run.cpu_us),
+            ratios.collect::<Vec<_>>().join("; ")
         );
     }
     println!("\n| Contender | Idle (MB) | Most (MB) | Start to first answer (s) |\n|---|--:|--:|--:|");

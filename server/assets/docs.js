@@ -6,7 +6,7 @@
  * @typedef {(original: (payload: any) => unknown, system: any) => (payload: any) => unknown} ActionWrapper
  */
 
-const documentUrl = "/api/v1/openapi.json";
+const documentUrl = location.pathname.replace(/\/docs\/?$/, "/api/v1/openapi.json");
 /** @type {string | undefined} */
 let token;
 

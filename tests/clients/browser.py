@@ -43,7 +43,7 @@ class Page(HTMLParser):
         callback = self.submit(decision="allow").response
         assert [step.status_code for step in callback.history] == [303], callback.text
         assert callback.url.params.keys() == {"code", "state", "iss"}
-        assert callback.url.params["iss"] == f"http://127.0.0.1:{self.response.url.port}"
+        assert callback.url.params["iss"] == str(self.response.url).split("/oauth/authorize")[0]
 
 
 def open_page(url: str) -> Page:

@@ -103,7 +103,7 @@ class Console:
     def slow(self, pattern: str) -> Iterator[None]:
         """The next such request is held up until the block ends."""
         held: list[Route] = []
-        self.page.route(pattern, lambda route: held.append(route), times=1)  # noqa: PLW0108
+        self.page.route(pattern, lambda route: held.append(route), times=1)
         yield
         held[0].continue_()
 

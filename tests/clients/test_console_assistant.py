@@ -188,7 +188,7 @@ def test_what_cannot_be_undone_is_left_to_the_inbox(site: Site, console: Console
 
 
 def test_an_answer_streams_in_and_the_conversation_outlasts_a_reload(console: Console, model: Model) -> None:
-    parts = [
+    parts: list[dict[str, object]] = [
         {"id": "a", "function": {"name": "get_record", "arguments": '{"entity": "ar'}},
         {"function": {"arguments": 'tist", "id": 2}'}},
     ]

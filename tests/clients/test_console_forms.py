@@ -78,6 +78,31 @@ def test_a_picker_puts_exact_names_first_and_has_more_on_demand(site: Site, cons
     expect(options).to_have_count(32)
 
 
+def test_a_picker_finds_namesakes_whose_label_has_two_fields(site: Site, console: Console) -> None:
+    people = [{"first_name": "Ann", "last_name": f"Lee Smith {at}"} for at in range(24)]
+    people = [{"first_name": "Ann", "last_name": "Lee"}, *people, {"first_name": "Ann", "last_name": "Lee"}]
+    steps = [{"action": "create", "entity": "employee", "data": it | {"title": "Ann Lee"}} for it in people]
+    site.server.call("apply_changes", steps=steps)
+    console.visit("/records/customer/1/edit")
+    console.field("Support rep").fill("Lee Ann")
+    options = console.page.get_by_role("listbox").get_by_role("option")
+    expect(options.filter(has_text=re.compile(r"^Lee Ann(?! )"))).to_have_count(2)
+    console.page.keyboard.press("Tab")
+    console.press("Save")
+    expect(console.field("Support rep")).to_have_accessible_description(re.compile("Several employees"))
+
+
+def test_an_edit_of_a_record_that_went_to_the_bin_says_so_and_is_kept(site: Site, console: Console) -> None:
+    artist = site.create("artist", name="Fleeting")["artist_id"]
+    console.visit(f"/records/artist/{artist}/edit")
+    console.field("Name").fill("Lasting")
+    site.server.call("delete_record", entity="artist", id=artist, confirm=True)
+    console.press("Save")
+    expect(console.main).to_contain_text("This artist is in the bin now.")
+    expect(console.field("Name")).to_have_value("Lasting")
+    console.expect_refusals(404)
+
+
 def test_numbers_are_typed_as_the_locale_shows_them(site: Site) -> None:
     with site.signed_in(ADMIN, locale="de-DE") as console:
         console.visit("/records/track/2/edit")

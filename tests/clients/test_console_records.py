@@ -174,3 +174,18 @@ def test_a_conversation_has_its_latest_messages_whole_and_follows_the_rules(site
         expect(console.field("Body")).to_be_empty()
         console.press("Show earlier ones")
         expect(messages.first).to_have_text("Could you try the link again?")
+
+        console.field("Body").fill("First.")
+        with console.slow("**/call/create_record"):
+            console.press("Add comment")
+            console.field("Body").fill("First. Second.")
+        expect(messages.last).to_have_text("First.")
+        expect(console.field("Body")).to_have_value("Second.")
+        console.field("Body").fill("")
+
+        for path in ["", "/activity"]:
+            slip = desk.call("create_record", entity="comment", data={"ticket_id": ticket["id"], "body": "A slip"})
+            console.visit(path)
+            expect(console.main).to_contain_text("A slip")
+            desk.call("update_record", entity="comment", id=slip["id"], data={"internal": True})
+            expect(console.main).not_to_contain_text("A slip")

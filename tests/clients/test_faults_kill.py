@@ -16,7 +16,7 @@ from onefold import Onefold
 
 pytestmark = pytest.mark.faults
 
-KILLS = 100 if FULL else 6
+KILLS = 1_000 if FULL else 6
 # Failing batches are among them because a write that shares a commit must roll back alone.
 WRITERS: list[Kind] = [*KINDS, *KINDS, *KINDS, "create", "update", "failing batch"]
 

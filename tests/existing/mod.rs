@@ -15,9 +15,9 @@ fn schema() -> &'static str {
 
 /// Runs SQL as another program would.
 async fn outside(url: &str, sql: &str) {
-    use onefold::sea_orm::{ConnectionTrait, Database};
+    use onefold::sea_orm::ConnectionTrait;
 
-    let db = Database::connect(if is_postgres() { url.into() } else { format!("{url}?mode=rwc") }).await.unwrap();
+    let db = crate::support::connect(if is_postgres() { url.into() } else { format!("{url}?mode=rwc") }).await;
     db.execute_unprepared(sql).await.unwrap();
     db.close().await.unwrap();
 }

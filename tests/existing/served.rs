@@ -475,11 +475,11 @@ async fn a_commit_that_reached_only_onefolds_own_file_is_finished_at_the_next_st
 
 #[tokio::test]
 async fn another_programs_long_write_holds_up_no_housekeeping() {
-    use onefold::sea_orm::{ConnectionTrait, Database, TransactionTrait};
+    use onefold::sea_orm::{ConnectionTrait, TransactionTrait};
 
     let theirs = Theirs::new().await;
     let (_served, admin) = theirs.serve(&["--allow-writes"]);
-    let long = Database::connect(theirs.home.database.url()).await.unwrap().begin().await.unwrap();
+    let long = connect(theirs.home.database.url()).await.begin().await.unwrap();
     long.execute_unprepared("UPDATE parcel SET line = NULL").await.unwrap();
     admin.ok("export_records", json!({"entity": "parcel"})).await;
     assert_eq!(admin.read("parcel", "a").await["line"], 2);

@@ -71,7 +71,7 @@ pub async fn sql(app: &onefold::Instance, sql: &str) {
 
 /// All that a reader of the database would find, as text: SQLite's file with its log and its copies, or every row.
 pub async fn all_stored(url: &str) -> String {
-    use onefold::sea_orm::{ConnectionTrait, Database, DbBackend, Statement};
+    use onefold::sea_orm::{ConnectionTrait, DbBackend, Statement};
     if let Some(file) = url.strip_prefix("sqlite://") {
         let beside =
             std::fs::read_dir(std::path::Path::new(file).parent().unwrap()).unwrap().map(|entry| entry.unwrap().path());
@@ -80,7 +80,7 @@ pub async fn all_stored(url: &str) -> String {
         let bytes = std::process::Command::new("cat").args(own).output().unwrap().stdout;
         return String::from_utf8_lossy(&bytes).into_owned();
     }
-    let db = Database::connect(url).await.unwrap();
+    let db = super::connect(url).await;
     let every_row = "SELECT string_agg(query_to_xml(format('TABLE %I', tablename), false, false, '')::text, '') \
                      FROM pg_tables WHERE schemaname = current_schema()";
     let row = db.query_one_raw(Statement::from_string(DbBackend::Postgres, every_row)).await.unwrap().unwrap();

@@ -349,3 +349,16 @@ pub fn specimen(more: Json) -> Json {
     data.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     data
 }
+
+/// For a test's own SQL, which goes round a pooler: to the port in `ONEFOLD_TEST_DIRECT_PORT`, where that is set.
+pub async fn connect(url: impl AsRef<str>) -> onefold::sea_orm::DatabaseConnection {
+    let mut url = url.as_ref().to_owned();
+    if let Ok(port) = std::env::var("ONEFOLD_TEST_DIRECT_PORT")
+        && url.starts_with("postgres")
+    {
+        let mut direct = reqwest::Url::parse(&url).unwrap();
+        direct.set_port(port.parse().ok()).unwrap();
+        url = direct.into();
+    }
+    onefold::sea_orm::Database::connect(url).await.unwrap()
+}

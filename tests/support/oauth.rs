@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use onefold::{
     chrono::{TimeDelta, Utc},
-    sea_orm::{ConnectionTrait, Database, Statement},
+    sea_orm::{ConnectionTrait, Statement},
     serde_json::Value as Json,
 };
 use reqwest::{RequestBuilder, Url};
@@ -46,14 +46,14 @@ impl Installation {
 
     /// Runs SQL on its database, and gives the first value, if it is text.
     pub async fn sql(&self, sql: &str) -> Option<String> {
-        let db = Database::connect(self.database.url()).await.unwrap();
+        let db = super::connect(self.database.url()).await;
         let rows = db.query_all_raw(Statement::from_string(db.get_database_backend(), sql)).await.unwrap();
         db.close().await.unwrap();
         rows.first()?.try_get_by_index(0).ok()
     }
 
     pub async fn script(&self, sql: &str) {
-        let db = Database::connect(self.database.url()).await.unwrap();
+        let db = super::connect(self.database.url()).await;
         db.execute_unprepared(sql).await.unwrap();
         db.close().await.unwrap();
     }

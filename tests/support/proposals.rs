@@ -4,7 +4,7 @@ use aws_lc_rs::digest::{SHA256, digest};
 use onefold::{
     Uuid,
     chrono::{TimeDelta, Utc},
-    sea_orm::{ConnectionTrait, Database, Statement},
+    sea_orm::{ConnectionTrait, Statement},
     serde_json::{Value as Json, json},
 };
 
@@ -12,8 +12,7 @@ use super::{Answer, Api, Refusal, World, send};
 
 /// A console in which a user is signed in, without the time that a password takes. `whose` is SQL about `u`.
 async fn console(url: &str, database_url: &str, whose: &str, value: Uuid) -> Api {
-    let (secret, db) =
-        (format!("{:0>43}", Uuid::new_v4().simple().to_string()), Database::connect(database_url).await.unwrap());
+    let (secret, db) = (format!("{:0>43}", Uuid::new_v4().simple().to_string()), super::connect(database_url).await);
     let insert = format!(
         "INSERT INTO onefold_passes (hash, kind, user_id, data, expires_at) \
          SELECT $1, 'session', id, CAST(revoked_at AS text), $2 FROM onefold_user u WHERE {whose}"

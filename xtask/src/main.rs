@@ -14,7 +14,7 @@ Usage: cargo xtask COMMAND
 
 Commands:
   gen     Write the contract and the next migration from the declarations (see `cargo xtask gen --help`)
-  bench   Measure throughput beside other products (see `cargo xtask bench --help`)
+  bench   Measure requests beside other products, and large jobs beside plain SQL (see `cargo xtask bench --help`)
   paging  Measure the first and the last page of 1,000,000 records
   search  Time searches in 1,000,000 records; or, given the Cranfield collection's folder, grade their ranking
   scale   Measure the rebuild with 50 entities, and the tool listing with 200";

@@ -1,6 +1,7 @@
 -- Runs that one large change has set off wait for all others. `repeats` is the first run of a chain that has come round.
 ALTER TABLE onefold_runs ADD is_bulk INTEGER NOT NULL DEFAULT FALSE;
 ALTER TABLE onefold_runs ADD repeats BLOB;
+ALTER TABLE onefold_runs ADD traceparent TEXT;
 CREATE INDEX onefold_runs_next ON onefold_runs (is_bulk, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX onefold_runs_repeats ON onefold_runs (repeats) WHERE repeats IS NOT NULL;
 

@@ -178,7 +178,7 @@ pub fn from_column<T: FieldType>(bound: sea_orm::Value) -> Result<T, ValueTypeEr
     let value = match (bound, T::kind()) {
         (sea_orm::Value::BigInt(Some(units)), _) => Value::Int(units),
         (sea_orm::Value::String(Some(text)), Kind::Json(_) | Kind::File) => {
-            Value::Json(serde_json::from_str(&text).map_err(|_| ValueTypeErr)?)
+            Value::json(serde_json::from_str(&text).map_err(|_| ValueTypeErr)?)
         }
         (sea_orm::Value::String(Some(text)), Kind::Secret) => decrypted(&text).map_err(|_| ValueTypeErr)?,
         (sea_orm::Value::String(Some(text)), _) => Value::Text(text),

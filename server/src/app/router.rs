@@ -11,7 +11,10 @@ use crate::{
     schema::Result,
     surfaces::{
         self, console, health,
-        http::{HttpSettings, Server, SharedServer, admit, authenticate, cors, limit_anonymous, observe, wrong_method},
+        http::{
+            HttpSettings, Server, SharedServer, admit, authenticate, cors, limit_anonymous, observe, under_path,
+            wrong_method,
+        },
         mcp, pages, rest,
     },
 };
@@ -24,7 +27,7 @@ pub fn all_routes(
     stands_alone: bool,
 ) -> Result<Router> {
     let server = Server::new(instance.engine.clone(), settings);
-    let sign_in = surfaces::oauth::router()
+    let sign_in = surfaces::oauth::router(&server.settings)
         .merge(pages::router())
         .layer(middleware::from_fn_with_state(server.clone(), limit_anonymous));
     let api = rest::router(&server)
@@ -55,8 +58,10 @@ pub fn all_routes(
         .with_state(server.clone())
         .merge(mcp::router(server.clone())?)
         .method_not_allowed_fallback(wrong_method);
+    let (path, discovery) = (server.settings.path().to_owned(), surfaces::oauth::discovery_routes(&server.settings));
     let exempt = health::router().with_state(server).method_not_allowed_fallback(wrong_method);
     let exempt = exempt.merge(own_routes.layer(Extension(instance.clone())));
     let exempt = if stands_alone { exempt.fallback(pages::not_found) } else { exempt };
-    Ok(bounded.layer(admitted).merge(exempt.layer(observed)))
+    let routes = bounded.layer(admitted).merge(exempt.layer(observed));
+    Ok(if path.is_empty() { routes } else { under_path(routes, &path, &discovery, stands_alone) })
 }

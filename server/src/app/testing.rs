@@ -62,9 +62,10 @@ async fn on_server(_: &str, _: String) -> Result<()> {
 
 #[cfg(feature = "postgres")]
 async fn on_server(server: &str, statement: String) -> Result<()> {
-    use sea_orm::sqlx::{self, AssertSqlSafe, Connection, PgConnection};
+    use sea_orm::sqlx::{self, AssertSqlSafe, Connection, PgConnection, postgres::PgConnectOptions};
 
-    let mut connection = PgConnection::connect(server).await?;
+    let mut connection =
+        PgConnection::connect_with(&server.parse::<PgConnectOptions>()?.extra_float_digits(None)).await?;
     sqlx::raw_sql(AssertSqlSafe(statement)).execute(&mut connection).await?;
     Ok(connection.close().await?)
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use onefold_macros::boxed;
 use serde_json::{Map, Value as Json, json};
-use tracing::Instrument;
+use tracing::{Instrument, field::Empty};
 
 use super::{
     handler::run_handler,
@@ -12,13 +12,14 @@ use super::{
     outcome::{Answer, Outcome},
     requester::Requester,
     runtime::{Engine, overloaded},
+    traces::note_failure,
 };
 use crate::{
     engine::{
         Approval, Next, UnitOptions, Work, check_approval, confirmation_of, guarded, handler::no_preview, idempotent,
         may_group, note_member, pass_gate, preview_of, rehearse, retrying, write_in_group,
     },
-    schema::{CoreTool, Error, FieldErrors, Kind, Object, Operation, Result, Value, json_weight, spelling},
+    schema::{CoreTool, Error, FieldErrors, Kind, Object, Operation, Result, SPANS, Value, json_weight, spelling},
     sql::View,
     store::{COPIES, Charge},
 };
@@ -110,6 +111,15 @@ impl Engine {
 
     #[boxed]
     pub async fn run(&self, call: Call) -> Result<Outcome> {
+        let span = tracing::debug_span!(
+            target: SPANS, "call", otel.name = call.operation.name, onefold.surface = call.requester.surface.name(),
+            onefold.entity = call.arguments["entity"].as_str().and_then(|name| Some(self.registry.entity(name)?.name)),
+            error.type = Empty, otel.status_code = Empty,
+        );
+        self.answer(call).instrument(span.clone()).await.inspect_err(|error| note_failure(&span, error.code().name()))
+    }
+
+    async fn answer(&self, call: Call) -> Result<Outcome> {
         let (operation, surface, dry_run, started) =
             (call.operation, call.requester.surface, call.controls.dry_run, Instant::now());
         let agent = call.requester.untrusted.is_some().then(|| call.requester.clone());

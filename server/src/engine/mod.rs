@@ -10,6 +10,7 @@ mod outcome;
 mod read;
 mod requester;
 mod runtime;
+pub mod traces;
 mod typed;
 mod undo;
 mod unit;
@@ -18,7 +19,7 @@ mod write;
 
 pub use audit::{
     changes::read_changes,
-    entry::{AuditEntry, bare_entries, entry_numbered, scan_entries},
+    entry::{AuditEntry, bare_entries, entry_numbered, load_values, scan_entries},
     pages::{AuditQuery, audit_between, audit_cursor, last_audit_number, open_audit_cursor, read_audit},
     past::{Past, Side},
     table::{Approved, AuditRow, Verb, about, key_text, touching},
@@ -37,6 +38,7 @@ pub use read::{
     },
     page::{Listing, read_page},
     ranking::weigh_words,
+    slow::timed,
 };
 pub use requester::{Requester, Surface};
 pub use runtime::{Engine, States, overloaded};
@@ -64,7 +66,10 @@ pub use unit::{
     journal::{
         JournalEntry, flush_journal, journal_purge, journal_update, journal_write, spill_journal, store_entries,
     },
-    preview::{confirmation_of, first_notes, note_member, preview_of, shown_change, visible_changes, visible_entries},
+    preview::{
+        confirmation_of, first_notes, forget_writes, note_member, preview_of, shown_change, visible_changes,
+        visible_entries,
+    },
     recovery::finish_commits,
     rehearsal::Rehearsals,
     sources::{Sources, note_all_as_sources, note_sources, store_likely_sources, track_sources, tracked_sources},
@@ -77,12 +82,15 @@ pub use write::{
     echo::without_echo,
     hooks::{RawHooks, RawWrite, check_together},
     input::check_writable,
-    integrity::{LateReferences, check_references, check_unique, insert_or_explain},
+    integrity::{
+        LateReferences, check_references, check_unique, dangling_references, insert_or_explain, look_up_references,
+    },
     numbers::next_number,
     purge::{begin_purge, erase_record, finish_purges, former_records, purge_history},
     restore::{about_related, bring_back, check_still_referable, restore_one},
     rows::{check_weight, continue_generated_keys, delete_row, encrypt_secret, insert_row, reload, update_row},
+    sets::{Known, known_holder, look_ahead, reserve_keys, with_key},
     transition::owner_of,
     update::{Edit, authorize_update, passes_rule, update_each, update_one, would_change},
-    upsert::{lock_match, same_unique_key, upsert_one},
+    upsert::{UniqueKey, lock_match, upsert_one},
 };

@@ -7,7 +7,10 @@ use serde_json::{Value as Json, json};
 use url::Url;
 
 use crate::{
-    modules::{files::Chunks, net::read_json},
+    modules::{
+        files::Chunks,
+        net::{read_json, send},
+    },
     schema::{Code, Error, Object, Result, limits},
 };
 
@@ -57,7 +60,7 @@ impl Inference {
         let keyed = |request: reqwest::RequestBuilder, key| {
             if is_azure { request.header("api-key", key) } else { request.bearer_auth(key) }
         };
-        within(self.timeout, self.key.iter().fold(request, keyed).send()).await
+        within(self.timeout, send(self.key.iter().fold(request, keyed))).await
     }
 
     /// `is_operator` where the caller may be told the provider's reason for a refusal.

@@ -19,6 +19,9 @@ static COLLATOR: LazyLock<CollatorBorrowed<'static>> = LazyLock::new(|| {
 
 /// Only the same texts are equal, as on PostgreSQL.
 pub fn compare(a: &str, b: &str) -> Ordering {
+    if a == b {
+        return Ordering::Equal;
+    }
     let [start_of_a, start_of_b] = [a, b].map(|text| &text[..text.floor_char_boundary(COMPARED_BYTES)]);
     COLLATOR.compare(start_of_a, start_of_b).then_with(|| a.cmp(b))
 }

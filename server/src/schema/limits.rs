@@ -50,6 +50,10 @@ pub const CHANGED_BYTES: usize = 256 << 20;
 pub const BOUND_VALUES: usize = 32_000;
 /// Records that one write by filter may select.
 pub const SELECTED_RECORDS: usize = 10_000;
+/// Rows that one statement writes, and that work on sets takes at a time.
+pub const SET: usize = 500;
+/// How long a write waits for a large change that is under way.
+pub const LARGE_CHANGE_WAIT: std::time::Duration = std::time::Duration::from_secs(15 * 60);
 /// Levels of nesting in a JSON field.
 pub const JSON_DEPTH: usize = 32;
 /// Bytes in a text value that is indexed: PostgreSQL refuses index entries above about 2,700.

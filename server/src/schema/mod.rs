@@ -15,6 +15,8 @@ pub mod words;
 
 pub use arguments::{Id, Names, Object, with_cleared};
 pub use caller::{AuthMethod, Budget, Caller, Scope, ServiceRun, Verified};
+#[cfg(feature = "postgres")]
+pub use error::database::Unfit;
 pub use error::{
     Error, FieldError, FieldErrors, ProposalLink, Result, cannot_cross,
     code::Code,
@@ -61,3 +63,6 @@ pub use value::{
     zone::{Zone, fixed_offset},
 };
 pub use weight::{ValueCount, check_values, json_weight, members_of, text_weight, too_many_values};
+
+/// The target of the spans that go into traces. Their fields hold no value of a record.
+pub const SPANS: &str = "onefold_span";

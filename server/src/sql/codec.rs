@@ -48,7 +48,7 @@ pub fn read_value(row: &QueryResult, at: impl ColIdx, codec: Codec) -> Result<Va
         Codec::Timestamp => row.try_get_by::<Option<_>, _>(at)?.map(Value::Timestamp),
         Codec::Json => {
             let json = row.try_get_by::<Option<String>, _>(at)?.map(|text| serde_json::from_str(&text));
-            json.transpose().map_err(|error| DbErr::Json(error.to_string()))?.map(Value::Json)
+            json.transpose().map_err(|error| DbErr::Json(error.to_string()))?.map(Value::json)
         }
     };
     Ok(value.unwrap_or(Value::Null))

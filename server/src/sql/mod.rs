@@ -8,6 +8,7 @@ mod existing;
 mod expression;
 mod migration;
 mod query;
+mod row_write;
 mod search;
 mod table;
 
@@ -28,6 +29,7 @@ pub use migration::{
     Migration, STORAGE_FORMAT, plan::Plan, script::DATA_STEPS, shapes::Shapes, snapshot::Schema, step::MigrationStep,
 };
 pub use query::{
+    advice::index_advice,
     binder::Change,
     cond::Cond,
     filter::{EqualText, Filter},
@@ -39,6 +41,7 @@ pub use query::{
     typed_filter::{ColumnTree, FieldTest, FilterTree, Link},
     view::{Authority, View},
 };
+pub use row_write::{RowWrite, WriteKind};
 pub use search::{
     ranking::WordCounts,
     request::{Search, SearchMatch},

@@ -6,9 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::session::Session;
+use super::{reading::locked, session::Session};
 use crate::{
-    schema::{Error, Result},
+    schema::{Error, Result, limits, unavailable},
     sql::{ATTACHED, Dialect},
 };
 
@@ -98,6 +98,7 @@ impl Session {
 
     /// Takes back the writes so far, and goes on from the same state of the database.
     pub async fn rewind(&self, held: Option<i64>) -> Result<()> {
+        *locked(&self.waiting) = Default::default();
         if self.dialect() == Dialect::Postgres {
             return self.script("ROLLBACK TO start").await;
         }
@@ -123,6 +124,20 @@ impl Session {
     pub async fn lock_id(&self, id: uuid::Uuid) -> Result<()> {
         let sql = format!("SELECT 0::bigint FROM pg_advisory_xact_lock({}, $1)", scope("onefold_user"));
         self.number(&sql, vec![(id.as_u128() as i32).into()]).await.map(drop)
+    }
+
+    /// As [`Session::lock_id`], for work that takes longer than a statement may.
+    pub async fn queue_for(&self, name: &str) -> Result<()> {
+        let sql =
+            format!("SELECT pg_try_advisory_xact_lock({}, hashtext($1))::integer::bigint", scope("onefold_numbers"));
+        let started = Instant::now();
+        while self.number(&sql, vec![name.into()]).await? == Some(0) {
+            if started.elapsed() > limits::LARGE_CHANGE_WAIT {
+                return Err(unavailable().caused_by("another import has held up this one"));
+            }
+            tokio::time::sleep(Duration::from_millis(50)).await;
+        }
+        Ok(())
     }
 
     /// A purge takes it `alone`. Whatever copies records' values from one table to another shares it.

@@ -39,7 +39,7 @@ pub enum Rows {
 pub struct Meter<'a> {
     /// The session's.
     charge: &'a Charge,
-    rows: Rows,
+    pub rows: Rows,
     total: usize,
 }
 

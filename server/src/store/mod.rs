@@ -13,6 +13,7 @@ mod privileges;
 
 mod reading;
 mod session;
+mod sets;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 mod tables;
@@ -65,6 +66,8 @@ pub fn private_folder(path: &Path) -> std::io::Result<()> {
 #[derive(Clone)]
 pub struct StoreOptions {
     pub statement_timeout: Duration,
+    /// A query that takes longer is logged.
+    pub slow_query: Duration,
     /// To PostgreSQL; at least 10.
     pub connections: u32,
     pub beside: Option<Beside>,
@@ -88,7 +91,12 @@ impl Beside {
 
 impl Default for StoreOptions {
     fn default() -> Self {
-        Self { statement_timeout: Duration::from_secs(10), connections: 30, beside: None }
+        Self {
+            statement_timeout: Duration::from_secs(10),
+            slow_query: Duration::from_millis(500),
+            connections: 30,
+            beside: None,
+        }
     }
 }
 
@@ -97,6 +105,7 @@ impl Default for StoreOptions {
 pub struct Store {
     backend: Backend,
     statement_timeout: Duration,
+    pub slow_query: Duration,
     own_schema: Arc<str>,
     /// Grows whenever this process commits a change to users, memberships or credentials.
     identity_epoch: Arc<AtomicU64>,
@@ -108,7 +117,7 @@ enum Backend {
     #[cfg(feature = "sqlite")]
     Sqlite(Arc<sqlite::SqliteFile>),
     #[cfg(feature = "postgres")]
-    Postgres(Arc<postgres::Pools>),
+    Postgres(Arc<postgres::Postgres>),
 }
 
 impl Store {
@@ -117,7 +126,9 @@ impl Store {
     pub async fn open(url: &str, options: StoreOptions) -> Result<Self> {
         let backend = match url.split_once(':') {
             #[cfg(feature = "postgres")]
-            Some(("postgres" | "postgresql", _)) => Backend::Postgres(postgres::connect(url, &options).await?.into()),
+            Some(("postgres" | "postgresql", _)) => {
+                Backend::Postgres(postgres::Postgres::connect(url, &options).await?.into())
+            }
             #[cfg(feature = "sqlite")]
             Some(("sqlite", path)) => {
                 let path = Path::new(path.strip_prefix("//").unwrap_or(path));
@@ -132,6 +143,7 @@ impl Store {
         Ok(Self {
             backend,
             statement_timeout: options.statement_timeout,
+            slow_query: options.slow_query,
             own_schema: options.beside.map(|beside| beside.schema.into()).unwrap_or_default(),
             identity_epoch: Arc::default(),
             memory: Arc::default(),
@@ -165,7 +177,7 @@ impl Store {
             #[cfg(feature = "sqlite")]
             Backend::Sqlite(_) => self.reader().fetch(SQL, Vec::new()).await.map(drop),
             #[cfg(feature = "postgres")]
-            Backend::Postgres(pools) => pools.probe(SQL).await,
+            Backend::Postgres(postgres) => postgres.probe(SQL).await,
         }
     }
 
@@ -218,7 +230,7 @@ impl Store {
             #[cfg(feature = "sqlite")]
             Backend::Sqlite(file) => file.close().await,
             #[cfg(feature = "postgres")]
-            Backend::Postgres(pools) => pools.close().await,
+            Backend::Postgres(postgres) => postgres.close().await,
         }
     }
 }

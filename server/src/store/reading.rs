@@ -8,12 +8,18 @@ use std::{
 use futures_util::{Stream, TryStreamExt};
 use onefold_macros::boxed;
 use sea_orm::{DbErr, QueryResult, Statement, StreamTrait, Value};
+use tracing::Instrument;
 
 use super::{
     Backend,
     budget::COPIES,
     meter::{self, Meter, Rows},
     session::Session,
+};
+#[cfg(feature = "postgres")]
+use super::{
+    postgres::{Postgres, is_closed},
+    session::Purpose,
 };
 use crate::{
     schema::{Error, Result, limits},
@@ -54,15 +60,15 @@ impl Session {
     async fn drain<S: Stream<Item = Result<QueryResult, DbErr>>>(
         &self,
         opening: impl Future<Output = Result<S, DbErr>>,
-        rows: Rows,
+        mut meter: Meter<'_>,
         extend_deadline: &(dyn Fn() + Sync),
         each: Each<'_>,
     ) -> Result<()> {
-        let (mut stream, mut meter) = (std::pin::pin!(opening.await?), self.meter(rows));
-        while let Some(row) = stream.try_next().await? {
+        let mut stream = std::pin::pin!(opening.await?);
+        while let Some(row) = self.in_time(1, async { Ok(stream.try_next().await?) }).await? {
             meter.count(meter::weight(&row))?;
             each(row)?;
-            if rows == Rows::Scanned {
+            if meter.rows == Rows::Scanned {
                 extend_deadline();
                 tokio::task::consume_budget().await;
             }
@@ -72,7 +78,58 @@ impl Session {
 
     #[boxed]
     async fn read(&self, statement: Statement, cost: Cost, rows: Rows, each: Each<'_>) -> Result<()> {
-        tracing::trace!(sql = statement.sql);
+        self.catch_up_for(&statement).await?;
+        let span = self.span(&statement.sql);
+        self.stream(statement, cost, rows, each).instrument(span).await
+    }
+
+    /// A read outside a transaction. Behind a pooler it needs one all the same, for its time limit.
+    #[cfg(feature = "postgres")]
+    #[boxed]
+    async fn stream_alone(
+        &self,
+        postgres: &Postgres,
+        statement: Statement,
+        cost: Cost,
+        rows: Rows,
+        each: Each<'_>,
+    ) -> Result<()> {
+        let mut alone = self.store.reader();
+        if postgres.has_pooler() {
+            let purpose = if cost == Cost::Slight { Purpose::BriefRead } else { Purpose::Read };
+            alone = self.store.begin(purpose, Default::default()).await?;
+            alone.drain(alone.transaction()?.stream_raw(statement), self.meter(rows), &|| (), each).await?;
+            return alone.commit().await;
+        }
+        let mut may_repeat = true;
+        loop {
+            let pools = alone.pools.insert(postgres.pools()).clone();
+            let each = &mut |row| {
+                may_repeat = false;
+                each(row)
+            };
+            match alone.drain(pools.readers.stream_raw(statement.clone()), self.meter(rows), &|| (), each).await {
+                Err(error) if is_closed(&error) && std::mem::take(&mut may_repeat) => {}
+                outcome => return outcome,
+            }
+        }
+    }
+
+    #[cfg(feature = "postgres")]
+    async fn read_openly(
+        &self,
+        postgres: &Postgres,
+        statement: &Statement,
+        cost: Cost,
+        each: Each<'_>,
+    ) -> Option<Result<()>> {
+        let pools = (!postgres.has_pooler()).then(|| postgres.pools())?;
+        let read =
+            pools.open.read(statement, cost, (&pools, self.store.statement_timeout), self.meter(Rows::Kept), each);
+        read.instrument(self.span(&statement.sql)).await
+    }
+
+    async fn stream(&self, statement: Statement, cost: Cost, rows: Rows, each: Each<'_>) -> Result<()> {
         if statement.values.as_ref().is_some_and(|values| values.0.len() > limits::BOUND_VALUES) {
             return Err(Error::invalid(
                 "With your access rules added, this query is too large. Use fewer conditions on relations.",
@@ -81,12 +138,10 @@ impl Session {
         match (&self.transaction, &self.store.backend) {
             #[cfg(feature = "postgres")]
             (Some(transaction), Backend::Postgres(_)) => {
-                self.drain(transaction.stream_raw(statement), rows, &|| (), each).await
+                self.drain(transaction.stream_raw(statement), self.meter(rows), &|| (), each).await
             }
             #[cfg(feature = "postgres")]
-            (None, Backend::Postgres(pools)) => {
-                self.drain(pools.readers.stream_raw(statement), rows, &|| (), each).await
-            }
+            (None, Backend::Postgres(postgres)) => self.stream_alone(postgres, statement, cost, rows, each).await,
             #[cfg(feature = "sqlite")]
             (Some(transaction), Backend::Sqlite(_)) => {
                 let (lease, limit) = (
@@ -94,7 +149,10 @@ impl Session {
                     self.store.statement_timeout,
                 );
                 lease
-                    .within(limit, self.drain(transaction.stream_raw(statement), rows, &|| lease.allow(limit), each))
+                    .within(
+                        limit,
+                        self.drain(transaction.stream_raw(statement), self.meter(rows), &|| lease.allow(limit), each),
+                    )
                     .await
             }
             #[cfg(feature = "sqlite")]
@@ -102,7 +160,7 @@ impl Session {
                 let pool = if cost == Cost::Slight { &file.brief_readers } else { &file.readers };
                 let (lease, limit) = (pool.lease().await?, self.store.statement_timeout);
                 let opening = lease.connection().stream_raw(statement);
-                lease.within(limit, self.drain(opening, rows, &|| lease.allow(limit), each)).await?;
+                lease.within(limit, self.drain(opening, self.meter(rows), &|| lease.allow(limit), each)).await?;
                 lease.settle();
                 Ok(())
             }
@@ -165,18 +223,18 @@ impl Session {
         let quickly = match (&self.store.backend, self.transaction.is_none() && is_small) {
             #[cfg(feature = "sqlite")]
             (Backend::Sqlite(file), true) => {
+                let _span = self.span(&statement.sql).entered();
                 file.inline.read(&statement, convert).map(|(rows, weight)| self.hold(weight).map(|()| rows))
             }
             #[cfg(feature = "postgres")]
-            (Backend::Postgres(pools), true) => {
+            (Backend::Postgres(postgres), true) => {
                 let mut all = Vec::new();
                 let each = &mut |row| convert(&row).map(|row| all.push(row));
-                pools.open.read(&statement, cost, self.meter(Rows::Kept), each).await.map(|read| read.map(|()| all))
+                self.read_openly(postgres, &statement, cost, each).await.map(|read| read.map(|()| all))
             }
             _ => None,
         };
         if let Some(outcome) = quickly {
-            tracing::trace!(sql = statement.sql);
             return outcome;
         }
         Box::pin(self.collect(statement, cost, |row| convert(&row))).await
@@ -186,14 +244,13 @@ impl Session {
     #[boxed]
     pub(super) async fn query_briefly(&self, statement: Statement) -> Result<Vec<QueryResult>> {
         #[cfg(feature = "postgres")]
-        if let (None, Backend::Postgres(pools)) = (&self.transaction, &self.store.backend) {
+        if let (None, Backend::Postgres(postgres)) = (&self.transaction, &self.store.backend) {
             let mut all = Vec::new();
             let each = &mut |row| {
                 all.push(row);
                 Ok(())
             };
-            if let Some(read) = pools.open.read(&statement, Cost::Slight, self.meter(Rows::Kept), each).await {
-                tracing::trace!(sql = statement.sql);
+            if let Some(read) = self.read_openly(postgres, &statement, Cost::Slight, each).await {
                 return read.map(|()| all);
             }
         }

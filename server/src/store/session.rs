@@ -1,26 +1,32 @@
 //! Opens and ends transactions, and runs the statements that write.
 
 use std::{
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Mutex,
+        atomic::{AtomicBool, AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
 use onefold_macros::boxed;
 use sea_orm::{
-    AccessMode, ConnectionTrait, DatabaseTransaction, IsolationLevel, SqliteTransactionMode, Statement,
-    StatementBuilder, TransactionOptions, TransactionTrait, Value,
-    sea_query::{Expr, ExprTrait, InsertStatement, Query},
+    AccessMode, ConnectionTrait, DatabaseTransaction, DbErr, IsolationLevel, SqliteTransactionMode, Statement,
+    StatementBuilder, TransactionOptions, Value,
 };
+use tracing::{Instrument, Span};
 
-use super::{Backend, Store, budget::Charge};
+use super::{Backend, Store, budget::Charge, sets::Waiting};
 use crate::{
-    schema::{Error, Result},
-    sql::Dialect,
+    schema::{Error, Result, SPANS},
+    sql::{Dialect, quoted},
 };
 
 /// What a transaction is for, which decides its pool.
-enum Purpose {
+#[derive(Clone, Copy)]
+pub(super) enum Purpose {
     Read,
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    BriefRead,
     Write,
     WriteRecords,
     UrgentWrite,
@@ -33,6 +39,11 @@ pub struct Session {
     pub(super) transaction: Option<DatabaseTransaction>,
     #[cfg(feature = "sqlite")]
     pub(super) lease: Option<super::sqlite::Lease>,
+    #[cfg(feature = "postgres")]
+    pub(super) pools: Option<std::sync::Arc<super::postgres::Pools>>,
+    pub(super) waiting: Mutex<Waiting>,
+    /// The rows that it has written.
+    written: AtomicU64,
     pub(super) charge: Charge,
     pub(super) has_announced: AtomicBool,
     touches_identity: AtomicBool,
@@ -46,6 +57,10 @@ impl Store {
             transaction: None,
             #[cfg(feature = "sqlite")]
             lease: None,
+            #[cfg(feature = "postgres")]
+            pools: None,
+            waiting: Mutex::default(),
+            written: 0.into(),
             charge: self.memory.charge(),
             has_announced: false.into(),
             touches_identity: false.into(),
@@ -105,32 +120,76 @@ impl Store {
     }
 
     #[boxed]
-    async fn begin(&self, purpose: Purpose, options: TransactionOptions) -> Result<Session> {
+    pub(super) async fn begin(&self, purpose: Purpose, options: TransactionOptions) -> Result<Session> {
         let mut session = self.reader();
-        let connection = match &self.backend {
+        match &self.backend {
             #[cfg(feature = "postgres")]
-            Backend::Postgres(pools) => match purpose {
-                Purpose::Read => &pools.readers,
-                Purpose::Write | Purpose::WriteRecords | Purpose::Migrate => &pools.writers,
-                Purpose::UrgentWrite => &pools.urgent_writer,
-            },
+            Backend::Postgres(postgres) => {
+                let begun = postgres.begin(
+                    |pools| match purpose {
+                        Purpose::Read => &pools.readers,
+                        Purpose::BriefRead => &pools.brief_readers,
+                        Purpose::Write | Purpose::WriteRecords | Purpose::Migrate => &pools.writers,
+                        Purpose::UrgentWrite => &pools.urgent_writer,
+                    },
+                    options,
+                );
+                (session.pools, session.transaction) = Some(begun.await?).unzip();
+            }
             #[cfg(feature = "sqlite")]
             Backend::Sqlite(file) => {
                 let pool = match purpose {
                     Purpose::Read => &file.readers,
+                    Purpose::BriefRead => &file.brief_readers,
                     Purpose::Write | Purpose::UrgentWrite => &file.writer,
                     Purpose::WriteRecords => &file.record_writer,
                     Purpose::Migrate => &file.migrator,
                 };
-                session.lease.insert(pool.lease().await?).connection()
+                (session.lease, session.transaction) = Some(file.begin(pool, options).await?).unzip();
             }
-        };
-        session.transaction = Some(connection.begin_with_options(options).await?);
+        }
         Ok(session)
     }
 }
 
 impl Session {
+    /// A statement's part of a trace. Outside one, as in the polling of the queues, there is none.
+    pub(super) fn span(&self, sql: &str) -> Span {
+        tracing::trace!(sql);
+        if !tracing::span_enabled!(target: SPANS, tracing::Level::DEBUG) || Span::current().is_none() {
+            return Span::none();
+        }
+        let system = if self.dialect() == Dialect::Sqlite { "sqlite" } else { "postgresql" };
+        tracing::debug_span!(
+            target: SPANS, "statement", otel.name = sql.split(' ').next(), otel.kind = "client", db.system.name = system,
+            db.query.text = &sql[..sql.floor_char_boundary(2_000)],
+        )
+    }
+
+    /// Waits for an answer in this transaction for as long as so many statements may take.
+    pub(super) async fn in_time<T>(&self, statements: u32, answer: impl Future<Output = Result<T>>) -> Result<T> {
+        #[cfg(feature = "postgres")]
+        if let Some(pools) = &self.pools {
+            let limit = self.store.statement_timeout.saturating_mul(statements);
+            return pools.within(limit.saturating_add(super::postgres::GRACE), answer).await;
+        }
+        let _ = statements;
+        answer.await
+    }
+
+    /// Takes the error of a write, which may show that the connections are no longer fit for one.
+    pub fn after_write(&self, error: Error) -> Error {
+        #[cfg(feature = "postgres")]
+        if let Some(pools) = &self.pools {
+            return pools.after_write(error);
+        }
+        error
+    }
+
+    async fn write<T>(&self, span: Span, answer: impl Future<Output = Result<T, DbErr>>) -> Result<T> {
+        self.in_time(1, async { Ok(answer.await?) }).instrument(span).await.map_err(|error| self.after_write(error))
+    }
+
     pub fn dialect(&self) -> Dialect {
         self.store.dialect()
     }
@@ -156,8 +215,14 @@ impl Session {
     /// Runs a write, and gives the number of rows that it touched.
     #[boxed]
     pub async fn execute(&self, statement: Statement) -> Result<u64> {
-        tracing::trace!(sql = statement.sql);
-        Ok(self.transaction()?.execute_raw(statement).await?.rows_affected())
+        self.catch_up_for(&statement).await?;
+        self.execute_now(statement).await
+    }
+
+    pub(super) async fn execute_now(&self, statement: Statement) -> Result<u64> {
+        let done = self.write(self.span(&statement.sql), self.transaction()?.execute_raw(statement)).await?;
+        self.written.fetch_add(done.rows_affected(), Ordering::Relaxed);
+        Ok(done.rows_affected())
     }
 
     /// As [`Session::execute`], and with the rows of a statement that `returns` some.
@@ -169,28 +234,22 @@ impl Session {
         if !returns {
             return Ok((self.execute(statement).await?, Vec::new()));
         }
-        tracing::trace!(sql = statement.sql);
-        let rows = self.transaction()?.query_all_raw(statement).await?;
+        self.catch_up_for(&statement).await?;
+        let rows = self.write(self.span(&statement.sql), self.transaction()?.query_all_raw(statement)).await?;
         Ok((rows.len() as u64, rows))
     }
 
     /// Inserts one row whose integer key the database makes. Gives the key, or `None` where nothing was inserted.
-    pub async fn insert_counted(&self, mut insert: InsertStatement, key: &'static str) -> Result<Option<i64>> {
-        // On SQLite the key is the rowid, and `RETURNING` would cost a temporary table and a wake-up more.
+    pub async fn insert_counted(&self, mut insert: Statement, key: &'static str) -> Result<Option<i64>> {
+        self.catch_up_for(&insert).await?;
         if self.dialect() == Dialect::Postgres {
-            insert.returning(Query::returning().expr(Expr::col(key).cast_as("bigint")));
+            insert.sql += &format!(" RETURNING CAST({} AS bigint)", quoted(key));
+            let rows = self.execute_counted(insert, true).await?.1;
+            return Ok(rows.first().map(|row| row.try_get_by_index(0)).transpose()?);
         }
-        let (statement, transaction) = (self.build(&insert), self.transaction()?);
-        tracing::trace!(sql = statement.sql);
-        Ok(match self.dialect() {
-            Dialect::Postgres => {
-                transaction.query_all_raw(statement).await?.first().map(|row| row.try_get_by_index(0)).transpose()?
-            }
-            Dialect::Sqlite => {
-                let done = transaction.execute_raw(statement).await?;
-                (done.rows_affected() > 0).then(|| done.last_insert_id() as i64)
-            }
-        })
+        // On SQLite the key is the rowid, and `RETURNING` would cost a temporary table and a wake-up more.
+        let done = self.write(self.span(&insert.sql), self.transaction()?.execute_raw(insert)).await?;
+        Ok((done.rows_affected() > 0).then(|| done.last_insert_id() as i64))
     }
 
     /// As [`Session::execute`], for SQL on the catalog or in a migration.
@@ -201,7 +260,8 @@ impl Session {
     /// Runs several statements that take no values.
     #[boxed]
     pub async fn script(&self, sql: &str) -> Result<()> {
-        Ok(self.transaction()?.execute_unprepared(sql).await.map(drop)?)
+        self.catch_up().await?;
+        self.write(self.span(sql), self.transaction()?.execute_unprepared(sql)).await.map(drop)
     }
 
     pub async fn has_table(&self, name: &str) -> Result<bool> {
@@ -221,6 +281,7 @@ impl Session {
     }
 
     pub async fn commit(self) -> Result<()> {
+        self.catch_up().await?;
         self.end(true).await
     }
 
@@ -230,10 +291,14 @@ impl Session {
     }
 
     #[boxed]
-    async fn end(self, commit: bool) -> Result<()> {
-        let outcome = match self.transaction {
-            Some(transaction) if commit => transaction.commit().await,
-            Some(transaction) => transaction.rollback().await,
+    async fn end(mut self, commit: bool) -> Result<()> {
+        // References are checked at the commit, which has no time limit of its own.
+        let statements = u32::try_from(*self.written.get_mut() / 10_000 + 1).unwrap_or(u32::MAX);
+        let outcome = match self.transaction.take() {
+            Some(open) if commit => {
+                self.in_time(statements, async { Ok(open.commit().await?) }).instrument(self.span("COMMIT")).await
+            }
+            Some(open) => self.in_time(0, async { Ok(open.rollback().await?) }).await,
             None => Ok(()),
         };
         // Before the next writer's turn, which must see it.

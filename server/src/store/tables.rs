@@ -27,6 +27,15 @@ impl Session {
         self.scan(self.build(&lookup.0), |row| each(P::read(&row, 0)?)).await
     }
 
+    /// As [`Session::each`], in a transaction, where the time limit is for each part.
+    pub async fn each_slowly<P: Projection>(
+        &self,
+        lookup: Lookup<P>,
+        mut each: impl FnMut(P::Row) -> Result<()> + Send,
+    ) -> Result<()> {
+        self.scan_slowly(self.build(&lookup.0), |row| each(P::read(&row, 0)?)).await
+    }
+
     /// Gives the number of rows that it touched.
     pub fn apply(&self, mutation: Mutation) -> BoxFuture<'_, Result<u64>> {
         self.execute(self.prepared(&mutation))
@@ -34,7 +43,8 @@ impl Session {
 
     /// Gives these columns of the row that it touched.
     pub async fn apply_returning<P: Projection>(&self, mutation: Mutation, columns: P) -> Result<Option<P::Row>> {
-        self.rows(self.prepared(&mutation.returning(&columns))).await?.first().map(|row| P::read(row, 0)).transpose()
+        let rows = self.rows(self.prepared(&mutation.returning(&columns))).await;
+        rows.map_err(|error| self.after_write(error))?.first().map(|row| P::read(row, 0)).transpose()
     }
 
     fn rows(&self, statement: Statement) -> BoxFuture<'_, Result<Vec<QueryResult>>> {

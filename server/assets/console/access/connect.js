@@ -9,7 +9,7 @@ import { card, heading, json, notice, padded, snippet } from "../ui/page.js";
 export function connectPage() {
   const url = boot.mcp_url;
   const name = boot.application.toLowerCase().replace(/[^a-z0-9]+/g, "-");
-  const { protocol, hostname, origin } = new URL(url);
+  const { protocol, hostname } = new URL(url);
   const isPublic = protocol === "https:" && !["localhost", "127.0.0.1", "[::1]"].includes(hostname);
   const hosted = () =>
     !isPublic &&
@@ -28,7 +28,7 @@ export function connectPage() {
     guide(
       "Scripts and other clients",
       "Send a personal token, to the same address or to REST.",
-      snippet(`curl -H "Authorization: Bearer $TOKEN" ${origin}/api/v1/entities`),
+      snippet(`curl -H "Authorization: Bearer $TOKEN" ${new URL("api/v1/entities", url)}`),
       linkButton("New token", "/account", { look: "quiet" }),
     ),
     guide("Cursor", ["Add this to ", code(".cursor/mcp.json"), "."], json({ mcpServers: { [name]: { url } } })),

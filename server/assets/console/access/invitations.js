@@ -4,6 +4,7 @@
 import { announce, commit } from "../changes/commit.js";
 import { call } from "../data/api.js";
 import { boot } from "../data/catalog.js";
+import { lookAgain } from "../data/sight.js";
 import { impliedTenant, tenants } from "../data/tenants.js";
 import { fieldSet } from "../fields/form.js";
 import { reference } from "../fields/value.js";
@@ -27,7 +28,8 @@ export function invitationTable(invitations) {
   return table(["Email", ...perTenant("Tenant"), "Role", "Invited by", "Open until", ""], rows);
 }
 
-export function ownInvitations() {
+/** @param {AbortSignal} signal */
+export function ownInvitations(signal) {
   const own = region(async () => {
     /** @type {{ invitations: Values[] }} */
     const { invitations } = await call("list_tenants");
@@ -39,6 +41,7 @@ export function ownInvitations() {
     });
     return rows.length > 0 && card("Invitations for you", table(["Tenant", "Role", "From", "Open until", ""], rows));
   });
+  lookAgain(own.refresh, signal);
   return own;
 }
 

@@ -46,7 +46,7 @@ export async function membersPage({ signal }) {
     ]);
   });
   watch("change", ({ entity }) => ["membership", "invitation", "user"].includes(entity), page.refresh, signal);
-  const [own, tenant] = [ownInvitations(), impliedTenant()];
+  const [own, tenant] = [ownInvitations(signal), impliedTenant()];
   await Promise.all([page.loaded, own.loaded]);
   const actions = [
     operationNamed("create_tenant") && button("New tenant", createTenant),

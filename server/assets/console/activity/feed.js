@@ -5,6 +5,7 @@ import { writesView } from "../changes/writes.js";
 import { call } from "../data/api.js";
 import { watch } from "../data/events.js";
 import { plainLabel, withLabel } from "../data/labels.js";
+import { watchChangesInSight } from "../data/sight.js";
 import { activityUrl, proposalUrl } from "../shell/urls.js";
 import { button, linkButton, menu } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
@@ -20,11 +21,15 @@ export const surfaceName = (surface) => (surface === "rest" ? "REST" : words(sur
 
 /** The last few changes that match, kept up to date. @param {Values} query @param {AbortSignal} signal */
 export function recentChanges(query, signal) {
+  /** @type {Values[]} */
+  let shown = [];
   const recent = region(async () => {
     const page = await pageOfChanges(query, RECENT_CHANGES);
+    shown = page.changes;
     return page.entries.length ? feed(page, { unnamed: Boolean(query.id) }) : empty("activity", "No changes yet");
   });
   watch("change", ({ entity }) => !query.entity || entity === query.entity, recent.refresh, signal);
+  watchChangesInSight(() => [query, shown], recent.refresh, signal);
   return recent;
 }
 

@@ -4,6 +4,7 @@
 import { call } from "../data/api.js";
 import { boot, may, operationNamed } from "../data/catalog.js";
 import { watch } from "../data/events.js";
+import { watchChangesInSight } from "../data/sight.js";
 import { reference } from "../fields/value.js";
 import { amendUrl, urlParameter } from "../shell/router.js";
 import { activityUrl } from "../shell/urls.js";
@@ -26,6 +27,8 @@ export async function activityPage({ signal }) {
   const seen = { actor: suggestions(), client: suggestions() };
   /** When the oldest change on the page was made. @type {string | undefined} */
   let oldest;
+  /** @type {[Record<string, unknown>, Record<string, unknown>[]]} */
+  let shown = [{}, []];
   const changes = region(async () => {
     const { change_id, entity, id } = query();
     const asked = { ...query(), cursor: urlParameter("cursor") };
@@ -33,6 +36,8 @@ export async function activityPage({ signal }) {
       ? call("get_audit", { ...asked, newest_first: true, limit: WRITES_ON_A_PAGE })
       : pageOfChanges(asked, CHANGES_ON_A_PAGE));
     oldest = page.entries.at(-1)?.at;
+    const one = change_id && (await call("get_audit", { ...query(), by_change: true }));
+    shown = one ? [query(), one.changes] : [asked, page.changes];
     for (const name of /** @type {const} */ (["actor", "client"])) {
       seen[name].add(page.entries.map((/** @type {Record<string, string>} */ entry) => entry[name]));
     }
@@ -43,6 +48,7 @@ export async function activityPage({ signal }) {
     ];
   });
   watch("change", () => !urlParameter("cursor"), changes.refresh, signal);
+  watchChangesInSight(() => shown, changes.refresh, signal);
 
   const chips = h("div", { class: "chips" });
   /** @param {Record<string, unknown>} changed */

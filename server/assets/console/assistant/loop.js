@@ -6,6 +6,7 @@ import { idempotencyKey, Problem, request, sentence, untilAnswered } from "../da
 import { boot, canPreview, confirmed, operationNamed } from "../data/catalog.js";
 import { refreshWatchers } from "../data/events.js";
 import { chosenTenant } from "../data/tenants.js";
+import { pathOf } from "../shell/urls.js";
 import { isObject } from "../ui/result.js";
 import { askModel } from "./model.js";
 
@@ -92,7 +93,7 @@ function briefing(others) {
   return [
     boot.instructions,
     `You are the assistant in the console of ${boot.application}, acting as ${boot.user.email}.`,
-    `It is ${new Date().toString()}. They are looking at ${location.pathname}${location.search}.`,
+    `It is ${new Date().toString()}. They are looking at ${pathOf()}${location.search}.`,
     tenant && `They have narrowed the console to the tenant ${tenant.id}.`,
     others.length > 0 &&
       `A step of apply_changes can call these tools too, which describe_api explains: ${others.join(", ")}.`,
@@ -149,7 +150,7 @@ async function perform({ name, arguments: given }, tools, audience, signal) {
 
 /** The capability link that a tool has made, if it has. @param {string} name @param {Values} result */
 export const linkIn = (name, { url }) =>
-  operationNamed(name)?.builtin && typeof url === "string" && URL.parse(url)?.pathname.startsWith("/links/")
+  operationNamed(name)?.builtin && typeof url === "string" && URL.parse(url)?.pathname.includes("/links/")
     ? url
     : undefined;
 

@@ -2,6 +2,7 @@
 
 /** @import { Values } from "../data/types.js" */
 import { answer, Problem, sessionHeader } from "../data/api.js";
+import { rooted } from "../shell/urls.js";
 
 /** @typedef {{ message: Values, finish?: string, promptTokens?: number }} Reply */
 
@@ -54,7 +55,7 @@ async function* events(body) {
  */
 export async function askModel(body, onText, signal) {
   const headers = { ...sessionHeader, "Content-Type": "application/json" };
-  const sent = fetch("/api/v1/ai/chat", {
+  const sent = fetch(rooted("/api/v1/ai/chat"), {
     method: "POST",
     headers,
     body: JSON.stringify({ ...body, stream: true }),

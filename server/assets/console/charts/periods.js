@@ -1,6 +1,7 @@
 // Adds the periods in which no record falls, so that a chart over time does not pass over them.
 
-/** @import { Values } from "../data/types.js" */
+/** @import { Entity, Values } from "../data/types.js" */
+import { isTime } from "./groups.js";
 
 const DAY_MS = 86_400_000;
 const MOST_POINTS = 6000;
@@ -29,13 +30,17 @@ const NEXT = {
 
 /**
  * Groups that are not in the order of time, or that would be too many, stay as they are.
+ * @param {Entity} entity
  * @param {Values[]} groups @param {string[]} groupBy @param {string} measure @param {0 | null} blank What it is then.
  * @returns {Values[]}
  */
-export function withEmptyPeriods(groups, [along, ...others], measure, blank) {
-  const [next, dated] = [NEXT[along.split(":")[1]], groups.filter((group) => group[along] != null)];
+export function withEmptyPeriods(entity, groups, [along, ...others], measure, blank) {
+  const dated = groups.filter((group) => group[along] != null);
   const stops = dated.map((group) => String(group[along]));
-  if (!next || !stops.every((stop, at) => /^\d{4}(-|$)/.test(stop) && stop >= (stops[at - 1] ?? ""))) return groups;
+  const areDays = stops.every((stop) => /^\d{4}-\d\d-\d\d$/.test(stop) && Date.parse(stop));
+  const next = NEXT[along.split(":")[1] ?? (isTime(entity, along) && areDays ? "day" : "")];
+  if (!next || !stops.length || !stops.every((stop, at) => /^\d{4}(-|$)/.test(stop) && stop >= (stops[at - 1] ?? "")))
+    return groups;
   const series = [...Map.groupBy(dated, (group) => JSON.stringify(others.map((key) => group[key]))).values()];
   const known = series.map((line) => new Map(line.map((group) => [String(group[along]), group])));
   const filled = [];

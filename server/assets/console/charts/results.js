@@ -31,7 +31,9 @@ export function groupsView(entity, groupBy, names, kind, { groups, truncated }, 
   /** @param {string} measure */
   function draw(measure) {
     const isWhole = kind === "line" || groupBy.length === 1;
-    const drawn = isWhole ? withEmptyPeriods(groups, groupBy, measure, totals.includes(measure) ? 0 : null) : groups;
+    const drawn = isWhole
+      ? withEmptyPeriods(entity, groups, groupBy, measure, totals.includes(measure) ? 0 : null)
+      : groups;
     return (kind === "line" ? lineChart : barChart)({ entity, groupBy, measure, groups: drawn });
   }
   const rows = groups.map((/** @type {Values} */ group) => [

@@ -1,5 +1,7 @@
 // Sends requests as the signed-in person, and turns each refusal into a `Problem`.
 
+import { rooted } from "../shell/urls.js";
+
 /** @import { Fault, Values } from "./types.js" */
 
 export const sessionHeader = {
@@ -56,7 +58,7 @@ export async function request(path, { body, method = body ? "POST" : "GET", head
   headers = { ...sessionHeader, ...(body && { "Content-Type": "application/json" }), ...headers };
   let response, text;
   try {
-    response = await fetch(path, { method, headers, body: JSON.stringify(body), signal });
+    response = await fetch(rooted(path), { method, headers, body: JSON.stringify(body), signal });
     text = await response.text();
   } catch {
     signal?.throwIfAborted();
@@ -109,7 +111,7 @@ export async function untilAnswered(send) {
  */
 export async function upload(path, file, onProgress, more) {
   const post = new XMLHttpRequest();
-  post.open("POST", path);
+  post.open("POST", rooted(path));
   const headers = { ...sessionHeader, "Content-Type": file.type || "application/octet-stream", ...more };
   for (const [name, value] of Object.entries(headers)) post.setRequestHeader(name, value);
   post.upload.addEventListener("progress", ({ loaded, total }) => onProgress(total ? loaded / total : 1));

@@ -1,5 +1,6 @@
 // Keeps this tab's one stream of server-sent events open, and tells pages when what they show has changed.
 
+import { rooted } from "../shell/urls.js";
 import { session, sessionHeader } from "./api.js";
 import { boot } from "./catalog.js";
 
@@ -66,7 +67,7 @@ async function stayConnected(signal) {
   const url = `/api/v1/events${boot.user.admin ? "?all_users=true" : ""}`;
   for (let failures = 0; !signal.aborted; failures++) {
     const headers = { ...sessionHeader, ...(lastId && { "Last-Event-ID": lastId }) };
-    const response = await fetch(url, { headers, signal, cache: "no-store" }).catch(() => undefined);
+    const response = await fetch(rooted(url), { headers, signal, cache: "no-store" }).catch(() => undefined);
     if (response?.status === 401) return void session.dispatchEvent(new Event("ended"));
     if (response?.ok && response.body) {
       failures = 0;

@@ -1,11 +1,12 @@
 // Finds the records that a typed text may mean, and what tells them apart.
 
-/** @import { Entity, Values } from "../data/types.js" */
+/** @import { Entity, Field, Values } from "../data/types.js" */
 import { call } from "../data/api.js";
 import { fieldNamed, idOf } from "../data/catalog.js";
-import { findLabel, labelField, labelOf } from "../data/labels.js";
+import { findLabel, labelFields, labelOf } from "../data/labels.js";
 import { isPerTenant } from "../data/tenants.js";
 
+const MOST_SPLITS = 4;
 const UUID = /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i;
 
 /** @param {Entity} entity @param {string} typed */
@@ -15,15 +16,34 @@ export function couldBeKey(entity, typed) {
   return type === "text" || new RegExp(`^-?\\d{1,${type === "i16" ? 4 : type === "i32" ? 9 : 15}}$`).test(typed);
 }
 
+/** Only a tenant's members can read its records. @param {Entity} entity @param {unknown} tenant_id */
+function ofTenant(entity, tenant_id) {
+  if (isPerTenant(entity)) return { tenant_id };
+  return entity.relations.some(({ name, entity: far }) => name === "memberships" && far === "membership") &&
+    entity.name === "user"
+    ? { memberships: { some: { tenant_id } } }
+    : {};
+}
+
+/** A filter for each way in which the words can begin the first two label fields. @param {Field[]} labels @param {string} typed */
+function splitAmong([first, second, third], typed) {
+  if (first?.type !== "text" || second?.type !== "text") return [];
+  const words = typed.split(/\s+/);
+  return words.slice(1, MOST_SPLITS + 1).map((next, at) => ({
+    [first.name]: { starts_with: words.slice(0, at + 1).join(" ") },
+    [second.name]: { starts_with: third ? next : words.slice(at + 1).join(" ") },
+  }));
+}
+
 /**
  * The records of just that name, the one with that id, and then others with that text.
  * @param {Entity} entity @param {string} typed @param {unknown} tenant @param {number} limit
  * @returns {Promise<{ records: Values[], exact: Values[], hasMore: boolean }>}
  */
 export async function candidates(entity, typed, tenant, limit) {
-  const label = labelField(entity);
-  const within = isPerTenant(entity) && tenant ? { tenant_id: tenant } : {};
-  const sort = label && label.type !== "file" ? [label.name] : undefined;
+  const labels = labelFields(entity).filter(({ type }) => type !== "file");
+  const [label, within] = [labels.at(0), tenant ? ofTenant(entity, tenant) : {}];
+  const sort = label && labels.map(({ name }) => name);
   /** @param {Values} filter @param {string} [search] */
   const list = (filter, search) =>
     call("list_records", {
@@ -37,6 +57,7 @@ export async function candidates(entity, typed, tenant, limit) {
   if (typed && couldBeKey(entity, typed)) asked.push(list({ [entity.key[0]]: typed }));
   // In this order a whole name comes before those that go on.
   if (typed && label?.type === "text") asked.push(list({ [label.name]: { starts_with: typed } }));
+  asked.push(...splitAmong(labels, typed).map((filter) => list(filter)));
   if (typed && entity.fields.some((field) => field.search)) asked.push(list({}, typed));
   else if (typed && label?.type === "text") asked.push(list({ [label.name]: { contains: typed } }));
   const pages = await Promise.all(asked);

@@ -15,7 +15,11 @@ const stored = (entity) => `onefold.columns.${entity.name}`;
 /** @param {Entity} entity @returns {Record<string, boolean>} */
 const choices = (entity) => JSON.parse(localStorage.getItem(stored(entity)) ?? "{}");
 
-const inAddress = () => urlParameter("columns")?.split(",");
+/** A view may name only fields that have gone since. @param {Entity} entity */
+function inAddress(entity) {
+  const names = urlParameter("columns")?.split(",");
+  return allFields(entity).some(({ name }) => names?.includes(name)) ? names : undefined;
+}
 
 /** The declared columns come first, and then the key and the label. @param {Entity} entity */
 function candidates(entity) {
@@ -30,7 +34,7 @@ function candidates(entity) {
 
 /** @param {Entity} entity @param {Field} field */
 function isShown(entity, field) {
-  const chosen = inAddress()?.includes(field.name) ?? choices(entity)[field.name];
+  const chosen = inAddress(entity)?.includes(field.name) ?? choices(entity)[field.name];
   if (chosen != null) return chosen;
   if (entity.columns?.length && field.name !== "tenant_id") return entity.columns.includes(field.name);
   if (entity.computed_fields?.includes(field)) return false;
@@ -48,7 +52,7 @@ export function columnMenu(entity, redraw) {
   const items = candidates(entity).map((field) => {
     const box = h("input", { type: "checkbox", checked: isShown(entity, field) });
     box.addEventListener("change", () => {
-      const others = inAddress()?.filter((name) => name !== field.name);
+      const others = inAddress(entity)?.filter((name) => name !== field.name);
       if (others) amendUrl({ columns: [...others, ...(box.checked ? [field.name] : [])].join(",") });
       else localStorage.setItem(stored(entity), JSON.stringify({ ...choices(entity), [field.name]: box.checked }));
       redraw();

@@ -93,7 +93,11 @@ function replyForm({ target, filter, tenant_id }, signal) {
   /** @param {Values} data */
   async function add(data) {
     await commit("create_record", { entity: target.name, data: { ...fixed, ...data } }, attempts);
-    if (!form.isAhead()) fill(holder, (form = blank()).node);
+    if (!form.isAhead()) return fill(holder, (form = blank()).node);
+    // What has been typed since is the start of the next message.
+    const [box, sent] = [holder.querySelector("textarea"), String(data[messageField(target)?.name ?? ""])];
+    if (box?.value.startsWith(sent))
+      box.setRangeText("", 0, box.value.length - box.value.slice(sent.length).trimStart().length);
   }
   /** @param {Event} event */
   function onsubmit(event) {

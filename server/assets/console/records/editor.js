@@ -116,8 +116,14 @@ function editor(entity, form, { record, fixed, cancel, signal }) {
         goOnWith(error.result, error.args.data);
         return form.submit(save);
       }
-      if (!(record && error instanceof Problem && error.code === "stale_version")) throw error;
+      if (!(record && error instanceof Problem && ["stale_version", "not_found"].includes(error.code ?? "")))
+        throw error;
       const newer = await fetchRecord(entity, idOf(entity, record));
+      if (isBinned(entity, newer)) {
+        const open = h("a", { href: recordUrl(name, idOf(entity, newer)), target: "_blank" }, "Restore it");
+        fill(news, notice("warning", `This ${noun(name)} is in the bin now. `, open, ", and save again."));
+        return news.scrollIntoView({ block: "center" });
+      }
       fill(news, reconcile(entity, form, record, newer));
       record = newer;
       news.scrollIntoView({ block: "center" });

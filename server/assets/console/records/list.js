@@ -129,13 +129,14 @@ export async function listPage({ parts: [name], signal }) {
 
 /** Its column may be out of sight. @param {Entity} entity @param {() => unknown} remove */
 function orderChip(entity, remove) {
-  const keys = urlParameter("sort")
-    ?.split(",")
-    .map((key) => {
-      const path = key.replace(/^-/, "");
-      return caption(path, fieldAt(entity, path)) + (path === key ? "" : ", descending");
-    });
-  return keys && chip([faint("Sorted by "), keys.join(", then ")], remove);
+  const keys = sortKeys(entity).map((key) => {
+    const path = key.replace(/^-/, "");
+    return caption(path, fieldAt(entity, path)) + (path === key ? "" : ", descending");
+  });
+  const order = keys.join(", then ");
+  return (
+    keys.length > 0 && (urlParameter("sort") ? chip([faint("Sorted by "), order], remove) : faint(`Sorted by ${order}`))
+  );
 }
 
 /** @param {Entity} entity @param {(text: string) => unknown} search @param {AbortSignal} signal */
@@ -159,6 +160,7 @@ function actions(entity) {
     }),
   );
   function chart() {
+    if (inBin()) throw new Error("Records in the bin cannot be charted.");
     const [search, match] = ["search", "match"].map(urlParameter);
     return navigate(chartUrl(entity.name, { filter: urlObject("filter"), search, match }));
   }

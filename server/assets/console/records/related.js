@@ -30,26 +30,29 @@ const SHOWN = 10;
 export function relatedCards(entity, present, signal) {
   const record = present();
   const binnedAt = () => isBinned(entity, present()) && present().deleted_at;
-  return entity.relations.flatMap((relation) => {
-    const target = entityNamed(relation.entity);
-    if (!relation.on_delete || !target || !may(target, "read")) return [];
-    const pairs = Object.entries(relation.pairs ?? { [entity.key[0]]: relation.field });
-    if (pairs.some(([here]) => record[here] == null)) return [];
-    const filter = Object.fromEntries(pairs.map(([here, there]) => [there, record[here]]));
-    const query = () =>
-      binnedAt() && relation.on_delete === "cascade" && target.soft_delete
-        ? { filter: { ...filter, deleted_at: binnedAt() }, deleted: "only" }
-        : { filter };
-    const related = {
-      relation,
-      target,
-      filter,
-      tenant_id: entity.existing ? undefined : record.tenant_id,
-      binnedAt,
-      query,
-    };
-    return [relation.many && messageField(target) ? conversation(related, signal) : relatedCard(related, signal)];
-  });
+  return entity.relations
+    .flatMap((relation) => {
+      const target = entityNamed(relation.entity);
+      if (!relation.on_delete || !target || !may(target, "read")) return [];
+      const pairs = Object.entries(relation.pairs ?? { [entity.key[0]]: relation.field });
+      if (pairs.some(([here]) => record[here] == null)) return [];
+      const filter = Object.fromEntries(pairs.map(([here, there]) => [there, record[here]]));
+      const query = () =>
+        binnedAt() && relation.on_delete === "cascade" && target.soft_delete
+          ? { filter: { ...filter, deleted_at: binnedAt() }, deleted: "only" }
+          : { filter };
+      const related = {
+        relation,
+        target,
+        filter,
+        tenant_id: entity.existing ? undefined : record.tenant_id,
+        binnedAt,
+        query,
+      };
+      const isTalk = Boolean(relation.many && messageField(target));
+      return [{ ...(isTalk ? conversation(related, signal) : relatedCard(related, signal)), isTalk }];
+    })
+    .sort((a, b) => Number(b.isTalk) - Number(a.isTalk));
 }
 
 /** @param {Related} related @param {AbortSignal} signal */

@@ -14,8 +14,11 @@ import { columnsOf } from "./columns.js";
 /** @param {Entity} entity */
 export function viewMenu(entity) {
   const path = `/console/api/views/${entity.name}`;
+  /** @type {string[]} */
+  let names = [];
   /** @param {string} name @param {string} [query] Without one the view goes. */
   async function store(name, query) {
+    if (query && names.includes(name.trim()) && !confirm(`Replace your view “${name}”?`)) return;
     await request(path, { body: { name, query } });
     toast(query ? `“${name}” is kept under Views.` : `“${name}” is removed.`);
     await list.reload();
@@ -24,6 +27,7 @@ export function viewMenu(entity) {
   const list = region(async () => {
     /** @type {{ views: { name: string, query: string }[] }} */
     const { views } = await request(path);
+    names = views.map(({ name }) => name);
     return views.map(({ name, query }) =>
       h(
         "div",

@@ -13,6 +13,7 @@ import { destinations } from "./destinations.js";
 import { openPalette } from "./palette.js";
 import { mayLeave, navigation, showAgain } from "./router.js";
 import { themeChoices } from "./theme.js";
+import { pathOf } from "./urls.js";
 
 /** @param {HTMLElement} main */
 export function frame(main) {
@@ -81,7 +82,7 @@ function links(waiting) {
       const link = h("a", { href }, icon(name), h("span", {}, text), href === "/console/proposals" && waiting);
       const own = new RegExp(entity ? `^/console/(records|charts|new)/${entity}(/|$)` : `^${href}(/|$)`);
       navigation.addEventListener("leave", () => {
-        const current = href === "/console" ? /^\/console\/?$/.test(location.pathname) : own.test(location.pathname);
+        const current = href === "/console" ? /^\/console\/?$/.test(pathOf()) : own.test(pathOf());
         link.ariaCurrent = current ? "page" : null;
         if (current) link.scrollIntoView({ block: "nearest" });
       });

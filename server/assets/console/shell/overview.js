@@ -32,7 +32,7 @@ export function overviewPage({ signal }) {
   );
   return [
     heading("Overview", { about, actions: linkButton("Connect a client", "/console/connect", { icon: "plug" }) }),
-    has.tenants() && ownInvitations().node,
+    has.tenants() && ownInvitations(signal).node,
     sections,
     card("Latest changes", recentChanges({}, signal).node, linkButton("All activity", activityUrl())),
   ];

@@ -7,7 +7,7 @@ import { labelled } from "../data/labels.js";
 import { fill } from "../ui/dom.js";
 import { failure, missing } from "../ui/page.js";
 import { isObject } from "../ui/result.js";
-import { consolePath, withQuery } from "./urls.js";
+import { consolePath, pathOf, rooted, withQuery } from "./urls.js";
 
 /**
  * @typedef {{ parts: string[], signal: AbortSignal }} Visit `signal` ends when the person leaves the page.
@@ -32,7 +32,7 @@ export const hasUnsavedInput = () => guards.some((test) => test());
 export function startRouter(main, routes) {
   [outlet, known] = [main, routes];
   document.addEventListener("click", followLink);
-  window.addEventListener("popstate", () => (mayLeave() ? show() : history.pushState(null, "", shownUrl)));
+  window.addEventListener("popstate", () => (mayLeave() ? show() : history.pushState(null, "", rooted(shownUrl))));
   window.addEventListener("beforeunload", (event) => hasUnsavedInput() && event.preventDefault());
   void show({ focus: false });
 }
@@ -46,7 +46,7 @@ export const mayLeave = () => !hasUnsavedInput() || confirm("Leave this page? Wh
 
 /** @param {string} url @param {{ replace?: boolean }} options */
 export function navigate(url, { replace = url === shownUrl } = {}) {
-  history[replace ? "replaceState" : "pushState"](null, "", url);
+  history[replace ? "replaceState" : "pushState"](null, "", rooted(url));
   return show();
 }
 
@@ -72,8 +72,8 @@ export function urlObject(name) {
  */
 export function amendUrl(changes, { replace, state = null } = {}) {
   const present = Object.fromEntries(new URLSearchParams(location.search));
-  shownUrl = withQuery(location.pathname, { ...present, cursor: null, ...changes });
-  history[replace ? "replaceState" : "pushState"](state, "", shownUrl);
+  shownUrl = withQuery(pathOf(), { ...present, cursor: null, ...changes });
+  history[replace ? "replaceState" : "pushState"](state, "", rooted(shownUrl));
 }
 
 /** @param {MouseEvent} event */
@@ -88,7 +88,7 @@ function followLink(event) {
 
 /** @param {AbortSignal} signal */
 async function draw(signal) {
-  const path = location.pathname.replace(/\/$/, "");
+  const path = pathOf().replace(/\/$/, "");
   for (const [pattern, page] of known) {
     const match = new RegExp(`^/console${pattern.replaceAll("*", "([^/]+)")}$`).exec(path);
     if (match) return labelled(await page({ parts: match.slice(1).map(decodePart), signal }));
@@ -108,7 +108,7 @@ function decodePart(part) {
 async function show({ focus = true } = {}) {
   visit.abort();
   const { signal } = (visit = new AbortController());
-  [shownUrl, guards] = [location.pathname + location.search, []];
+  [shownUrl, guards] = [pathOf() + location.search, []];
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   navigation.dispatchEvent(new Event("leave"));
   // The page that is going must not act on the URL of the one that is coming.

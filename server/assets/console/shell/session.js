@@ -11,6 +11,7 @@ import { h } from "../ui/dom.js";
 import { noun } from "../ui/format.js";
 import { toast } from "../ui/toast.js";
 import { hasUnsavedInput } from "./router.js";
+import { rooted } from "./urls.js";
 
 const LOOK_MS = 2000;
 const NEWS = "onefold.news";
@@ -42,7 +43,7 @@ async function awaitSignIn() {
   if (!(await renew())) {
     const body = h("p", {}, "Sign in again in a new tab, and come back. What you have typed here stays.");
     const submit = () => {
-      window.open("/console");
+      window.open(rooted("/console"));
       return false;
     };
     const { dialog } = openDialog({ title: "Your session has ended", body, verb: "Sign in", submit });

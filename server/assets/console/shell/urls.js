@@ -2,6 +2,15 @@
 
 /** @import { Values } from "../data/types.js" */
 
+/** The path that the server is under, or nothing. Addresses get it only as they go to the browser. */
+const ROOT = document.documentElement.dataset.root?.slice(0, -1) ?? "";
+
+/** @param {string} url */
+export const rooted = (url) => (/^\/(?!\/)/.test(url) ? ROOT + url : url);
+
+/** The path of an address on this server, without that. @param {{ pathname: string }} url */
+export const pathOf = ({ pathname } = location) => (pathname.startsWith(`${ROOT}/`) ? pathname.slice(ROOT.length) : "");
+
 /** Empty parameters are left out, and objects travel as JSON. @param {string} path @param {Values} parameters */
 export function withQuery(path, parameters = {}) {
   const given = Object.entries(parameters).filter(([, value]) => value != null && value !== "");
@@ -40,7 +49,7 @@ export const proposalUrl = (id) => `/console/proposals/${id}`;
 
 /** The path and query of a URL that leads into this console, and otherwise nothing. @param {string} href */
 export function consolePath(href) {
-  const url = URL.parse(href, location.href);
-  const inside = url?.origin === location.origin && /^\/console(\/|$)/.test(url.pathname);
-  return inside ? url.pathname + url.search : undefined;
+  const url = URL.parse(rooted(href), location.href);
+  const inside = url?.origin === location.origin && /^\/console(\/|$)/.test(pathOf(url));
+  return inside ? pathOf(url) + url.search : undefined;
 }

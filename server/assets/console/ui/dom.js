@@ -1,5 +1,9 @@
 // Builds elements. A string is always text, never markup.
 
+import { rooted } from "../shell/urls.js";
+
+const ADDRESSES = ["href", "src", "action"];
+
 /**
  * @typedef {Node | string | number | boolean | null | undefined} Leaf
  * @typedef {Leaf | { [index: number]: Content }} Content Leaves, in lists of any depth.
@@ -18,6 +22,7 @@ function build(element, attributes, content) {
   element.append(...nodes(content));
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice(2), /** @type {EventListener} */ (value));
+    else if (typeof value === "string" && ADDRESSES.includes(name)) element.setAttribute(name, rooted(value));
     else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : String(value));
   }
   return element;

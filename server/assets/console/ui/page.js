@@ -3,6 +3,7 @@
 /** @import { Content } from "./dom.js" */
 /** @import { IconName } from "./icons.js" */
 import { Problem, sentence } from "../data/api.js";
+import { pathOf } from "../shell/urls.js";
 import { button, copyButton, linkButton } from "./buttons.js";
 import { h } from "./dom.js";
 import { icon } from "./icons.js";
@@ -105,7 +106,7 @@ export function failure(error, retry) {
   // Asking again does not mend a faulty address.
   const faulty = error instanceof Problem && [400, 422].includes(error.status);
   let way = absent || faulty ? linkButton("Go to the overview", "/console") : button("Try again", retry);
-  if (faulty && location.search) way = linkButton("Reset this page", location.pathname);
+  if (faulty && location.search) way = linkButton("Reset this page", pathOf());
   const state = empty(absent ? "search" : "alert", absent ? "Not found" : "That did not work", sentence(error), way);
   state.role = "alert";
   return state;

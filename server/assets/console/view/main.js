@@ -56,7 +56,7 @@ document.addEventListener("click", (event) => {
   const href = event.target instanceof Element && event.target.closest("a")?.getAttribute("href");
   if (!href) return;
   event.preventDefault();
-  const url = URL.parse(href, document.documentElement.dataset.origin);
+  const url = URL.parse(href.replace(/^\/(?!\/)/, ""), document.documentElement.dataset.origin);
   // The console has no pages for the entities of other services.
   const isOfService = /^\/console\/records\/\w+\./.test(href);
   if (url && /^https?:$/.test(url.protocol) && !isOfService) ask("ui/open-link", { url: url.href }).catch(() => {});

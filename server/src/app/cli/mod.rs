@@ -14,6 +14,7 @@ mod secret_key;
 mod serve;
 mod settings;
 mod sign_in_settings;
+mod telemetry;
 mod transfer;
 mod work_settings;
 
@@ -104,7 +105,8 @@ pub fn say(line: impl std::fmt::Display) {
 pub fn run(app: App) -> ExitCode {
     let matches = Arguments::command().name(app.declared.name).version(app.declared.version).get_matches();
     let Arguments { command, settings } = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    let outcome = settings.start_logging(matches!(command, Command::Serve { .. })).and_then(|()| {
+    let level = settings.log_level(matches!(command, Command::Serve { .. }));
+    let outcome = telemetry::Telemetry::start(level, app.declared.name, app.declared.version).and_then(|_telemetry| {
         settings.check()?;
         tokio::runtime::Runtime::new()?.block_on(dispatch(app, command, &settings))
     });

@@ -1,8 +1,7 @@
 //! The settings, each a flag and a variable. A value's name in an error is that of its variable.
 
-use std::{io::IsTerminal, net::SocketAddr, path::PathBuf, time::Duration};
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
-use tracing_subscriber::EnvFilter;
 use url::Url;
 
 use super::{
@@ -13,7 +12,10 @@ use super::{
 };
 use crate::{
     app::{App, ModuleSettings, open_store},
-    modules::{net::parse_origin, oauth::SigningKeys},
+    modules::{
+        net::{base_of, parse_base_url, parse_origin},
+        oauth::SigningKeys,
+    },
     schema::{Error, Result},
     store::{self, KeySource, Store, StoreOptions},
     surfaces::http::HttpSettings,
@@ -43,7 +45,7 @@ pub struct Settings {
     )]
     pub listen: String,
     /// The URL at which callers reach the server [default: from the listen address]
-    #[arg(long, global = true, env = "ONEFOLD_PUBLIC_URL", value_name = "ONEFOLD_PUBLIC_URL", value_parser = parse_origin)]
+    #[arg(long, global = true, env = "ONEFOLD_PUBLIC_URL", value_name = "ONEFOLD_PUBLIC_URL", value_parser = parse_base_url)]
     pub public_url: Option<Url>,
     /// A static bearer token that acts as the admin; 32 characters or more
     #[arg(
@@ -84,6 +86,15 @@ pub struct Settings {
     /// The time limit for one statement, in milliseconds
     #[arg(long, global = true, env = "ONEFOLD_STATEMENT_TIMEOUT_MS", value_name = "ONEFOLD_STATEMENT_TIMEOUT_MS", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=3_600_000))]
     statement_timeout_ms: u32,
+    /// The milliseconds after which a query is logged as slow, with the index that would help it
+    #[arg(
+        long,
+        global = true,
+        env = "ONEFOLD_SLOW_QUERY_MS",
+        value_name = "ONEFOLD_SLOW_QUERY_MS",
+        default_value_t = 500
+    )]
+    slow_query_ms: u32,
     /// The most connections that this process opens to PostgreSQL
     #[arg(long, global = true, env = "ONEFOLD_DATABASE_CONNECTIONS", value_name = "ONEFOLD_DATABASE_CONNECTIONS")]
     #[arg(default_value_t = StoreOptions::default().connections, value_parser = clap::value_parser!(u32).range(10..=1_000))]
@@ -133,21 +144,8 @@ impl Settings {
         }
     }
 
-    /// Lines for a person at a terminal, and JSON otherwise.
-    pub fn start_logging(&self, serving: bool) -> Result<()> {
-        let level = self.log.unwrap_or(if serving { tracing::Level::INFO } else { tracing::Level::WARN });
-        // These libraries log whole requests and statements, which may hold secrets.
-        let logger = tracing_subscriber::fmt()
-            .with_env_filter(EnvFilter::new(format!(
-                "{level},hyper_util=off,object_store=off,multer=off,reqwest=off,sqlx=off,sea_orm=off"
-            )))
-            .with_writer(std::io::stderr);
-        if std::io::stderr().is_terminal() {
-            logger.with_target(false).try_init()
-        } else {
-            logger.json().flatten_event(true).with_span_list(false).try_init()
-        }
-        .map_err(Error::internal)
+    pub fn log_level(&self, serving: bool) -> tracing::Level {
+        self.log.unwrap_or(if serving { tracing::Level::INFO } else { tracing::Level::WARN })
     }
 
     fn given_url(&self) -> Option<String> {
@@ -170,7 +168,8 @@ impl Settings {
         let url = url.unwrap_or_else(|| format!("sqlite://{}", self.data_dir.join("onefold.db").display()));
         let beside = writes_existing.map(|may_write| self.existing.beside(&url, &self.data_dir, may_write));
         let statement_timeout = Duration::from_millis(self.statement_timeout_ms.into());
-        open_store(&url, StoreOptions { statement_timeout, connections: self.database_connections, beside }).await
+        let (slow_query, connections) = (Duration::from_millis(self.slow_query_ms.into()), self.database_connections);
+        open_store(&url, StoreOptions { statement_timeout, slow_query, connections, beside }).await
     }
 
     /// A key that is read from a file may end in a line break, and is the same key without it.
@@ -206,7 +205,7 @@ impl Settings {
     pub fn link_base(&self) -> String {
         let listening = self.listen.parse().ok().and_then(|address| self.public_url(address).ok());
         let url = self.public_url.clone().or(listening);
-        url.map_or_else(|| format!("http://{}", self.listen), |url| url.origin().ascii_serialization())
+        url.map_or_else(|| format!("http://{}", self.listen), |url| base_of(&url))
     }
 
     pub fn public_url(&self, mut address: SocketAddr) -> Result<Url> {

@@ -7,7 +7,7 @@ use url::Url;
 use crate::{
     modules::{
         identity::{AccountPolicy, SignUp},
-        net::parse_origin,
+        net::{base_of, parse_base_url},
         oauth::{ClientDocuments, Provider},
     },
     schema::{Error, Result, case},
@@ -102,7 +102,7 @@ pub struct SignInSettings {
     oidc_api_audience: Option<String>,
     /// The public URLs of the gateways that may call for users, joined by commas
     #[arg(long, global = true, env = "ONEFOLD_GATEWAYS", value_name = "ONEFOLD_GATEWAYS", value_delimiter = ',')]
-    #[arg(value_parser = parse_origin)]
+    #[arg(value_parser = parse_base_url)]
     gateways: Vec<Url>,
     /// The emails of the admins who are admins through a gateway too, joined by commas
     #[arg(
@@ -183,7 +183,7 @@ impl SignInSettings {
     }
 
     pub fn gateways(&self) -> Result<TrustedGateways> {
-        let issuers = self.gateways.iter().map(|url| Provider::gateway(url.origin().ascii_serialization()));
+        let issuers = self.gateways.iter().map(|url| Provider::gateway(base_of(url)));
         let admins = self.gateway_admins.iter().map(|email| case::lower(email.trim()));
         Ok(TrustedGateways::new(issuers.collect::<Result<_>>()?, admins.collect()))
     }

@@ -4,7 +4,7 @@ use onefold_macros::{boxed, enumeration};
 use sea_orm::sea_query::{LockType, Query};
 use serde_json::{Map, Value as Json};
 
-use super::expand::expand_relations;
+use super::{expand::expand_relations, slow::timed};
 use crate::{
     engine::{Work, check_weight, note_all_as_sources, note_sources, reload, untrusted::note_untrusted_in},
     schema::{Code, Codec, Entity, Error, Key, Record, Result, Value, excerpt, limits},
@@ -49,7 +49,8 @@ pub async fn fetch_rows(work: &Work, select: &Select) -> Result<Vec<Row>> {
         return Ok(Vec::new());
     }
     let db = work.db();
-    let rows = db.read_records(select.built(db.dialect()), select.cost, &|row| decode_row(work, select, row)).await?;
+    let decode = &|row: &dyn Columns| decode_row(work, select, row);
+    let rows = timed(work, select.shape(), db.read_records(select.built(db.dialect()), select.cost, decode)).await?;
     note_sources(work, rows.iter().map(|row| &row.record));
     for term in select.terms.iter().filter(|_| !rows.is_empty()) {
         work.note_untrusted(term.quoted_fields(select.entity));
@@ -72,7 +73,7 @@ pub async fn fetch_lightly(work: &Work, select: &Select, weight: &mut usize) -> 
         records.push(record);
         check_weight(work, *weight)
     };
-    work.db().scan(select.built(work.db().dialect()), keep).await?;
+    timed(work, select.shape(), work.db().scan(select.built(work.db().dialect()), keep)).await?;
     note_sources(work, &records);
     Ok(records)
 }
@@ -93,7 +94,7 @@ pub async fn fetch_records(work: &Work, select: &Select) -> Result<Vec<Record>> 
 #[boxed]
 pub async fn count_records(work: &Work, select: &Select) -> Result<i64> {
     let db = work.db();
-    let rows = db.query(db.build(&select.count(db.dialect()))).await?;
+    let rows = timed(work, select.shape(), db.query(db.build(&select.count(db.dialect())))).await?;
     Ok(rows.first().map(|row| row.try_get_by_index(0)).transpose()?.unwrap_or_default())
 }
 

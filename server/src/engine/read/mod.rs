@@ -6,3 +6,4 @@ pub(super) mod fetch;
 pub(super) mod page;
 
 pub(super) mod ranking;
+pub(super) mod slow;

@@ -2,22 +2,24 @@
 //!
 //! Every write that a cascade or a hook made has an entry of its own, so an undo follows no cascade and runs no hook.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use sea_orm::sea_query::{ExprTrait, LockType, Order};
 use uuid::Uuid;
 
 use super::{
     history::History,
-    outcome::{Touched, check_outcome},
+    outcome::Unchecked,
+    pages::{Numbers, Place, next_page, places_of},
     reverse::{reverse_entry, undo_context},
 };
 use crate::{
     engine::{
-        AuditEntry, AuditRow, Past, Side, Verb, Work, bare_entries, entry_numbered, fetch_records, mask_fields,
-        note_undone, spill_journal, visible_entries, visible_in_audit, visible_part,
+        AuditEntry, AuditRow, Past, Side, Verb, Work, bare_entries, entry_numbered, fetch_records, forget_writes,
+        known_holder, look_ahead, mask_fields, note_undone, spill_journal, visible_entries, visible_in_audit,
+        visible_part, with_key,
     },
-    schema::{Action, Error, Field, Record, Result, enumerate, limits},
+    schema::{Action, Entity, Error, Field, Key, Record, Result, enumerate, limits},
     sql::{Cond, Select},
 };
 
@@ -25,33 +27,42 @@ pub fn cannot(why: &str) -> Error {
     Error::conflict(format!("This cannot be undone: {why}."))
 }
 
-/// Gives the number of writes reversed, of those that the caller can see.
-pub async fn undo_all(work: &Work, change_ids: &[Uuid]) -> Result<usize> {
-    work.db().lock_purges(false).await?;
-    let entries = entries_to_undo(work, change_ids).await?;
-    // `None` for a record that has changed since.
-    let mut histories: HashMap<_, Option<History>> = HashMap::new();
-    let unseen = unseen_values(work, &entries).await?;
-    let (mut stale, mut touched) = (Vec::new(), BTreeMap::new());
-    for entry in &entries {
+/// The entity and the key of a record that has changed since, and the record, if it is there.
+type Stale = (&'static Entity, Key, Option<Record>);
+
+#[derive(Default)]
+struct Undo {
+    /// Of the records that have further entries to come. `None` for one that has changed since.
+    histories: HashMap<(&'static str, String), Option<History>>,
+    stale: Vec<Stale>,
+    touched: Unchecked,
+}
+
+impl Undo {
+    /// Gives `false` where there is no use in going on.
+    async fn reverse(&mut self, work: &Work, entry: &AuditEntry, place: Place) -> Result<bool> {
         let (entity, identity) = (entry.entity, (entry.entity.name, entry.entity.format_id(&entry.key)));
-        let current =
-            fetch_records(work, &Select::whole(entity, Cond::key(entity, &entry.key)).locked(LockType::Update))
-                .await?
-                .pop();
-        let Some(history) = histories.entry(identity.clone()).or_insert_with(|| Some(History::default())) else {
-            continue;
+        let current = match known_holder(work, &with_key(entity, &entry.key), &entity.key_fields().collect::<Vec<_>>())
+        {
+            Some(known) => known,
+            None => {
+                let select = Select::whole(entity, Cond::key(entity, &entry.key)).locked(LockType::Update);
+                fetch_records(work, &select).await?.pop()
+            }
+        };
+        let Some(mut history) = self.histories.remove(&identity).unwrap_or_else(|| Some(History::default())) else {
+            self.histories.insert(identity, None);
+            return Ok(true);
         };
         spill_journal(work).await?;
         // The right comes first, so that only those who have it learn whether something has changed.
         let step = async {
-            let entry = &entry_numbered(work, entry.seq).await?;
             let work = &undo_context(work, entry, current.as_ref()).await?;
             let seen = match &current {
                 Some(current) => Some(mask_fields(work, &work.view(), current).await?),
                 None => None,
             };
-            if !history.is_as_left_by(work, entry, current.as_ref().zip(seen.as_ref())).await? {
+            if !history.is_as_left_by(work, entry, place.is_latest, current.as_ref().zip(seen.as_ref())).await? {
                 return Ok(None);
             }
             let last = reverse_entry(work, entry, current.clone()).await?;
@@ -60,31 +71,72 @@ pub async fn undo_all(work: &Work, change_ids: &[Uuid]) -> Result<usize> {
         };
         match step.await {
             Ok(Some((last, by_right))) => {
-                let known = touched.entry(identity).or_insert_with(|| Touched {
-                    first: current.map(Record::abridged),
-                    last: last.abridged(),
-                    by_right,
-                });
-                known.by_right |= by_right;
+                self.histories.extend((!place.is_earliest).then(|| (identity.clone(), Some(history))));
+                self.touched.add(identity, current, last, by_right, place.is_earliest);
             }
             Ok(None) => {
-                histories.insert(identity, None);
-                stale.push((entry, current.map(Record::abridged)));
+                self.histories.insert(identity, None);
+                self.stale.push((entity, entry.key.clone(), current.map(Record::abridged)));
             }
             // What went wrong may only follow from a record that was skipped.
-            Err(_) if !stale.is_empty() => break,
+            Err(_) if !self.stale.is_empty() => return Ok(false),
             Err(error) => return Err(error),
         }
+        Ok(self.stale.len() < limits::SELECTED_RECORDS)
     }
-    if !stale.is_empty() {
-        return Err(changed_since(work, stale).await?);
+}
+
+/// Gives the number of writes reversed, of those that the caller can see.
+pub async fn undo_all(work: &Work, change_ids: &[Uuid]) -> Result<usize> {
+    work.db().lock_purges(false).await?;
+    let numbers = Numbers::of(work, change_ids).await?;
+    let unseen = unseen_values(work, &numbers.updates).await?;
+    let (work, mut undo, mut left) = (&work.in_sets(), Undo::default(), &numbers.all[..]);
+    let (first, is_large) = (left.last().copied().unwrap_or_default(), left.len() > limits::SELECTED_RECORDS);
+    'pages: while !left.is_empty() {
+        let page = next_page(work, &mut left).await?;
+        look_up_records(work, &page).await?;
+        for (entry, place) in page.iter().zip(places_of(work, &page, first).await?) {
+            if !undo.reverse(work, entry, place).await? {
+                break 'pages;
+            }
+        }
+        work.end_sets().await?;
+        if is_large && !left.is_empty() {
+            undo.touched.drop_sound(work).await?;
+            forget_writes(work).await?;
+        }
     }
-    check_outcome(work, &touched).await?;
-    for (entry, hidden) in unseen {
-        check_stays_hidden(work, entry, &hidden).await?;
+    if !undo.stale.is_empty() {
+        return Err(changed_since(work, undo.stale).await?);
     }
+    undo.touched.check(work).await?;
+    for (entity, key, hidden) in unseen {
+        check_stays_hidden(work, entity, &key, &hidden).await?;
+    }
+    work.end_sets().await?;
     note_undone(work, change_ids).await?;
-    Ok(visible_entries(work).await?.len())
+    let forgotten: usize = work.state().forgotten.values().sum();
+    Ok(forgotten + visible_entries(work).await?.len())
+}
+
+/// Locks the records of these entries, and finds out whether the unique values of those that come back are free.
+async fn look_up_records(work: &Work, page: &[AuditEntry]) -> Result<()> {
+    let mut coming = BTreeMap::<_, Vec<_>>::new();
+    for entry in page {
+        let mut record = with_key(entry.entity, &entry.key);
+        let unique =
+            entry.entity.uniques.iter().flatten().chain(&entry.entity.tenant).map(|at| &entry.entity.fields[*at]);
+        for field in unique.filter(|_| entry.action == Verb::Delete) {
+            let earlier = entry.before.as_ref().and_then(|before| field.recall(before.get(field.audit_name)?).ok());
+            earlier.into_iter().for_each(|value| record.set(field, value));
+        }
+        coming.entry(entry.entity.name).or_default().push(record);
+    }
+    for records in coming.values() {
+        look_ahead(work, records[0].entity, records, Some(LockType::Update)).await?;
+    }
+    Ok(())
 }
 
 /// Whether the caller has the right to undo a change, going by its last writes. Those may have been overtaken since.
@@ -110,79 +162,38 @@ pub async fn may_undo(work: &Work, change_id: Uuid) -> Result<bool> {
 }
 
 /// The updates that replaced values which the caller could not read, in a record that they can.
-async fn unseen_values<'a>(
-    work: &Work,
-    entries: &'a [AuditEntry],
-) -> Result<Vec<(&'a AuditEntry, Vec<&'static Field>)>> {
-    let (mut past, mut unseen) = (Past::new(work), Vec::new());
-    let reads_all = work.view().is_admin() && !work.view().is_agent();
-    for entry in entries.iter().filter(|entry| entry.action == Verb::Update && !reads_all) {
-        let hidden = past
-            .hidden(
-                &entry_numbered(work, entry.seq).await?,
-                Side::Before,
-                &entry.entity.data_fields().collect::<Vec<_>>(),
-            )
-            .await?;
-        unseen.extend((!hidden.is_empty()).then_some((entry, hidden)));
+async fn unseen_values(work: &Work, mut updates: &[i64]) -> Result<Vec<(&'static Entity, Key, Vec<&'static Field>)>> {
+    let mut unseen = Vec::new();
+    while !updates.is_empty() && (!work.view().is_admin() || work.view().is_agent()) {
+        let mut past = Past::new(work);
+        for entry in next_page(work, &mut updates).await? {
+            let hidden = past.hidden(&entry, Side::Before, &entry.entity.data_fields().collect::<Vec<_>>()).await?;
+            unseen.extend((!hidden.is_empty()).then_some((entry.entity, entry.key, hidden)));
+        }
     }
     Ok(unseen)
 }
 
 /// An undo must not bring into the caller's sight a value that the audit keeps from them.
-async fn check_stays_hidden(work: &Work, entry: &AuditEntry, hidden: &[&'static Field]) -> Result<()> {
+async fn check_stays_hidden(work: &Work, entity: &'static Entity, key: &Key, hidden: &[&'static Field]) -> Result<()> {
     let wanted = |field: &Field| hidden.iter().any(|each| each.index == field.index);
-    let seen = fetch_records(
-        work,
-        &Select::visible(&work.callers_view(), entry.entity, wanted, Cond::key(entry.entity, &entry.key)),
-    )
-    .await?;
+    let seen =
+        fetch_records(work, &Select::visible(&work.callers_view(), entity, wanted, Cond::key(entity, key))).await?;
     match seen.iter().any(|seen| seen.cells.iter().any(Option::is_some)) {
         true => Err(Error::forbidden("You may not undo this: it would bring back values that you could not read.")),
         false => Ok(()),
     }
 }
 
-async fn entries_to_undo(work: &Work, change_ids: &[Uuid]) -> Result<Vec<AuditEntry>> {
-    let these = || AuditRow::change_id.is_in(change_ids.iter().copied());
-    let entries = bare_entries(work, these(), Order::Desc, limits::SELECTED_RECORDS + 1).await?;
-    let visible =
-        bare_entries(work, these().and(visible_in_audit(work, None)), Order::Desc, limits::SELECTED_RECORDS).await?;
-    let own = entries
-        .iter()
-        .filter(|entry| entry.actor_id.is_some() && entry.actor_id == work.caller().map(|caller| caller.id));
-    let known: HashSet<_> = own.chain(&visible).map(|entry| entry.change_id).collect();
-    if entries.len() > limits::SELECTED_RECORDS && !known.is_empty() {
-        let message =
-            format!("These changes made more than {} writes, too many for one undo.", limits::SELECTED_RECORDS);
-        return Err(Error::field("change_ids", message));
-    }
-    if let Some(id) = change_ids.iter().find(|id| !known.contains(id)) {
-        let elsewhere = if work.user()?.services.is_empty() { "" } else { " An undo cannot cross services." };
-        return Err(Error::not_found(format!(
-            "No change has the id {id}. A call that changed nothing leaves none.{elsewhere}"
-        )));
-    }
-    let stored = work.db().first(AuditRow::TABLE.count([these()])).await?;
-    match entries.iter().find(|entry| entry.erased || entry.irreversible) {
-        _ if stored != Some(entries.len() as i64) => Err(cannot("it touched an entity that has since been removed")),
-        Some(entry) if entry.erased => Err(cannot("a record that it touched has been purged")),
-        Some(_) => Err(cannot(
-            "it had outside effects, or the database removed more than the audit has, or part of it has left the audit",
-        )),
-        None => Ok(entries),
-    }
-}
-
-async fn changed_since(work: &Work, stale: Vec<(&AuditEntry, Option<Record>)>) -> Result<Error> {
+async fn changed_since(work: &Work, stale: Vec<Stale>) -> Result<Error> {
     let view = work.callers_view();
     let mut named = Vec::new();
-    for (entry, current) in stale {
+    for (entity, key, current) in stale {
         let visible = match &current {
             Some(record) => visible_part(work, &view, record).await?.is_some(),
-            None => view.readable(entry.entity).is(true),
+            None => view.readable(entity).is(true),
         };
-        named.extend(visible.then(|| (entry.entity.name, entry.entity.format_id(&entry.key))));
+        named.extend(visible.then(|| (entity.name, entity.format_id(&key))));
     }
     let names: Vec<_> = named.iter().map(|(entity, id)| format!("{entity} {id}")).collect();
     let which = if names.is_empty() { "a record that it touched".to_owned() } else { enumerate(names) };

@@ -49,6 +49,7 @@ impl History {
         &mut self,
         work: &Work,
         entry: &AuditEntry,
+        is_latest: bool,
         current: Option<(&Record, &Record)>,
     ) -> Result<bool> {
         let entity = entry.entity;
@@ -68,7 +69,9 @@ impl History {
             self.take_in(entity, &later.before);
             Ok(())
         };
-        scan_entries(work, about(entity, &entry.key).and(later), Order::Desc, take_in).await?;
+        if !is_latest {
+            scan_entries(work, about(entity, &entry.key).and(later), Order::Desc, take_in).await?;
+        }
         self.take_in(entity, &entry.after);
         if !entity.mapping.is_owned && (self.written_outside || self.version != entry.versions()[1]) {
             return Ok(false);

@@ -3,4 +3,5 @@
 pub(super) mod changes;
 mod history;
 mod outcome;
+mod pages;
 pub(super) mod reverse;

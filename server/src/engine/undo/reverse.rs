@@ -107,7 +107,7 @@ pub async fn reverse_entry(work: &Work, entry: &AuditEntry, current: Option<Reco
             };
             let chosen: Vec<_> = entity.data_fields().filter(|field| *earlier.get(field) != usual(field)).collect();
             check_writable(work, &chosen, None, &earlier).await?;
-            insert_or_explain(work, &mut earlier)
+            insert_or_explain(work, &mut earlier, false)
                 .await
                 .map(|()| journal_write(work, action, None, Some(&earlier), None))
                 .map(|()| earlier)

@@ -11,6 +11,7 @@ use std::{
 };
 
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
+use tracing::{Instrument, Span};
 
 use super::{
     approval::Approval,
@@ -19,7 +20,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    engine::{Call, Engine, answer_write, write_alone},
+    engine::{Call, Engine, answer_write, reserve_keys, write_alone},
     schema::{Code, CoreTool, Entity, Error, Object, Result, Source},
     sql::Dialect,
     store::{Charge, Session},
@@ -34,6 +35,7 @@ struct Queued {
     call: Call,
     answer: oneshot::Sender<Result<Object>>,
     came: Instant,
+    span: Span,
     _permit: WritePermit,
 }
 
@@ -87,7 +89,7 @@ pub async fn write_in_group(engine: &Engine, call: Call, _permit: WritePermit) -
     let most_leaders = if engine.store.dialect() == Dialect::Sqlite { 1 } else { 3 };
     {
         let mut waiting = engine.groups.waiting();
-        waiting.writes.push_back(Queued { call, answer, came: Instant::now(), _permit });
+        waiting.writes.push_back(Queued { call, answer, came: Instant::now(), span: Span::current(), _permit });
         if waiting.leaders < most_leaders {
             waiting.leaders += 1;
             tokio::spawn(lead(engine.clone()));
@@ -105,7 +107,8 @@ async fn lead(engine: Engine) {
         };
         let mut group = vec![first];
         // A leader that ended by a panic would stay counted.
-        match guarded(Duration::MAX, commit_group(&engine, &mut group)).await {
+        let span = group[0].span.clone();
+        match guarded(Duration::MAX, commit_group(&engine, &mut group)).instrument(span).await {
             Ok(Some(outcomes)) => {
                 group.into_iter().zip(outcomes).for_each(|(write, outcome)| drop(write.answer.send(outcome)))
             }
@@ -116,7 +119,7 @@ async fn lead(engine: Engine) {
 }
 
 async fn answer_alone(engine: Engine, write: Queued) {
-    drop(write.answer.send(write_alone(&engine, &write.call).await));
+    drop(write.answer.send(write_alone(&engine, &write.call).instrument(write.span).await));
 }
 
 /// Takes in the writes that come meanwhile. `None` where nothing was committed, and each should run alone.
@@ -139,6 +142,11 @@ async fn commit_group(engine: &Engine, group: &mut Vec<Queued>) -> Result<Option
     }
 }
 
+fn created_by(engine: &Engine, call: &Call) -> Option<&'static Entity> {
+    let name = call.arguments["entity"].as_str().filter(|_| call.operation.tool == Some(CoreTool::CreateRecord));
+    engine.registry.entity(name?)
+}
+
 async fn run_group(
     engine: &Engine,
     db: &Arc<Session>,
@@ -147,16 +155,32 @@ async fn run_group(
 ) -> Result<Vec<Result<Object>>> {
     db.wait_briefly_for_locks().await?;
     let mut outcomes = Vec::new();
-    while let Some(Queued { call, .. }) = group.get(outcomes.len()) {
-        let work =
-            Work::from(Unit { attempts: Some(Arc::default()), ..Unit::new(engine, db.clone(), call.options(), true) });
-        units.push(work.clone());
-        match attempt(&work, call.operation.timeout, |work| answer_write(work, call)).await {
-            Err(error) if work.mutations() > 0 || spoils_group(&error, db.dialect()) => return Err(error),
-            outcome => outcomes.push(outcome),
+    loop {
+        {
+            let waiting = &mut engine.groups.waiting().writes;
+            group.extend(waiting.drain(..waiting.len().min(MOST_WRITES - group.len())));
         }
-        if group.len() < MOST_WRITES {
-            group.extend(engine.groups.waiting().writes.pop_front());
+        let coming = &group[outcomes.len()..];
+        if coming.is_empty() {
+            break;
+        }
+        let is_alike = |a: &Queued, b: &Queued| {
+            a.call.operation.name == b.call.operation.name && a.call.arguments["entity"] == b.call.arguments["entity"]
+        };
+        for alike in coming.chunk_by(is_alike) {
+            for (at, Queued { call, span, .. }) in alike.iter().enumerate() {
+                let unit = Unit::new(engine, db.clone(), call.options(), true);
+                let work = Work::from(Unit { attempts: Some(Arc::default()), ..unit }).in_sets();
+                units.push(work.clone());
+                if let Some(entity) = created_by(engine, call).filter(|_| at == 0 && alike.len() > 2) {
+                    reserve_keys(&work, entity, alike.len()).await?;
+                }
+                let answer = attempt(&work, call.operation.timeout, |work| answer_write(work, call));
+                match answer.instrument(span.clone()).await {
+                    Err(error) if work.mutations() > 0 || spoils_group(&error, db.dialect()) => return Err(error),
+                    outcome => outcomes.push(outcome),
+                }
+            }
         }
     }
     prepare_commit(db, units).await.map(|()| outcomes)

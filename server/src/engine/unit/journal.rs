@@ -1,7 +1,10 @@
 //! Notes each write as it is made, and stores the notes as audit entries before the commit.
 
+use std::{borrow::Cow, sync::LazyLock};
+
 use onefold_macros::boxed;
-use sea_orm::sea_query::Query;
+use sea_orm::Value as Bound;
+use serde::{Serializer, ser::SerializeMap};
 use serde_json::{Map, Value as Json, json};
 
 use super::{
@@ -10,18 +13,17 @@ use super::{
 };
 use crate::{
     engine::{AuditEntry, AuditRow, Verb, key_text},
-    schema::{Action, Field, Record, Result, Value, limits},
-    sql::{Assignment, Dialect},
+    schema::{Action, Error, Field, Record, Result, Value, limits},
+    sql::{Dialect, RowWrite, WriteKind},
     store::Session,
 };
 
-/// Entries in one statement.
-const BATCH: usize = 500;
+/// Entries that one statement moves.
 const MOVED: usize = 10_000;
-/// The columns that an entry fills, for the statements on a whole table of them.
-pub const COLUMNS: &str = "change_id, at, actor_id, client, surface, operation, irreversible, entity, record_key, tenant_id, version, \
-                       born_at, binned_at, action, fields, before, after, handler, transition, derived, erased, \
-    is_agent, approval";
+/// The columns that an entry fills: first those that are the same throughout a change.
+const COLUMNS: &str = "change_id, at, actor_id, client, surface, operation, irreversible, is_agent, approval, \
+    entity, record_key, tenant_id, version, born_at, binned_at, action, fields, before, after, handler, transition, \
+    derived, erased";
 const AUDIT: &str = AuditRow::TABLE.name;
 
 #[derive(Clone)]
@@ -42,20 +44,38 @@ pub struct JournalEntry {
 /// On PostgreSQL, where a long job keeps its entries until it ends.
 const STAGED: &str = "onefold_staged";
 
-/// Into the audit, or where they wait.
-async fn insert_entries(db: &Session, table: &'static str, mut rows: Vec<Vec<Assignment>>) -> Result<()> {
-    for batch in rows.chunks_mut(BATCH) {
-        if table == AUDIT {
-            db.announce_audit_entries().await?;
-        }
-        let mut insert = Query::insert();
-        insert.into_table(table).columns(batch[0].iter().map(|each| each.column));
-        for row in batch {
-            insert.values(row.drain(..).map(|each| each.value))?;
-        }
-        db.execute(db.build(&insert)).await?;
+/// Into the audit, or where they wait. From then on they count as stored.
+async fn insert_entries(work: &Work, table: &'static str) -> Result<usize> {
+    static COLUMN_NAMES: LazyLock<Vec<Cow<'static, str>>> =
+        LazyLock::new(|| COLUMNS.split(',').map(|name| name.trim().into()).collect());
+    let (unit, caller) = (&work.unit, work.caller());
+    let (places, irreversible, approval) = {
+        let state = &mut *work.state();
+        let first = std::mem::replace(&mut state.stored, state.entries.len());
+        (first..state.stored, state.irreversible, state.approved.as_ref().map(|approved| json!(approved).to_string()))
+    };
+    if places.is_empty() {
+        return Ok(0);
+    } else if table == AUDIT {
+        work.db().announce_audit_entries().await?;
     }
-    Ok(())
+    let shared: [Bound; 9] = [
+        unit.change_id.into(),
+        unit.now.into(),
+        caller.map(|caller| caller.id).into(),
+        caller.and_then(|caller| caller.client.clone()).into(),
+        unit.requester.surface.name().into(),
+        unit.operation.into(),
+        irreversible.into(),
+        caller.is_some_and(|caller| caller.is_agent).into(),
+        approval.into(),
+    ];
+    let insert = RowWrite { table, columns: COLUMN_NAMES.clone(), kind: WriteKind::Insert };
+    for place in places.clone() {
+        let own = work.state().entries[place].columns()?;
+        work.db().write_later(&insert, shared.clone().into_iter().chain(own)).await?;
+    }
+    Ok(places.len())
 }
 
 impl JournalEntry {
@@ -103,19 +123,24 @@ impl JournalEntry {
         [side(&self.before, self.action != Action::Restore), side(&self.after, self.action != Action::Delete)]
     }
 
-    fn columns(&self) -> Option<[Assignment; 14]> {
-        let record = self.record()?;
-        let entity = record.entity;
-        let stored = |side: Option<Record>, more: Map<String, Json>| {
-            side.map(|side| {
-                let values = entity
-                    .fields
-                    .iter()
-                    .filter_map(|field| Some((field.audit_name.to_owned(), field.kind.to_json(side.cell(field)?))));
-                Json::Object(values.chain(more).collect::<Map<_, _>>()).to_string()
-            })
-        };
-        let mut more = Map::new();
+    /// One of its [sides](JournalEntry::sides) as the audit keeps it.
+    fn stored(record: &Record, fields: &[&'static Field], more: Map<String, Json>) -> Result<String> {
+        let mut text = serde_json::Serializer::new(Vec::with_capacity(256));
+        let mut object = text.serialize_map(None)?;
+        for (field, value) in fields.iter().filter_map(|field| Some((field, record.cell(field)?))) {
+            if !field.is_secret() {
+                object.serialize_entry(field.audit_name, &field.kind.shown(value))?;
+            }
+        }
+        more.iter().try_for_each(|(name, value)| object.serialize_entry(name, value))?;
+        SerializeMap::end(object)?;
+        Ok(String::from_utf8(text.into_inner())?)
+    }
+
+    /// The last of [`COLUMNS`].
+    fn columns(&self) -> Result<[Bound; 14]> {
+        let record = self.record().ok_or_else(|| Error::internal("a write has no record"))?;
+        let (entity, fields, mut more) = (record.entity, self.fields(), Map::new());
         if !entity.mapping.is_owned {
             more.insert(
                 AuditEntry::FILLED.into(),
@@ -123,34 +148,35 @@ impl JournalEntry {
             );
             more.insert(AuditEntry::FORMER_VERSION.into(), self.before.as_ref().map(Record::version).into());
         }
-        let [before, after] = self.sides();
         let spellings = self.before.iter().flat_map(|before| &before.spellings);
         let spellings: Map<_, _> =
             spellings.map(|(at, text)| (entity.fields[*at].audit_name.into(), text.as_str().into())).collect();
         let exact = (!spellings.is_empty()).then(|| (AuditEntry::SPELLINGS.into(), spellings.into()));
-        let (before, after) = (stored(before, Map::from_iter(exact)), stored(after, more));
-        let touched =
-            self.fields().into_iter().filter(|field| self.action == Action::Update || !record.get(field).is_null());
-        let touched: String = touched.flat_map(|field| [field.audit_name, ","]).collect();
+        let side = |record: &Option<Record>, hidden_in, more| {
+            let record = record.as_ref().filter(|_| !self.purge && self.action != hidden_in);
+            record.map(|record| Self::stored(record, &fields, more)).transpose()
+        };
+        let touched = fields.iter().filter(|field| self.action == Action::Update || !record.get(field).is_null());
+        let touched: String = [","].into_iter().chain(touched.flat_map(|field| [field.audit_name, ","])).collect();
         let binned_at = match self.before.as_ref().zip(entity.deleted_at()).map(|(before, field)| before.get(field)) {
             Some(Value::Timestamp(time)) => Some(*time),
             _ => None,
         };
-        Some([
-            AuditRow::entity.set(entity.audit_name),
-            AuditRow::record_key.set(key_text(entity, &record.key())),
-            AuditRow::tenant_id.set(record.tenant()),
-            AuditRow::version.set(record.version()),
-            AuditRow::born_at.set(record.born_at()),
-            AuditRow::binned_at.set(binned_at),
-            AuditRow::action.set(self.verb()),
-            AuditRow::fields.set(format!(",{touched}")),
-            AuditRow::before.set(before),
-            AuditRow::after.set(after),
-            AuditRow::handler.set(self.origin.operation.map(str::to_owned)),
-            AuditRow::transition.set(self.origin.transition.map(str::to_owned)),
-            AuditRow::derived.set(self.origin.derived),
-            AuditRow::erased.set(self.purge),
+        Ok([
+            entity.audit_name.into(),
+            key_text(entity, &record.key()).into(),
+            record.tenant().into(),
+            record.version().into(),
+            record.born_at().into(),
+            binned_at.into(),
+            self.verb().as_str().into(),
+            touched.into(),
+            side(&self.before, Action::Restore, Map::from_iter(exact))?.into(),
+            side(&self.after, Action::Delete, more)?.into(),
+            self.origin.operation.map(str::to_owned).into(),
+            self.origin.transition.map(str::to_owned).into(),
+            self.origin.derived.into(),
+            self.purge.into(),
         ])
     }
 }
@@ -195,14 +221,10 @@ pub fn journal_update(work: &Work, old: &Record, new: &Record, blind: Vec<&'stat
 /// Stores the entries that are not yet.
 #[boxed]
 pub async fn store_entries(work: &Work) -> Result<()> {
-    let (rows, staged) = (audit_rows(work), work.state().staged);
-    match staged {
-        Some(staged) => {
-            work.state().staged = Some(staged + rows.len());
-            insert_entries(work.db(), STAGED, rows).await
-        }
-        None => insert_entries(work.db(), AUDIT, rows).await,
-    }
+    let staged = work.state().staged;
+    let count = insert_entries(work, if staged.is_some() { STAGED } else { AUDIT }).await?;
+    work.state().staged = staged.map(|staged| staged + count);
+    work.db().catch_up().await
 }
 
 /// A call that writes many records calls it as it goes. Once they weigh much, it stores their entries and keeps
@@ -254,31 +276,6 @@ pub async fn flush_journal(work: &Work) -> Result<()> {
     Ok(())
 }
 
-/// The entries that are not yet stored, as the values of their columns. They count as stored from now on.
-fn audit_rows(work: &Work) -> Vec<Vec<Assignment>> {
-    let state = &mut *work.state();
-    let (first, irreversible) = (std::mem::replace(&mut state.stored, state.entries.len()), state.irreversible);
-    let (unit, caller) = (&work.unit, work.caller());
-    let shared = [
-        AuditRow::change_id.set(unit.change_id),
-        AuditRow::at.set(unit.now),
-        AuditRow::actor_id.set(caller.map(|caller| caller.id)),
-        AuditRow::client.set(caller.and_then(|caller| caller.client.clone())),
-        AuditRow::surface.set(unit.requester.surface.name()),
-        AuditRow::operation.set(unit.operation),
-        AuditRow::irreversible.set(irreversible),
-        AuditRow::is_agent.set(caller.is_some_and(|caller| caller.is_agent)),
-        AuditRow::approval.set(state.approved.as_ref().map(|approved| json!(approved).to_string())),
-    ];
-    state
-        .entries
-        .iter()
-        .skip(first)
-        .filter_map(JournalEntry::columns)
-        .map(|own| shared.iter().cloned().chain(own).collect())
-        .collect()
-}
-
 pub fn journal_purge(work: &Work, record: &Record, seen_before: Option<Record>) {
     let mut state = work.state();
     let before = Some(record.clone());
@@ -305,5 +302,8 @@ pub async fn publish_entries(db: &Session, units: &[Work]) -> Result<()> {
         ))
         .await?;
     }
-    insert_entries(db, AUDIT, units.iter().flat_map(audit_rows).collect()).await
+    for work in units {
+        insert_entries(work, AUDIT).await?;
+    }
+    db.catch_up().await
 }

@@ -2,7 +2,10 @@
 
 use serde_json::{Value as Json, json};
 
-use super::{journal::JournalEntry, work::Work};
+use super::{
+    journal::{JournalEntry, flush_journal},
+    work::Work,
+};
 use crate::{
     engine::visible_part,
     schema::{Action, Confirmation, NAMED, Object, PlannedWrite, Record, Result, enumerate, excerpt},
@@ -34,6 +37,14 @@ pub async fn visible_changes(work: &Work) -> Result<Vec<Json>> {
     Ok(visible_entries(work).await?.iter().map(|(entry, seen)| shown_change(entry, seen)).collect())
 }
 
+/// For a change too large to hold: stores its entries so far, and keeps only their counts.
+pub async fn forget_writes(work: &Work) -> Result<()> {
+    for (entry, seen) in visible_entries(work).await? {
+        *work.state().forgotten.entry((seen.entity.name, entry.verb().as_str())).or_default() += 1;
+    }
+    flush_journal(work).await
+}
+
 /// Writes that a dry run simply lists.
 const LISTED: usize = 20;
 /// Updates whose values a request for confirmation gives.
@@ -42,7 +53,8 @@ const SAMPLED: usize = 3;
 /// A dry run's answer. A large one has counts too, and if `is_sample`, only the first writes of each kind.
 pub async fn preview_of(work: &Work, is_sample: bool) -> Result<Object> {
     let (entries, mut counts, mut changes) = (visible_entries(work).await?, Json::Null, Vec::new());
-    let is_large = entries.len() > LISTED;
+    let forgotten = work.state().forgotten.clone();
+    let is_large = entries.len() > LISTED || !forgotten.is_empty();
     for (entry, seen) in &entries {
         let count = &mut counts[seen.entity.name][entry.verb().as_str()];
         let earlier = count.as_u64().unwrap_or_default();
@@ -55,7 +67,12 @@ pub async fn preview_of(work: &Work, is_sample: bool) -> Result<Object> {
             changes.push(change);
         }
     }
-    if changes.len() < entries.len() {
+    for ((entity, verb), more) in &forgotten {
+        counts[entity][verb] = (counts[entity][verb].as_u64().unwrap_or_default() + *more as u64).into();
+    }
+    if !forgotten.is_empty() {
+        work.add_note("`changes` has only some, and `counts` has them all.".into());
+    } else if changes.len() < entries.len() {
         work.add_note(format!("`changes` has only the first {NAMED} of each kind, and `counts` has them all."));
     }
     let members = [
@@ -114,5 +131,13 @@ pub async fn confirmation_of(work: &Work) -> Result<Confirmation> {
         }
     });
     let (notes, is_irreversible) = (first_notes(work), work.state().irreversible);
-    Ok(Confirmation { writes: writes.collect(), differences, notes, is_irreversible, ..Confirmation::default() })
+    let unlisted = work.state().forgotten.iter().map(|(kind, count)| (*kind, *count)).collect();
+    Ok(Confirmation {
+        writes: writes.collect(),
+        unlisted,
+        differences,
+        notes,
+        is_irreversible,
+        ..Confirmation::default()
+    })
 }

@@ -118,7 +118,7 @@ async fn write_again(work: &Work, these: &Expr) -> Result<()> {
             match old {
                 Some(old) if matches!(entry.action, Verb::Delete | Verb::Purge) => delete_row(work, &old).await?,
                 Some(old) => update_row(work, &old, &mut new).await?,
-                None => _ = insert_row(work, &mut new).await?,
+                None => _ = insert_row(work, &mut new, false).await?,
             }
         }
     }

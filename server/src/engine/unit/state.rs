@@ -17,7 +17,7 @@ use super::{
     transaction::UnitOptions,
 };
 use crate::{
-    engine::{Approved, Engine, Requester},
+    engine::{Approved, Engine, Known, Requester},
     schema::{Caller, Entity, Error, Record, Result, Timestamp},
     store::Session,
 };
@@ -119,6 +119,9 @@ pub struct UnitState {
     /// Whether the application's code has taken the transaction, and so may have written around the journal.
     pub has_own_sql: bool,
     pub names: Names,
+    pub known: Known,
+    /// The writes that the caller can see and the journal no longer has, counted by entity and action.
+    pub forgotten: IndexMap<(&'static str, &'static str), usize>,
     /// The records that it has deleted, and that hooks may still ask for: each whole, and as the caller saw it.
     pub gone: HashMap<(&'static str, String), (Record, Option<Record>)>,
     /// The entities in which it has written text that is searched.

@@ -178,13 +178,15 @@ pub async fn attempt<T, F: Future<Output = Result<T>>>(
         state.after_commit.clear();
         state.given_keys.clear();
         // Code may have caught a lost race, and failed in another way.
-        state.failure.take().filter(Error::is_lost_race).unwrap_or(error)
+        let error = state.failure.take().filter(Error::is_lost_race).unwrap_or(error);
+        if work.unit.writes { work.db().after_write(error) } else { error }
     })
 }
 
 /// The last steps inside a transaction, for the units that share it.
 #[boxed]
 pub async fn prepare_commit(db: &Session, units: &[Work]) -> Result<()> {
+    db.catch_up().await?;
     let mut reworded = BTreeMap::new();
     for work in units {
         let (state, registry) = (work.state(), work.engine().registry);

@@ -29,6 +29,8 @@ pub struct Work {
     pub hook: Option<(&'static Entity, &'static str)>,
     /// Whether it follows from the hook on a delete.
     pub follows_delete: bool,
+    /// Whether its writes may [wait to be sent in sets](Work::in_sets).
+    pub(in crate::engine) takes_sets: bool,
 }
 
 impl From<Unit> for Work {
@@ -42,6 +44,7 @@ impl From<Unit> for Work {
             origin: Origin::default(),
             hook: None,
             follows_delete: false,
+            takes_sets: false,
         }
     }
 }
@@ -103,7 +106,8 @@ impl Work {
         let origin =
             Origin { derived: true, transition: None, hooks_entered: self.origin.hooks_entered + 1, ..self.origin };
         let follows_delete = self.follows_delete || action == Action::Delete;
-        Work { authority: Authority::Caller, origin, hook: Some((entity, name)), follows_delete, ..self.in_code() }
+        let hook = Some((entity, name));
+        Work { authority: Authority::Caller, origin, hook, follows_delete, takes_sets: false, ..self.in_code() }
     }
 
     /// For an error that leaves a hook.
@@ -189,7 +193,7 @@ impl Work {
     ) -> Deferred {
         let (authority, &Work { depth, reach, origin, hook, follows_delete, .. }) = (self.authority.clone(), self);
         Box::new(move |unit| {
-            let work = Work { unit, authority, depth, reach, origin, hook, follows_delete };
+            let work = Work { unit, authority, depth, reach, origin, hook, follows_delete, takes_sets: false };
             Box::pin(catch_panic(job(work.clone())).map_err(move |error| work.name_hook(error)))
         })
     }

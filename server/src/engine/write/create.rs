@@ -95,7 +95,8 @@ pub async fn create_one(
     check_references(&work.system(), Some(&given), &record).await?;
     give_numbers(work, &mut record).await?;
     check_together(&record)?;
-    insert_or_explain(work, &mut record).await?;
+    let is_given = |key: &Field| data.keys().any(|name| key.answers_to(name));
+    insert_or_explain(work, &mut record, entity.generated_key().is_some_and(|key| !is_given(key))).await?;
     journal_write(work, Action::Create, None, Some(&record), None);
     run_after_hook(work, Action::Create, None, Some(&mut record)).await?;
     Ok(record)

@@ -137,6 +137,7 @@ pub async fn delete_tenant(work: &Work, tenant: Record) -> Result<usize> {
 }
 
 async fn carry_out(work: &Work, mut plan: Plan, purge: bool) -> Result<usize> {
+    let work = &if purge { work.clone() } else { work.in_sets() };
     let derived = work.derived();
     for (hop, referrers, for_good) in &plan.restricting {
         let doomed = plan.doomed.iter().filter(|doomed| doomed.record.entity.name == hop.target.name).count();
@@ -211,6 +212,7 @@ async fn carry_out(work: &Work, mut plan: Plan, purge: bool) -> Result<usize> {
             remove_record(work, record, (!doomed.for_good).then(|| time.clone()), seen).await?;
         }
     }
+    work.end_sets().await?;
     if purge {
         erase_former_children(work, plan.doomed.iter().map(|doomed| &doomed.record).collect::<Vec<_>>()).await?;
     }

@@ -32,6 +32,10 @@ async fn run_hook(
     if work.origin.hooks_entered >= limits::HOOK_DEPTH {
         return Err(Error::internal(format!("hooks set each other off more than {} levels deep", limits::HOOK_DEPTH)));
     }
+    // It may read and write anything, also by SQL of its own.
+    if work.takes_sets {
+        work.end_sets().await?;
+    }
     begin_code(work).await?;
     let work = work.for_hook(entity, name, write.action);
     catch_panic(hook(&work, write)).await.map_err(|error| work.name_hook(error))

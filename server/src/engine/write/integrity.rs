@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use sea_orm::sea_query::LockType;
 
-use super::rows::{insert_row, reload};
+use super::{
+    rows::{insert_row, reload},
+    sets::{Reference, known_holder},
+};
 use crate::{
     engine::{Work, fetch_records},
     schema::{Code, Error, FieldErrors, Hop, Record, Result, Source, Value, excerpt},
@@ -39,12 +42,46 @@ fn referable_records(work: &Work, hop: Hop) -> Cond {
 pub async fn dangling_references(work: &Work, old: Option<&Record>, new: &Record) -> Result<Vec<Hop>> {
     let mut dangling = Vec::new();
     for hop in new_references(work, old, new) {
+        let known = work.takes_sets.then(|| reference(work, hop, new));
+        if known.as_ref().is_some_and(|known| is_referable(work, hop, known)) {
+            continue;
+        }
         let target = Select::keys(hop.target, Cond::beyond(hop, new).and(referable_records(work, hop)));
         if fetch_records(work, &target.locked(LockType::KeyShare)).await?.is_empty() {
             dangling.push(hop);
+        } else if known.is_some() {
+            work.state().known.referable.entry(hop.target.name).or_default().extend(known);
         }
     }
     Ok(dangling)
+}
+
+fn reference(work: &Work, hop: Hop, record: &Record) -> Reference {
+    (hop.source.name, hop.here.name, work.view().under_rules(), record.tenant(), hop.tie(record).unwrap_or_default())
+}
+
+fn is_referable(work: &Work, hop: Hop, reference: &Reference) -> bool {
+    work.state().known.referable.get(hop.target.name).is_some_and(|known| known.contains(reference))
+}
+
+/// For work in sets: finds at once which of the references of these records, of one entity, lead somewhere.
+pub async fn look_up_references(work: &Work, records: &[Record]) -> Result<()> {
+    let Some(first) = records.first().filter(|_| work.takes_sets) else { return Ok(()) };
+    for hop in work.view().registry.references(first.entity).filter(|hop| hop.is_by_id()) {
+        let alike = || records.iter().filter(|record| record.tenant() == first.tenant() && hop.tie(record).is_some());
+        let tenant = hop.target.tenant_field().zip(first.tenant());
+        let within = tenant.map_or(Cond::TRUE, |(field, id)| Cond::one_of(field, [Value::Uuid(id)]));
+        let targets =
+            Select::keys(hop.target, Cond::all([Cond::beyond_any(hop, alike()), within, referable_records(work, hop)]));
+        let found = fetch_records(work, &targets.locked(LockType::KeyShare)).await?;
+        let found: HashSet<_> = found.iter().map(|target| hop.reversed().tie(target)).collect();
+        let sound: Vec<_> = alike()
+            .filter(|record| found.contains(&hop.tie(record)))
+            .map(|record| reference(work, hop, record))
+            .collect();
+        work.state().known.referable.entry(hop.target.name).or_default().extend(sound);
+    }
+    Ok(())
 }
 
 pub async fn check_references(work: &Work, old: Option<&Record>, new: &Record) -> Result<()> {
@@ -65,7 +102,11 @@ pub async fn check_unique(work: &Work, old: Option<&Record>, new: &Record) -> Re
             continue;
         }
         let scope = entity.tenant_field().filter(|_| entity.tenanted);
-        let same = Cond::all(fields.iter().copied().chain(scope).map(|field| Cond::same(field, new.get(field))));
+        let compared: Vec<_> = fields.iter().copied().chain(scope).collect();
+        if matches!(known_holder(work, new, &compared), Some(None)) {
+            continue;
+        }
+        let same = Cond::all(compared.iter().map(|field| Cond::same(field, new.get(field))));
         let others = Cond::all([same, Cond::live(entity), Cond::key(entity, &new.key()).negate()]);
         if !fetch_records(work, &Select::keys(entity, others).limit(1)).await?.is_empty() {
             let known = work.view().known_fields(entity);
@@ -83,14 +124,14 @@ pub async fn check_unique(work: &Work, old: Option<&Record>, new: &Record) -> Re
 }
 
 /// Inserts a record, or says which of its values is taken.
-pub async fn insert_or_explain(work: &Work, record: &mut Record) -> Result<()> {
+pub async fn insert_or_explain(work: &Work, record: &mut Record, has_new_key: bool) -> Result<()> {
     let entity = record.entity;
     let key_was_given = record.key().iter().all(|part| !part.is_null());
     // In a table of others a clash would end the transaction, or replace a row.
     if !entity.mapping.is_owned {
         check_free(work, record, key_was_given).await?;
     }
-    if insert_row(work, record).await? {
+    if insert_row(work, record, has_new_key).await? {
         return Ok(());
     }
     entity.generated_key().filter(|_| !key_was_given).into_iter().for_each(|key| record.unset(key));

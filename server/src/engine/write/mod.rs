@@ -11,6 +11,7 @@ pub(super) mod numbers;
 pub(super) mod purge;
 pub(super) mod restore;
 pub(super) mod rows;
+pub(super) mod sets;
 pub(super) mod transition;
 pub(super) mod update;
 pub(super) mod upsert;

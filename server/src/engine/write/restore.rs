@@ -130,7 +130,7 @@ async fn remake(work: &Work, seq: i64, taken: &mut Taken) -> Result<Option<Recor
     if !record.is_deleted() {
         run_before_hook(work, Action::Restore, Some(&record), Some(&mut record.clone())).await?;
     }
-    if let Err(error) = insert_or_explain(work, &mut record).await {
+    if let Err(error) = insert_or_explain(work, &mut record, false).await {
         return Err(about_related(work, &record, error).await?);
     }
     journal_write(work, Action::Create, None, Some(&record), None);

@@ -1,38 +1,52 @@
 //! The three statements that change a table. They check nothing: the callers have.
 
-use sea_orm::sea_query::{DynIden, Expr, ExprTrait, OnConflict, Query};
+use sea_orm::Value as Bound;
 
-use super::existing;
+use super::{
+    existing,
+    sets::{forget, is_known_free},
+};
 use crate::{
     engine::{Work, fetch_records, note_sources, note_written},
     schema::{Codec, Entity, Error, Field, Record, Result, Value, limits, out_of_keys},
-    sql::{Cond, Select, Sql, bind},
+    sql::{Cond, RowWrite, Select, WriteKind, bind},
 };
 
-/// Matches the record as it was read. It is locked, so only this call's own hooks can have changed it.
-fn as_read(record: &Record) -> Expr {
-    let fields = record.entity.key_fields().chain(record.entity.version());
-    Sql::all(fields.map(|field| Expr::col(field.column.name).eq(bind(field.column.codec, record.get(field)))).collect())
+/// Those that match the record as it was read. It is locked, so only this call's own hooks can have changed it.
+fn as_read(entity: &'static Entity) -> impl Iterator<Item = &'static Field> {
+    entity.key_fields().chain(entity.version())
 }
 
-/// The columns of these fields with their values, and beside each its folded column, where it has one.
-fn column_values<'a>(
+/// A write of these fields, and beside each of its folded column, where it has one. `old` is the row to find.
+fn row_write(
     work: &Work,
     record: &Record,
-    fields: impl Iterator<Item = &'a Field>,
-) -> Result<Vec<(DynIden, Expr)>> {
-    let mut assignments = Vec::new();
+    fields: impl Iterator<Item = &'static Field>,
+    old: Option<&Record>,
+) -> Result<(RowWrite, Vec<Bound>)> {
+    let (mut columns, mut values, entity) = (Vec::new(), Vec::new(), record.entity);
     for field in fields {
         let value = record.get(field);
-        let stored = match value.as_text().filter(|_| field.column.codec == Codec::Encrypted) {
+        columns.push(field.column.name.into());
+        values.push(match value.as_text().filter(|_| field.column.codec == Codec::Encrypted) {
             Some(secret) => encrypt_secret(work, secret)?.into(),
             None => bind(field.column.codec, value),
-        };
-        assignments.push((field.column.name.into(), Expr::val(stored)));
-        assignments
-            .extend(field.fold_column().map(|column| (column.into(), Expr::val(bind(Codec::Text, &value.folded())))));
+        });
+        if let Some(column) = field.fold_column() {
+            columns.push(column.into());
+            values.push(bind(Codec::Text, &value.folded()));
+        }
     }
-    Ok(assignments)
+    let kind = match old {
+        None => WriteKind::InsertIfFree,
+        Some(_) if columns.is_empty() => WriteKind::Delete,
+        Some(_) => WriteKind::Update(as_read(entity).count()),
+    };
+    for (old, field) in old.into_iter().flat_map(|old| as_read(entity).map(move |field| (old, field))) {
+        columns.push(field.column.name.into());
+        values.push(bind(field.column.codec, old.get(field)));
+    }
+    Ok((RowWrite { table: entity.mapping.table, columns, kind }, values))
 }
 
 /// The text as it is stored. The call then commits only while the key is still the database's.
@@ -84,7 +98,8 @@ fn count_mutation(work: &Work, record: &Record) -> Result<()> {
 }
 
 /// Inserts the record, filling in an integer key that it lacks. Gives `false` where a unique value is taken.
-pub async fn insert_row(work: &Work, record: &mut Record) -> Result<bool> {
+/// `has_new_key` where its key has just been made up.
+pub async fn insert_row(work: &Work, record: &mut Record, mut has_new_key: bool) -> Result<bool> {
     let (entity, db) = (record.entity, work.db());
     count_mutation(work, record)?;
     if !entity.mapping.is_owned {
@@ -93,11 +108,16 @@ pub async fn insert_row(work: &Work, record: &mut Record) -> Result<bool> {
     }
     let counter = entity.generated_key().filter(|key| key.kind.is_integer());
     if let Some(key) = counter {
+        has_new_key = record.get(key).is_null();
         match record.get(key).as_int() {
             Some(given) => {
+                db.release_keys(Some(entity.mapping.table));
                 let mut state = work.state();
                 let (_, highest) = state.given_keys.entry(entity.mapping.table).or_insert((key.column.name, given));
                 *highest = Ord::max(given, *highest);
+            }
+            None if let Some(made) = db.reserved_key(entity.mapping.table) => {
+                record.set(key, key.kind.parse(&made.into()).map_err(|_| out_of_keys())?)
             }
             None if work.is_rehearsal() || work.state().given_keys.contains_key(entity.mapping.table) => {
                 borrow_key(work, record, key).await?
@@ -107,20 +127,18 @@ pub async fn insert_row(work: &Work, record: &mut Record) -> Result<bool> {
     }
     let generated = counter.filter(|key| record.get(key).is_null());
     let given = entity.fields.iter().filter(|field| generated.is_none_or(|key| key.index != field.index));
-    let (columns, values): (Vec<_>, Vec<_>) = column_values(work, record, given)?.into_iter().unzip();
-    let mut insert = Query::insert();
-    insert.into_table(entity.mapping.table).columns(columns).values(values)?;
-    insert.on_conflict(OnConflict::new().do_nothing().to_owned());
+    let (insert, values) = row_write(work, record, given, None)?;
     // No time limit: interrupting a write would end SQLite's whole transaction.
     let is_stored = match generated {
-        Some(key) => match db.insert_counted(insert, key.column.name).await? {
+        Some(key) => match db.insert_counted(insert.statement(db.dialect(), values), key.column.name).await? {
             Some(made) => {
                 record.set(key, key.kind.parse(&made.into()).map_err(|_| out_of_keys())?);
                 true
             }
             None => false,
         },
-        None => db.execute(db.build(&insert)).await? > 0,
+        None if is_known_free(work, record, has_new_key) => db.write_later(&insert, values).await.map(|()| true)?,
+        None => db.execute(insert.statement(db.dialect(), values)).await? > 0,
     };
     if !is_stored {
         work.state().mutations -= 1;
@@ -133,9 +151,12 @@ pub async fn insert_row(work: &Work, record: &mut Record) -> Result<bool> {
 
 /// Gives the next key without telling the sequence: for a rehearsal, and after a key that was given.
 async fn borrow_key(work: &Work, record: &mut Record, key: &'static Field) -> Result<()> {
-    let entity = record.entity;
-    if let Some(last) = work.db().last_key_if_irrevocable(entity.mapping.table, key.column.name).await? {
+    let (entity, table) = (record.entity, record.entity.mapping.table);
+    let has_asked = work.state().known.borrows_from == Some(table);
+    let last = if has_asked { Some(0) } else { work.db().last_key_if_irrevocable(table, key.column.name).await? };
+    if let Some(last) = last {
         let mut state = work.state();
+        state.known.borrows_from = (work.takes_sets && work.unit.dry_run).then_some(table);
         let (_, highest) = state.given_keys.entry(entity.mapping.table).or_insert((key.column.name, last));
         *highest = Ord::max(last, *highest).saturating_add(1);
         record.set(key, key.kind.parse(&(*highest).into()).map_err(|_| out_of_keys())?);
@@ -164,16 +185,13 @@ pub async fn update_row(work: &Work, old: &Record, new: &mut Record) -> Result<(
     new.keep(entity.updated_at(), Value::Timestamp(work.now()));
     weigh(work, new)?;
     let changed = entity.fields.iter().filter(|field| old.get(field) != new.get(field));
-    let mut update = Query::update();
-    update.table(entity.mapping.table).values(column_values(work, new, changed)?).and_where(as_read(old));
-    change_one(work, work.db().build(&update), old).await?;
+    change_one(work, row_write(work, new, changed, Some(old))?, old).await?;
     tell_observers(work, entity, Some(old), Some(new)).await
 }
 
 pub async fn delete_row(work: &Work, old: &Record) -> Result<()> {
     if old.entity.mapping.is_owned {
-        let delete = work.db().build(Query::delete().from_table(old.entity.mapping.table).and_where(as_read(old)));
-        change_one(work, delete, old).await?;
+        change_one(work, row_write(work, old, std::iter::empty(), Some(old))?, old).await?;
     } else {
         count_mutation(work, old)?;
         existing::delete(work, old).await?;
@@ -191,7 +209,10 @@ async fn tell_observers(
         let reworded = &mut work.state().reworded;
         reworded.extend(reworded.iter().all(|known| known.name != entity.name).then_some(entity));
     }
-    old.into_iter().chain(new).for_each(|record| note_written(work, record));
+    for record in old.into_iter().chain(new) {
+        note_written(work, record);
+        forget(work, record);
+    }
     note_sources(work, new);
     for observer in work.engine().observers().filter(|observer| observer.observes(entity)) {
         observer.on_write(work, old, new).await?;
@@ -199,9 +220,12 @@ async fn tell_observers(
     Ok(())
 }
 
-async fn change_one(work: &Work, statement: sea_orm::Statement, old: &Record) -> Result<()> {
+async fn change_one(work: &Work, (write, values): (RowWrite, Vec<Bound>), old: &Record) -> Result<()> {
     count_mutation(work, old)?;
-    match work.db().execute(statement).await? {
+    if work.writes_sets_of(old.entity) {
+        return work.db().write_later(&write, values).await;
+    }
+    match work.db().execute(write.statement(work.db().dialect(), values)).await? {
         0 => Err(Error::internal(format!(
             "a hook wrote to a {} that was about to be written; change `write.new` instead",
             old.entity.name

@@ -106,6 +106,7 @@ pub async fn update_each(work: &Work, entity: &'static Entity, records: Vec<Reco
     let absolute = absolute.flatten().collect();
     read_data(work, entity, &absolute, None, &mut faults).await?;
     faults.finish()?;
+    let work = &work.in_sets();
     for record in records {
         // A hook or a trigger on an earlier record may have changed this one.
         spill_journal(work).await?;
@@ -119,7 +120,7 @@ pub async fn update_each(work: &Work, entity: &'static Entity, records: Vec<Reco
             update_one(work, old, edit).await.map_err(|error| error.during(title))?;
         }
     }
-    Ok(())
+    work.end_sets().await
 }
 
 /// The update rule must hold before and after, and the record must stay in the caller's sight.

@@ -9,58 +9,82 @@ use super::{
     update::{Edit, update_one},
 };
 use crate::{
-    engine::{Work, lock_all},
+    engine::{Work, holds, known_holder, lock_all},
     schema::{Code, Entity, Error, Field, Record, Result, Value},
     sql::Cond,
 };
 
-/// The condition for the key that `on` names, or else for the first key that the data gives in full.
-pub fn same_unique_key(
-    work: &Work,
-    entity: &'static Entity,
-    data: &Map<String, Json>,
-    on: Option<&[String]>,
-) -> Result<Cond> {
-    let view = work.view();
-    let readable = view.readable_fields(view.readable_entity(entity.name)?);
-    let keys = [&entity.key].into_iter().chain(&entity.uniques).filter_map(|set| {
-        set.iter()
-            .map(|index| readable.iter().copied().find(|field| field.index == *index))
-            .collect::<Option<Vec<&Field>>>()
-    });
-    let keys: Vec<_> = keys.collect();
-    let given = |field: &Field| {
-        data.iter().find(|(name, value)| field.answers_to(name) && !value.is_null()).map(|(_, value)| value)
-    };
-    let is_named = |key: &[&Field]| {
-        on.is_none_or(|on| {
-            on.len() == key.len() && key.iter().all(|field| on.iter().any(|name| field.answers_to(name)))
-        })
-    };
-    let Some(key) = keys.iter().find(|key| is_named(key) && key.iter().all(|field| given(field).is_some())) else {
-        let choices: Vec<_> =
-            keys.iter().map(|key| key.iter().map(|field| field.name).collect::<Vec<_>>().join(" with ")).collect();
-        return Err(Error::field(
-            "on",
-            format!("An upsert matches on a unique key that data gives in full: {}.", choices.join(", or ")),
-        ));
-    };
+/// The values of a key or of a unique index.
+pub struct UniqueKey {
+    values: Record,
+    fields: Vec<&'static Field>,
+    cond: Cond,
+}
 
-    let (mut cond, mut fields) = (Cond::live(entity), key.clone());
-    // A unique key holds within a tenant: the one that a create would go to.
-    match entity.tenant_field().filter(|_| !key.iter().all(|field| entity.key.contains(&field.index))) {
-        Some(tenant) if given(tenant).is_none() => {
-            cond = cond.and(Cond::one_of(tenant, [Value::Uuid(default_tenant(work)?)]))
+impl UniqueKey {
+    /// The one that `on` names, or else the first that the data gives in full.
+    pub fn of(work: &Work, entity: &'static Entity, data: &Map<String, Json>, on: Option<&[String]>) -> Result<Self> {
+        let view = work.view();
+        let readable = view.readable_fields(view.readable_entity(entity.name)?);
+        let keys = [&entity.key].into_iter().chain(&entity.uniques).filter_map(|set| {
+            set.iter()
+                .map(|index| readable.iter().copied().find(|field| field.index == *index))
+                .collect::<Option<Vec<&Field>>>()
+        });
+        let keys: Vec<_> = keys.collect();
+        let given = |field: &Field| {
+            data.iter().find(|(name, value)| field.answers_to(name) && !value.is_null()).map(|(_, value)| value)
+        };
+        let is_named = |key: &[&Field]| {
+            on.is_none_or(|on| {
+                on.len() == key.len() && key.iter().all(|field| on.iter().any(|name| field.answers_to(name)))
+            })
+        };
+        let Some(key) = keys.iter().find(|key| is_named(key) && key.iter().all(|field| given(field).is_some())) else {
+            let choices: Vec<_> =
+                keys.iter().map(|key| key.iter().map(|field| field.name).collect::<Vec<_>>().join(" with ")).collect();
+            return Err(Error::field(
+                "on",
+                format!("An upsert matches on a unique key that data gives in full: {}.", choices.join(", or ")),
+            ));
+        };
+
+        let mut unique = Self { values: Record::empty(entity), fields: key.clone(), cond: Cond::live(entity) };
+        // A unique key holds within a tenant: the one that a create would go to.
+        unique
+            .fields
+            .extend(entity.tenant_field().filter(|_| !key.iter().all(|field| entity.key.contains(&field.index))));
+        for field in &unique.fields {
+            let (value, mask) = match given(field) {
+                Some(value) => (
+                    field.given_kind().parse(value).map_err(|why| Error::field(field.name, why))?,
+                    view.mask(entity, field),
+                ),
+                None => (Value::Uuid(default_tenant(work)?), Cond::TRUE),
+            };
+            unique.cond = Cond::all([unique.cond, mask, Cond::same(field, &value)]);
+            unique.values.set(field, value);
         }
-        tenant => fields.extend(tenant),
+        Ok(unique)
     }
-    for field in fields {
-        if let Some(value) = given(field) {
-            let value = field.given_kind().parse(value).map_err(|why| Error::field(field.name, why))?;
-            cond = Cond::all([cond, view.mask(entity, field), Cond::same(field, &value)]);
+
+    /// The live record that has it, if the caller can see that, locked for a write.
+    pub async fn lock_match(&self, work: &Work) -> Result<Option<Record>> {
+        let entity = self.values.entity;
+        match known_holder(work, &self.values, &self.fields) {
+            Some(Some(holder)) => {
+                let is_match = holds(work, &work.view().readable(entity).and(self.cond.clone()), &holder).await?;
+                Ok(is_match.then_some(holder))
+            }
+            Some(None) => Ok(None),
+            None => lock_match(work, entity, self.cond.clone()).await,
         }
     }
-    Ok(cond)
+
+    /// Whether a record with it is known not to be there.
+    pub fn is_known_absent(&self, work: &Work) -> bool {
+        matches!(known_holder(work, &self.values, &self.fields), Some(None))
+    }
 }
 
 pub async fn lock_match(work: &Work, entity: &'static Entity, same: Cond) -> Result<Option<Record>> {
@@ -74,16 +98,15 @@ pub async fn upsert_one(
     data: &Map<String, Json>,
     on: Option<&[String]>,
 ) -> Result<Record> {
-    let same = same_unique_key(work, entity, data, on)?;
-    if let Some(old) = lock_match(work, entity, same.clone()).await? {
+    let same = UniqueKey::of(work, entity, data, on)?;
+    if let Some(old) = same.lock_match(work).await? {
         let data = &without_echo(work, &old, data.clone())?;
         return update_one(work, old, Edit { data, transition: None }).await;
     }
     match create_one(work, entity, data, Creation::Fresh).await {
         // Another call has created it since the look, so the next attempt updates it.
         Err(error)
-            if error.code() == Code::Conflict
-                && (error.is_lost_race() || lock_match(work, entity, same).await?.is_some()) =>
+            if error.code() == Code::Conflict && (error.is_lost_race() || same.lock_match(work).await?.is_some()) =>
         {
             Err(error.lost_race())
         }

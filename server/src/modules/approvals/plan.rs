@@ -64,7 +64,7 @@ fn restored(entity: &'static Entity, values: &Object) -> Record {
     for field in &entity.fields {
         let Some(value) = values.get(field.audit_name) else { continue };
         // A list that was cut no longer fits its kind.
-        record.set(field, field.recall(value).unwrap_or_else(|_| Value::Json(value.clone())));
+        record.set(field, field.recall(value).unwrap_or_else(|_| Value::json(value.clone())));
     }
     record
 }

@@ -59,6 +59,8 @@ impl Storage {
         // The usual limit covers a whole download, however large. Silence is what should end one.
         let limit = |name: &str| name.parse::<AmazonS3ConfigKey>();
         let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(retry);
+        // Some compatible servers lack the call that deletes many, and answer as they do for an object that is gone.
+        let builder = builder.with_disable_bulk_delete(true);
         let builder = builder.with_config(limit("timeout")?, "24h").with_config(limit("read_timeout")?, "60s");
         let store = Arc::new(builder.build().map_err(|error| Error::invalid(error.to_string()))?);
         Ok(Self { store, prefix: Path::from_url_path(url.path()).map_err(|_| wrong())?, folder: None })
@@ -120,11 +122,23 @@ impl Storage {
     pub async fn get_part(&self, id: Uuid, part: Option<Range<u64>>) -> Result<Chunks> {
         match self.store.get_opts(&self.path(id), GetOptions::new().with_range(part)).await {
             Ok(found) => Ok(found.into_stream().map_err(storage_failure).boxed()),
-            Err(error @ object_store::Error::NotFound { .. }) => {
+            Err(error) if self.means_missing(&error).await => {
                 Err(Error::not_found("The file's bytes are no longer in the storage.").caused_by(error))
             }
             Err(error) => Err(storage_failure(error)),
         }
+    }
+
+    /// S3 tells keys that may not list the bucket that they may not read a missing object. So it is missing if they can
+    /// read one that is there.
+    async fn means_missing(&self, error: &object_store::Error) -> bool {
+        let object_store::Error::PermissionDenied { .. } = error else {
+            return matches!(error, object_store::Error::NotFound { .. });
+        };
+        let id = Uuid::new_v4();
+        self.folder.is_none()
+            && self.mark(id).await.is_ok()
+            && (self.store.get(&self.marks().join(id.to_string())).await.is_ok(), self.unmark(id).await).0
     }
 
     pub async fn remove(&self, id: Uuid) -> Result<()> {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     engine::Engine,
-    modules::net::read_json,
+    modules::net::{read_json, send},
     schema::{Code, Error, FieldErrors, Result, limits},
 };
 
@@ -106,7 +106,7 @@ pub async fn send_request(
     if let Some(body) = body {
         outgoing = outgoing.header("content-type", "application/json").body(body);
     }
-    let response = outgoing.send().await.map_err(failed)?;
+    let response = send(outgoing).await.map_err(failed)?;
     let status = response.status().as_u16();
     match (status, read_json(response, limits::SERVICE_ANSWER_BYTES).await.map_err(failed)?) {
         (200 | 201, Some(Json::Object(result))) => Ok(result),

@@ -8,6 +8,7 @@ use lettre::{
         header::{ContentType, HeaderName, HeaderValue},
     },
 };
+use tracing::Instrument;
 use url::Url;
 
 use crate::{
@@ -15,7 +16,7 @@ use crate::{
         deliveries::{ATTEMPT_TIME, Delivery, Outcome},
         net::is_loopback,
     },
-    schema::{Error, Result},
+    schema::{Error, Result, SPANS},
 };
 
 pub struct Smtp {
@@ -77,7 +78,8 @@ impl Smtp {
         if delivery.subject.contains("=?") {
             message.headers_mut().insert_raw(wholly_encoded(&delivery.subject));
         }
-        Ok(match tokio::time::timeout(ATTEMPT_TIME, self.transport.send(message)).await {
+        let span = tracing::debug_span!(target: SPANS, "SMTP", otel.kind = "client");
+        Ok(match tokio::time::timeout(ATTEMPT_TIME, self.transport.send(message)).instrument(span).await {
             Ok(Ok(answer)) => Outcome::Sent(format!("{} {}", answer.code(), answer.first_line().unwrap_or_default())),
             // Those of 53x are about our own credentials, which the operator can mend.
             Ok(Err(error)) if error.is_permanent() && error.status().is_some_and(|code| u16::from(code) / 10 != 53) => {

@@ -16,7 +16,7 @@ use url::{Host, Url};
 
 use super::metadata::{Metadata, PRIVATE_KEY_JWT};
 use crate::{
-    modules::net::is_public,
+    modules::net::{is_public, send},
     schema::{Error, Result},
 };
 
@@ -177,7 +177,7 @@ async fn fetch(url: &Url, addresses: &[SocketAddr], time: Duration) -> Result<Fe
     };
     let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(time);
     let http = http.resolve_to_addrs(url.host_str().unwrap_or_default(), addresses).build().map_err(failed)?;
-    let mut response = http.get(url.clone()).header("accept", "application/json").send().await.map_err(failed)?;
+    let mut response = send(http.get(url.clone()).header("accept", "application/json")).await.map_err(failed)?;
     if response.status() != 200 {
         return Err(format!("its URL answered {}", response.status().as_u16()));
     }

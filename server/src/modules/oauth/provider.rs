@@ -10,7 +10,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use url::Url;
 
 use crate::{
-    modules::net::{is_loopback, read_json},
+    modules::net::{is_loopback, read_json, send},
     schema::{Code, Error, Result, case, limits, secrets, spelling},
 };
 
@@ -112,7 +112,7 @@ fn trouble(cause: impl std::fmt::Display) -> Error {
 }
 
 async fn answer<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
-    let response = request.send().await.map_err(trouble)?;
+    let response = send(request).await.map_err(trouble)?;
     let (status, path) = (response.status(), response.url().path().to_owned());
     let body = read_json(response, limits::BODY_BYTES).await.map_err(trouble)?.unwrap_or_default();
     match body["error"].as_str() {

@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::empty::{joined, why_empty};
 use crate::{
-    engine::{Cx, budget},
+    engine::{Cx, budget, timed},
     schema::{Error, Names, Object, Result, digest, limits, members_of},
     sql::{Cond, GroupRequest, SearchMatch},
 };
@@ -71,13 +71,14 @@ async fn aggregate_records(Cx { work }: &Cx, input: AggregateRecords) -> Result<
         sort: sort.as_deref().unwrap_or_default(),
         time_zone: time_zone.as_deref(),
     };
-    let aggregate = view.aggregate(entity, cond.and(Cond::live(entity)), &request);
+    let aggregate = view.aggregate(entity, cond.clone().and(Cond::live(entity)), &request);
     Error::together([filter.as_ref().err(), search.as_ref().err(), aggregate.as_ref().err()])?;
     let (aggregate, filter) = (aggregate?, filter?);
 
     // One more row than is asked for says whether there are more.
     let limit = input.limit.unwrap_or(limits::PAGE);
-    let rows = db.query(db.build(&aggregate.statement(db.dialect(), offset.into(), limit + 1))).await?;
+    let query = db.query(db.build(&aggregate.statement(db.dialect(), offset.into(), limit + 1)));
+    let rows = timed(work, (entity, &view.readable(entity).and(cond), None), query).await?;
     let mut groups = rows.iter().take(limit).map(|row| aggregate.decode(row)).collect::<Result<Vec<_>>>()?;
     if work.is_tool_call() {
         budget::fit_page(&mut groups, budget::fit_item);

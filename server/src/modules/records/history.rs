@@ -63,7 +63,7 @@ pub struct Undone {
 
 /// Reverse whole earlier changes, unless a record has changed since.
 /// Without confirm, says what it would do.
-#[operation(access = signed_in, __may_destroy, timeout_secs = 60, route = "POST /api/v1/changes/undo")]
+#[operation(access = signed_in, __may_destroy, timeout_secs = 3600, route = "POST /api/v1/changes/undo")]
 async fn undo_changes(Cx { work }: &Cx, input: UndoChanges) -> Result<Undone> {
     work.require_confirmation();
     Ok(Undone { undone: undo_all(work, &input.change_ids).await? })

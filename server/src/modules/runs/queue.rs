@@ -14,7 +14,7 @@ use uuid::Uuid;
 
 use super::table::{RunRow, RunState, StepRow, stored_now};
 use crate::{
-    engine::{Engine, Jobs, Sources, Surface, Work, encrypt_secret},
+    engine::{Engine, Jobs, Sources, Surface, Work, encrypt_secret, traces::traceparent},
     modules::{approvals::withdraw_proposals, files::withdraw_artifacts, identity::Delegation},
     schema::{Caller, Code, Error, Object, Operation, Result, mask_secrets, members_of},
     sql::{Assignment, lookup},
@@ -64,6 +64,7 @@ impl Queue {
             RunRow::mandate.set(serde_json::to_string(&Delegation::of(user))?),
             RunRow::arguments.set(arguments),
             RunRow::shown_arguments.set(shown),
+            RunRow::traceparent.set(traceparent()),
             RunRow::created_at.set(work.now()),
             RunRow::updated_at.set(work.now()),
         ];
@@ -98,6 +99,8 @@ pub struct Attempt {
     /// The last purge before this attempt.
     pub last_purge: i64,
     pub is_bulk: bool,
+    /// The span that started it.
+    pub traceparent: Option<String>,
 }
 
 pub fn erased_run() -> Error {
@@ -241,10 +244,12 @@ pub async fn claim_run(engine: &Engine, policy: QueuePolicy, busy: &[Uuid], is_b
         RunRow::failures,
         RunRow::crashes,
         RunRow::events,
+        RunRow::traceparent,
     );
     let row = db.apply_returning(RunRow::TABLE.update(taken, [RunRow::id.eq(id)]), columns).await?;
     db.commit().await?;
-    let Some((name, delegation, surface, arguments, change_id, attempt, failures, crashes, events)) = row else {
+    let Some((name, delegation, surface, arguments, change_id, attempt, failures, crashes, events, traceparent)) = row
+    else {
         return Ok(None);
     };
     Ok(Some(Attempt {
@@ -262,5 +267,6 @@ pub async fn claim_run(engine: &Engine, policy: QueuePolicy, busy: &[Uuid], is_b
         events,
         last_purge,
         is_bulk,
+        traceparent,
     }))
 }

@@ -14,7 +14,7 @@ table!(RunRow = Table::new("onefold_runs"), {
     due_at: Timestamp | null, lease: Uuid | null, attempts: i64, failures: i64, crashes: i64, phase: String | null,
     done: i64 | null, total: i64 | null, usage: String, events: String, outcome: String | null, created_at: Timestamp,
     started_at: Timestamp | null, updated_at: Timestamp, finished_at: Timestamp | null, is_bulk: bool,
-    repeats: Uuid | null,
+    repeats: Uuid | null, traceparent: String | null,
 });
 table!(StepRow = Table::new("onefold_run_steps"), { run_id: Uuid, name: Vec<u8>, result: String });
 

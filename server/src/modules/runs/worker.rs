@@ -9,7 +9,7 @@ use tokio::{
     time::{Instant, sleep},
 };
 use tokio_util::task::AbortOnDropHandle;
-use tracing::Instrument;
+use tracing::{Instrument, Span, field::Empty};
 use uuid::Uuid;
 
 use super::{
@@ -18,8 +18,11 @@ use super::{
     table::{RunRow, RunState},
 };
 use crate::{
-    engine::{Engine, Handler, Reply, guarded},
-    schema::{Code, Error, Result, limits},
+    engine::{
+        Engine, Handler, Reply, guarded,
+        traces::{joined, note_failure},
+    },
+    schema::{Code, Error, Result, SPANS, limits},
     store::Session,
 };
 
@@ -48,10 +51,7 @@ pub async fn take_runs(engine: &Engine, queue: &Queue) {
             match claim_next(engine, queue, &busy.values().copied().collect::<Vec<_>>()).await {
                 Ok(Some(claim)) => {
                     let (id, is_bulk, run) = (claim.id, claim.is_bulk, Arc::new(Run::new(engine.clone(), claim)));
-                    busy.insert(
-                        attempts.spawn(attend(run).instrument(tracing::info_span!("run", %id))).id(),
-                        (id, is_bulk),
-                    );
+                    busy.insert(attempts.spawn(attend_in_span(run)).id(), (id, is_bulk));
                     continue;
                 }
                 Ok(None) => {}
@@ -73,7 +73,18 @@ pub async fn take_runs(engine: &Engine, queue: &Queue) {
     while attempts.join_next().await.is_some() {}
 }
 
-async fn attend(run: Arc<Run>) {
+async fn attend_in_span(run: Arc<Run>) {
+    let Attempt { id, operation, attempt, traceparent, .. } = &run.claim;
+    let span = tracing::debug_span!(
+        target: SPANS, "run", otel.name = format!("run {}", operation.name), otel.kind = "consumer", onefold.run_id = %id,
+        onefold.attempt = attempt, error.type = Empty, otel.status_code = Empty,
+    );
+    let span = joined(span, traceparent.as_deref());
+    let logged = span.in_scope(|| tracing::info_span!("run", %id));
+    attend(run, &span).instrument(logged).instrument(span.clone()).await;
+}
+
+async fn attend(run: Arc<Run>, span: &Span) {
     // A task of its own, so that a handler that computes for long does not hold up its lease.
     let mut handler = AbortOnDropHandle::new(tokio::spawn(handle(run.clone()).in_current_span()));
     let outcome = tokio::select! {
@@ -82,6 +93,9 @@ async fn attend(run: Arc<Run>) {
         () = run.engine.stop.cancelled() => None,
     };
     drop(handler);
+    if let Some(Err(error)) = &outcome {
+        note_failure(span, error.code().name());
+    }
     // If it cannot be recorded, the lease expires and the run is taken up again.
     if let Err(error) = record(&run, outcome).await {
         tracing::warn!(?error, "the end of an attempt was not recorded");

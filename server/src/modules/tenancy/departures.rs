@@ -57,7 +57,7 @@ async fn follow_departure(cx: Cx, Membership { tenant_id, user_id, role, .. }: M
     match cx.find(Tenant::ID.eq(tenant_id)).first().await? {
         Some(tenant) if cx.find(members().and(Membership::ROLE.eq(&role))).first().await?.is_none() => {
             Err(Error::conflict(format!(
-                "The last {role} cannot leave {:?}. Give it another {role} first.",
+                "This is the last {role} of {:?}. Give it another {role} first.",
                 spelling::excerpt(&tenant.name)
             )))
         }

@@ -33,7 +33,12 @@ pub struct Tenant {
 impl Hooks for Tenant {
     async fn before_write(_: &Cx, write: &mut Write<Self>) -> Result<()> {
         let named = write.new.as_ref().filter(|new| write.old.as_ref().is_none_or(|old| old.name != new.name));
-        match named.is_some_and(|tenant| tenant.name.trim().is_empty()) {
+        match named.is_some_and(|tenant| {
+            tenant
+                .name
+                .chars()
+                .all(|sign| sign.is_whitespace() || matches!(sign, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}'))
+        }) {
             true => Err(Error::field("name", "Must have more than spaces.")),
             false => Ok(()),
         }

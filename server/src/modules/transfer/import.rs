@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use sea_orm::sea_query::LockType;
 use serde_json::{Map, Value as Json, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::mpsc;
@@ -20,16 +21,16 @@ use super::{
 };
 use crate::{
     engine::{
-        Creation, Edit, LateReferences, Work, create_one, flush_journal, lock_match, same_unique_key, update_one,
-        visible_changes, visible_part,
+        Creation, Edit, LateReferences, UniqueKey, Work, create_one, default_tenant, flush_journal, lock_match,
+        look_ahead, look_up_references, reserve_keys, update_one, visible_changes, visible_part,
     },
-    schema::{Code, Error, Field, FieldErrors, Key, Record, Result, Value, excerpt},
+    schema::{Code, Error, Field, FieldErrors, Key, Record, Result, Value, excerpt, json_weight, limits},
     sql::Cond,
 };
 
-/// Records, and bytes, between two flushes of what an import holds in memory.
-const BATCH: usize = 500;
-const BATCH_BYTES: usize = 4 << 20;
+/// Bytes in a set of rows, and of records between two flushes of what an import holds in memory.
+const SET_BYTES: usize = 1 << 20;
+const FLUSHED_BYTES: usize = 4 << 20;
 
 /// What one import has done so far.
 #[derive(Default)]
@@ -50,13 +51,26 @@ pub struct Imported {
     pub effects: Sha256,
 }
 
-/// Parses on a thread of its own, a little ahead of the writes.
-fn read_ahead(source: Arc<Source>) -> (mpsc::Receiver<Parsed>, tokio::task::JoinHandle<Result<()>>) {
-    let (sender, receiver) = mpsc::channel(4);
+/// Parses on a thread of its own, a set of rows ahead of the writes.
+fn read_ahead(source: Arc<Source>) -> (mpsc::Receiver<Vec<Parsed>>, tokio::task::JoinHandle<Result<()>>) {
+    let (sender, receiver) = mpsc::channel(1);
     let reader = tokio::task::spawn_blocking(move || {
-        let mut parser = Parser::new(&source);
-        let read = source.scan(&mut |row| sender.blocking_send(parser.parse(row)?).map_err(Error::internal));
-        read.map_err(|error| {
+        let (mut parser, mut rows, mut weight) = (Parser::new(&source), Vec::new(), 0);
+        let send = |rows: Vec<Parsed>| match rows.is_empty() {
+            true => Ok(()),
+            false => sender.blocking_send(rows).map_err(Error::internal),
+        };
+        let read = source.scan(&mut |row| {
+            let row = parser.parse(row)?;
+            weight += row.1.iter().flat_map(|values| values.data.values()).map(json_weight).sum::<usize>();
+            rows.push(row);
+            if rows.len() < limits::SET && weight < SET_BYTES {
+                return Ok(());
+            }
+            weight = 0;
+            send(std::mem::take(&mut rows))
+        });
+        send(rows).and(read).map_err(|error| {
             if error.errors().iter().any(|fault| fault.row.is_some()) { error } else { error.during(&source.name) }
         })
     });
@@ -121,6 +135,47 @@ impl Importer<'_> {
         faults.finish().map(|()| ahead)
     }
 
+    /// Asks the database at once what each of these rows would.
+    async fn look_ahead(&self, rows: &[Parsed]) -> Result<()> {
+        let (work, entity, options) = (self.work, self.source.entity, &self.source.options);
+        let rows = || rows.iter().flat_map(|(_, values)| values).map(|values| &values.data);
+        let refers = |field: &Field| options.is_upsert() && field.reference.is_some();
+        let is_unique =
+            |field: &Field| entity.uniques.iter().chain([&entity.key]).any(|set| set.contains(&field.index));
+        let fields: Vec<_> = entity
+            .fields
+            .iter()
+            .filter(|field| is_unique(field) || refers(field) || entity.tenant == Some(field.index))
+            .collect();
+        let mut blank = Record::empty(entity);
+        if let (Some(field), Ok(tenant)) = (entity.tenant_field(), default_tenant(work)) {
+            blank.set(field, Value::Uuid(tenant));
+        }
+        let coming = rows().map(|data| {
+            let mut record = blank.clone();
+            for field in &fields {
+                let given = data.get(field.name).and_then(|given| field.given_kind().parse_present(given).ok());
+                given.into_iter().for_each(|value| record.set(field, value));
+            }
+            record
+        });
+        let coming: Vec<_> = coming.collect();
+        look_ahead(work, entity, &coming, options.is_upsert().then_some(LockType::NoKeyUpdate)).await?;
+        if options.is_upsert() {
+            look_up_references(work, &coming).await?;
+        }
+        let Some(key) = entity.generated_key() else { return Ok(()) };
+        let is_new = |data: &Map<String, Json>| {
+            !options.is_upsert()
+                || UniqueKey::of(work, entity, data, options.on.as_deref())
+                    .map_or(options.on.is_none() && data.contains_key(key.name), |same| same.is_known_absent(work))
+        };
+        // A given key ends the reservation, and what is left of it would be a gap.
+        let keyless =
+            rows().zip(&coming).filter(|(data, _)| is_new(data)).take_while(|(_, record)| record.cell(key).is_none());
+        reserve_keys(work, entity, keyless.count()).await
+    }
+
     /// Refuses a record that an earlier row has written.
     fn check_first(&self, id: &str) -> Result<()> {
         let Some(earlier) = self.rows.get(&self.digests.hash_one(id)) else { return Ok(()) };
@@ -140,8 +195,8 @@ impl Importer<'_> {
         let id = key.map(|key| entity.format_id(&key));
         let mut old = None;
         if options.is_upsert() {
-            match same_unique_key(work, entity, &data, options.on.as_deref()) {
-                Ok(same) => old = lock_match(work, entity, same).await?,
+            match UniqueKey::of(work, entity, &data, options.on.as_deref()) {
+                Ok(same) => old = same.lock_match(work).await?,
                 Err(_) if is_new && options.on.is_none() => {}
                 Err(error) => return Err(error),
             }
@@ -240,7 +295,7 @@ impl Importer<'_> {
                 }
                 Err(fault) => refusals.add(self.source.locate(Error::field(target.field.name, fault.why), number)),
             }
-            if count % BATCH == BATCH - 1 {
+            if count % limits::SET == limits::SET - 1 {
                 self.flush().await?;
             }
         }
@@ -262,28 +317,34 @@ impl Importer<'_> {
         let (work, source) = (self.work, self.source);
         let (mut rows, reader) = read_ahead(source.clone());
         let (mut count, mut weight, mut refusals) = (0, 0, Refusals::default());
-        while let Some((number, values)) = rows.recv().await {
-            let mutations = work.mutations();
-            match async { self.take(number, values?).await }.await {
-                Ok((record, is_new)) => {
-                    references.add(work, is_new.then_some(&record), (at, number)).await?;
-                    weight += record.weight();
-                }
-                Err(error) => {
-                    // Later rows are looked at only while this one has left the transaction as it was.
-                    let goes_on =
-                        error.cause().is_none() && work.mutations() == mutations && error.code() != Code::Forbidden;
-                    refusals.add(source.locate(error, number));
-                    if !goes_on || refusals.is_full() {
-                        return refusals.finish(rows.recv().await.is_some());
+        while let Some(set) = rows.recv().await {
+            self.look_ahead(&set).await?;
+            let mut set = set.into_iter();
+            while let Some((number, values)) = set.next() {
+                let mutations = work.mutations();
+                match async { self.take(number, values?).await }.await {
+                    Ok((record, is_new)) => {
+                        references.add(work, is_new.then_some(&record), (at, number)).await?;
+                        weight += record.weight();
+                    }
+                    Err(error) if error.is_lost_race() => return Err(error),
+                    Err(error) => {
+                        // Later rows are looked at only while this one has left the transaction as it was.
+                        let goes_on =
+                            error.cause().is_none() && work.mutations() == mutations && error.code() != Code::Forbidden;
+                        refusals.add(source.locate(error, number));
+                        if !goes_on || refusals.is_full() {
+                            return refusals.finish(set.len() > 0 || rows.recv().await.is_some());
+                        }
                     }
                 }
+                count += 1;
+                if count % limits::SET == 0 || weight > FLUSHED_BYTES {
+                    weight = 0;
+                    self.flush().await?;
+                }
             }
-            count += 1;
-            if count % BATCH == 0 || weight > BATCH_BYTES {
-                weight = 0;
-                self.flush().await?;
-            }
+            work.end_sets().await?;
         }
         match reader.await? {
             Err(error) => return refusals.stopped_by(error),
@@ -291,6 +352,7 @@ impl Importer<'_> {
             Ok(()) => {}
         }
         refusals.finish(false)?;
+        work.end_sets().await?;
         self.flush().await?;
         self.outcome.rows.push(count);
         self.outcome.notes.extend(source.notes());
@@ -311,7 +373,12 @@ fn check_options_used(sources: &[Arc<Source>]) -> Result<()> {
 }
 
 pub async fn import_sources(work: &Work, sources: &[Arc<Source>]) -> Result<Imported> {
-    let (mut references, mut outcome) = (LateReferences::default(), Imported::default());
+    // Two upserts would lock the same records in the order of their files.
+    let upserted = sources.iter().filter(|source| source.options.is_upsert()).map(|source| source.entity.audit_name);
+    for entity in upserted.collect::<BTreeSet<_>>() {
+        work.db().queue_for(entity).await?;
+    }
+    let (work, mut references, mut outcome) = (&work.in_sets(), LateReferences::default(), Imported::default());
     for (at, source) in sources.iter().enumerate() {
         let (names, rows, digests, ahead) = Default::default();
         let importer = Importer { work, source, outcome: &mut outcome, names, rows, digests, ahead };

@@ -80,13 +80,14 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
     };
     if source.format == Format::Jsonl && !is_list {
         for (at, line) in text.split(b'\n').enumerate() {
-            match line.map_err(unreadable)?.trim_ascii() {
-                [] => source.end_of_row(&meter),
-                line => take(
-                    at as u64 + 1,
-                    serde_json::from_slice(line).map_err(|error| malformed(source, &error, at + 1))?,
-                )?,
+            let line = line.map_err(unreadable)?;
+            if line.trim_ascii().is_empty() {
+                source.end_of_row(&meter);
+                continue;
             }
+            let item = serde_json::from_slice(line.trim_ascii()).map_err(|error| malformed(source, &error, at + 1))?;
+            drop(line);
+            take(at as u64 + 1, item)?;
         }
         return Ok(());
     }

@@ -26,6 +26,7 @@ use crate::{
     modules::{
         deliveries::{ATTEMPT_TIME, Courier, Delivery, DeliveryRow as Row, DeliveryState, Outcome},
         identity::resume_caller,
+        net,
         net::is_public,
     },
     schema::{Caller, Code, Result},
@@ -194,12 +195,8 @@ impl Courier for Subscription {
             .header("content-type", "application/json")
             .header("webhook-id", id)
             .header("webhook-timestamp", time);
-        let response = match request
-            .header("webhook-signature", format!("v1,{}", STANDARD.encode(signature)))
-            .body(body)
-            .send()
-            .await
-        {
+        let request = request.header("webhook-signature", format!("v1,{}", STANDARD.encode(signature)));
+        let response = match net::send(request.body(body)).await {
             Ok(response) => response,
             Err(error) => return Ok(Outcome::Retry(why_unanswered(&error), None)),
         };

@@ -7,8 +7,12 @@ pub const NAMED: usize = 5;
 pub const CHANGED: &str = "The records have changed since this was shown";
 
 /// "a, b and 3 more".
-pub fn enumerate(mut names: Vec<String>) -> String {
-    let more = names.len().saturating_sub(NAMED);
+pub fn enumerate(names: Vec<String>) -> String {
+    enumerate_of(names.len(), names)
+}
+
+fn enumerate_of(count: usize, mut names: Vec<String>) -> String {
+    let more = count - names.len().min(NAMED);
     names.truncate(NAMED);
     names.join(", ") + &if more > 0 { format!(" and {more} more") } else { String::new() }
 }
@@ -25,6 +29,8 @@ pub struct PlannedWrite {
 pub struct Confirmation {
     /// Those that the caller may see, in the order in which they are made.
     pub writes: Vec<PlannedWrite>,
+    /// By entity and action: how many more there are, in a change too large to list.
+    pub unlisted: Vec<((&'static str, &'static str), usize)>,
     /// Sentences about the values of some of them.
     pub differences: Vec<String>,
     /// The other service that makes them.
@@ -39,17 +45,21 @@ pub struct Confirmation {
 
 impl Confirmation {
     fn effect(&self) -> String {
-        let mut groups: indexmap::IndexMap<_, Vec<String>> = Default::default();
+        let mut groups: indexmap::IndexMap<_, (usize, Vec<String>)> = Default::default();
         for PlannedWrite { action, entity, record } in self.writes.iter().rev() {
-            groups.entry((action.as_str(), entity)).or_default().push(record.clone());
+            groups.entry((action.as_str(), entity.as_str())).or_default().1.push(record.clone());
         }
-        let clauses = groups.into_iter().map(|((action, entity), mut names)| {
+        self.unlisted
+            .iter()
+            .for_each(|((entity, action), count)| groups.entry((action, entity)).or_default().0 += count);
+        let clauses = groups.into_iter().map(|((action, entity), (unlisted, mut names))| {
             // Deletes are made in reverse already.
             if !matches!(action, "delete" | "purge") {
                 names.reverse();
             }
-            let plural = if names.len() == 1 { "" } else { "s" };
-            format!("{action} {} {entity} record{plural} ({})", names.len(), enumerate(names))
+            let count = names.len() + unlisted;
+            let examples = if names.is_empty() { String::new() } else { format!(" ({})", enumerate_of(count, names)) };
+            format!("{action} {count} {entity} record{}{examples}", if count == 1 { "" } else { "s" })
         });
         let clauses: Vec<_> = clauses.collect();
         if clauses.is_empty() { "change no record that you can see".into() } else { clauses.join("; ") }

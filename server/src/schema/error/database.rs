@@ -1,7 +1,7 @@
 //! Maps the databases' errors to ours. What a database says goes to the log, never to the caller.
 
 use sea_orm::{
-    DbErr, RuntimeErr,
+    ConnAcquireErr, DbErr, RuntimeErr,
     sqlx::{self, error::DatabaseError},
 };
 
@@ -10,6 +10,25 @@ use super::{Error, code::Code};
 const MISFIT: &str = "A value does not fit the type of its column in the database.";
 const LACKING: &str = "The database lacks a table, column, key, function or collation that this needs, which the server's log names. \
     If the schema has changed, restart the server.";
+
+/// What an error says of the connection that it came by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unfit {
+    Closed,
+    ReadOnly,
+}
+
+#[cfg(feature = "postgres")]
+impl Error {
+    pub(crate) fn unfit_connection(&self) -> Option<Unfit> {
+        self.0.unfit
+    }
+}
+
+fn on_connection(unfit: Unfit, mut error: Error) -> Error {
+    error.0.unfit = Some(unfit);
+    error
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Breach {
@@ -74,6 +93,7 @@ pub fn classify(error: &DbErr) -> Error {
         DbErr::Conn(RuntimeErr::SqlxError(driver))
         | DbErr::Exec(RuntimeErr::SqlxError(driver))
         | DbErr::Query(RuntimeErr::SqlxError(driver)) => classify_driver(driver),
+        DbErr::ConnectionAcquire(ConnAcquireErr::ConnectionClosed) => classify_driver(&sqlx::Error::PoolClosed),
         DbErr::Conn(_) | DbErr::ConnectionAcquire(_) => unavailable().caused_by(error),
         _ => Error::internal(error),
     }
@@ -82,9 +102,10 @@ pub fn classify(error: &DbErr) -> Error {
 pub fn classify_driver(error: &sqlx::Error) -> Error {
     let database = match error {
         sqlx::Error::Database(database) => database,
-        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut | sqlx::Error::PoolClosed => {
-            return unavailable().caused_by(error);
+        sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolClosed => {
+            return on_connection(Unfit::Closed, unavailable().caused_by(error));
         }
+        sqlx::Error::PoolTimedOut => return unavailable().caused_by(error),
         _ => return Error::internal(error),
     };
     let code = database.code().unwrap_or_default();
@@ -120,7 +141,11 @@ pub fn classify_driver(error: &sqlx::Error) -> Error {
         )
         .lost_race(),
         (_, Some(5 | 6 | 10 | 13)) => unavailable(),
-        (code, None) if ["08", "53", "57P"].iter().any(|class| code.starts_with(class)) => unavailable(),
+        (code, None) if code.starts_with("53") => unavailable(),
+        (code, None) if ["08", "57P", "25P03", "25P04"].iter().any(|class| code.starts_with(class)) => {
+            on_connection(Unfit::Closed, unavailable())
+        }
+        ("25006", _) => on_connection(Unfit::ReadOnly, Error::internal("")),
         ("22012", _) => Error::invalid("The database has met a division by zero, in a view or a generated column."),
         // Of a value, as for an `ltree`. That of a statement begins with these words.
         ("42601", _) if database.message().contains(" syntax error") => Error::invalid(MISFIT),

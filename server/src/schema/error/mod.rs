@@ -8,7 +8,7 @@ use std::fmt;
 
 use code::Code;
 use confirmation::{CHANGED, Confirmation};
-use database::{Violation, classify};
+use database::{Unfit, Violation, classify};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
@@ -71,6 +71,7 @@ struct Parts {
     cause: Option<String>,
     lost_race: bool,
     too_heavy: bool,
+    unfit: Option<Unfit>,
     violation: Option<Violation>,
     /// Whether code has got it from a call of its `Cx`, rather than made it for the caller.
     is_passed_on: bool,
@@ -99,6 +100,7 @@ impl Error {
             cause: None,
             lost_race: false,
             too_heavy: false,
+            unfit: None,
             violation: None,
             is_passed_on: false,
             needed_scope: None,

@@ -127,12 +127,12 @@ impl Field {
     pub fn recall(&self, shown: &Json) -> Result<Value, String> {
         let Some(column) = self.column.existing else { return self.kind.parse(shown) };
         Ok(match (shown, &self.kind) {
-            (Json::Null, Kind::Json(_)) if !self.nullable => Value::Json(Json::Null),
+            (Json::Null, Kind::Json(_)) if !self.nullable => Value::json(Json::Null),
             (Json::Null, _) => Value::Null,
             (Json::String(text), kind) if kind.is_timestamp() && column.cast.is_none() => {
                 moment::read(text).map_or_else(|| Value::Text(text.clone()), |(time, _)| Value::Timestamp(time))
             }
-            (Json::Array(_), _) | (_, Kind::Json(_)) => Value::Json(shown.clone()),
+            (Json::Array(_), _) | (_, Kind::Json(_)) => Value::json(shown.clone()),
             (Json::String(text), _) => self.given_kind().parse(shown).unwrap_or_else(|_| Value::Text(text.clone())),
             _ => self.given_kind().parse(shown)?,
         })

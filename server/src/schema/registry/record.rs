@@ -199,10 +199,7 @@ impl<F: Fn(&Field) -> bool> Serialize for Shown<'_, F> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut object = serializer.serialize_map(None)?;
         for (name, kind, value) in self.0.members(&self.1) {
-            match value {
-                Value::Text(text) => object.serialize_entry(name, text)?,
-                _ => object.serialize_entry(name, &kind.to_json(value))?,
-            }
+            object.serialize_entry(name, &kind.shown(value))?;
         }
         object.end()
     }

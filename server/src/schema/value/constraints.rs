@@ -132,7 +132,7 @@ impl Constraints {
         }
         match value {
             Value::Text(text) => self.check_text(text),
-            Value::Json(Json::Array(items)) => self.check_len(items.len(), "item"),
+            Value::Json(list) if let Json::Array(items) = &**list => self.check_len(items.len(), "item"),
             _ => Ok(()),
         }
     }

@@ -110,10 +110,11 @@ impl<T: FieldType + RefUnwindSafe> FieldType for Vec<T> {
         Kind::List(Box::new(T::kind()))
     }
     fn into_value(self) -> Value {
-        Value::Json(self.into_iter().map(T::into_wire).collect())
+        Value::json(self.into_iter().map(T::into_wire).collect())
     }
     fn from_value(value: Value) -> Option<Self> {
-        let Value::Json(serde_json::Value::Array(items)) = value else { return None };
+        let Value::Json(list) = value else { return None };
+        let serde_json::Value::Array(items) = std::sync::Arc::unwrap_or_clone(list) else { return None };
         items.iter().map(|item| T::from_value(T::kind().parse(item).ok()?)).collect()
     }
 }
@@ -125,9 +126,9 @@ impl<T: Serialize + DeserializeOwned + JsonSchema + RefUnwindSafe> FieldType for
         Kind::Json((!is_free).then_some(schema_of::<T>))
     }
     fn into_value(self) -> Value {
-        serde_json::to_value(self.0).ok().filter(|json| !json.is_null()).map_or(Value::Null, Value::Json)
+        serde_json::to_value(self.0).ok().filter(|json| !json.is_null()).map_or(Value::Null, Value::json)
     }
     fn from_value(value: Value) -> Option<Self> {
-        if let Value::Json(json) = value { serde_json::from_value(json).ok().map(Self) } else { None }
+        if let Value::Json(json) = value { T::deserialize(&*json).ok().map(Self) } else { None }
     }
 }

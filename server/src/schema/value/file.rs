@@ -50,7 +50,7 @@ impl File {
     }
 
     pub(crate) fn of(value: &Value) -> Option<Self> {
-        if let Value::Json(json) = value { Self::deserialize(json).ok() } else { None }
+        if let Value::Json(json) = value { Self::deserialize(&**json).ok() } else { None }
     }
 
     pub(crate) fn handle_schema() -> Map<String, Json> {
@@ -98,7 +98,7 @@ impl FieldType for File {
     }
 
     fn into_value(self) -> Value {
-        Value::Json(json!(self))
+        Value::json(json!(self))
     }
 
     fn from_value(value: Value) -> Option<Self> {

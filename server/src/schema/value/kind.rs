@@ -88,8 +88,8 @@ impl Kind {
             Kind::Date => Value::Date(NaiveDate::default()),
             Kind::Timestamp | Kind::LocalTimestamp => Value::Timestamp(DateTime::UNIX_EPOCH),
             Kind::Enum(values) => Value::Text(values.first().copied().unwrap_or_default().into()),
-            Kind::List(_) => Value::Json(json!([])),
-            Kind::Json(_) | Kind::File => Value::Json(json!({})),
+            Kind::List(_) => Value::json(json!([])),
+            Kind::Json(_) | Kind::File => Value::json(json!({})),
             Kind::Text | Kind::Secret => Value::Text(String::new()),
             Kind::Numeric => Value::Text("0".into()),
             Kind::I16 | Kind::I32 | Kind::I64 | Kind::WideI64 | Kind::Decimal(_) => Value::Int(0),
@@ -176,7 +176,7 @@ impl Kind {
             },
             Kind::List(item) => unwrap_string(given).as_array().map(|items| item.parse_each(items)).transpose()?,
             Kind::File => File::parse(given).map(FieldType::into_value),
-            Kind::Json(_) => Some(Value::Json(plain_json(given, 0).map(|()| given.clone())?)),
+            Kind::Json(_) => Some(Value::json(plain_json(given, 0).map(|()| given.clone())?)),
         };
         value.ok_or_else(|| self.expectation())
     }
@@ -190,7 +190,7 @@ impl Kind {
         let parsed = items.iter().enumerate().map(|(at, item)| {
             self.parse_present(item).map(|value| self.to_json(&value)).map_err(|why| format!("Item {at}: {why}"))
         });
-        parsed.collect::<Result<_, _>>().map(Value::Json)
+        parsed.collect::<Result<_, _>>().map(Value::json)
     }
 
     /// The value as callers see it.
@@ -212,7 +212,32 @@ impl Kind {
             (_, Value::Uuid(id)) => id.to_string().into(),
             (_, Value::Date(date)) => date.to_string().into(),
             (_, Value::Timestamp(time)) => time.to_rfc3339_opts(SecondsFormat::AutoSi, true).into(),
-            (_, Value::Json(json)) => json.clone(),
+            (_, Value::Json(json)) => Json::clone(json),
+        }
+    }
+
+    /// The same as [`Kind::to_json`], to be written without a copy of what may be long.
+    pub fn shown<'a>(&self, value: &'a Value) -> impl serde::Serialize + use<'a> {
+        #[derive(serde::Serialize)]
+        #[serde(untagged)]
+        enum Shown<'a> {
+            Text(&'a str),
+            Json(&'a Json),
+            Int(i64),
+            Bool(bool),
+            Other(Json),
+        }
+        match value {
+            Value::Text(text) => Shown::Text(text),
+            Value::Json(json) => Shown::Json(json),
+            Value::Int(number)
+                if matches!(self, Kind::I16 | Kind::I32 | Kind::I64)
+                    && number.unsigned_abs() <= SAFE_INTEGER.unsigned_abs() =>
+            {
+                Shown::Int(*number)
+            }
+            Value::Bool(flag) => Shown::Bool(*flag),
+            _ => Shown::Other(self.to_json(value)),
         }
     }
 

@@ -35,10 +35,15 @@ pub enum Value {
     Uuid(Uuid),
     Date(NaiveDate),
     Timestamp(DateTime<Utc>),
-    Json(serde_json::Value),
+    /// Shared between the copies of a record, since it takes many times the memory of its text.
+    Json(std::sync::Arc<serde_json::Value>),
 }
 
 impl Value {
+    pub fn json(json: serde_json::Value) -> Self {
+        Self::Json(json.into())
+    }
+
     /// For a long value: its start, its length and its digest. Two that differ still do.
     pub fn abridged(&self) -> Option<Value> {
         let cut = |text: &str| {
@@ -48,7 +53,7 @@ impl Value {
         };
         match self {
             Value::Text(text) => cut(text).map(Value::Text),
-            Value::Json(json) => cut(&json.to_string()).map(|cut| Value::Json(cut.into())),
+            Value::Json(json) => cut(&json.to_string()).map(|cut| Value::json(cut.into())),
             _ => None,
         }
     }

@@ -103,7 +103,7 @@ impl ExistingColumn {
 
     /// Whether an array has an item, given in its wire form.
     pub fn has(&self, array: Expr, kind: &Kind, item: &serde_json::Value) -> Expr {
-        array.binary(sea_orm::sea_query::BinOper::Custom("@>"), self.stored(kind, &Value::Json([item.clone()].into())))
+        array.binary(sea_orm::sea_query::BinOper::Custom("@>"), self.stored(kind, &Value::json([item.clone()].into())))
     }
 
     /// A null adds nothing, so that a new column changes no version.

@@ -46,9 +46,9 @@ fn from_text(form: &Form, kind: &Kind, text: &str) -> Option<Value> {
             .map(|(time, _)| Value::Date(time.date_naive())),
         (Form::Json, _) => {
             let read = (!has_long_number(text)).then(|| serde_json::from_str(text).ok());
-            Some(Value::Json(read.flatten().unwrap_or_else(|| text.into())))
+            Some(Value::json(read.flatten().unwrap_or_else(|| text.into())))
         }
-        (Form::Array(form), Kind::List(kind)) => Some(Value::Json(items(form, kind, serde_json::from_str(text).ok()?))),
+        (Form::Array(form), Kind::List(kind)) => Some(Value::json(items(form, kind, serde_json::from_str(text).ok()?))),
         (_, Kind::I64) => Kind::WideI64.parse(&text.into()).ok(),
         (_, Kind::Text | Kind::Secret) => None,
         _ => kind.parse(&text.into()).ok(),
@@ -116,7 +116,12 @@ impl ExistingColumn {
                 return STANDARD.decode(text).unwrap_or_else(|_| text.clone().into()).into();
             }
             (Value::Json(items), Form::Array(_)) => array_literal(items),
-            (Value::Json(Json::String(text)), _) if self.is_verbatim(text) => text.clone(),
+            (Value::Json(json), _)
+                if let Json::String(text) = &**json
+                    && self.is_verbatim(text) =>
+            {
+                text.clone()
+            }
             (Value::Json(document), _) => document.to_string(),
             _ if self.cast.is_some() => kind.to_text(value),
             (Value::Bool(flag), _) => match sample.map(str::len) {

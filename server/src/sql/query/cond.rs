@@ -198,7 +198,7 @@ impl Cond {
                 record.get(field).as_text().is_some_and(|text| case::lower(text) == *lowered)
             }
             Cond::Has(field, item) => {
-                matches!(record.get(field), Value::Json(serde_json::Value::Array(items)) if items.contains(item))
+                matches!(record.get(field), Value::Json(list) if list.as_array().is_some_and(|items| items.contains(item)))
             }
             Cond::Text(field, place, literal) => record.get(field).as_text().is_some_and(|text| {
                 let (text, literal) = (text.to_lowercase(), literal.to_lowercase());

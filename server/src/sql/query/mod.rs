@@ -1,6 +1,7 @@
 //! A caller's query and rules become one statement.
 
 mod admins_agent;
+pub(super) mod advice;
 pub(super) mod binder;
 pub(super) mod cond;
 pub(super) mod filter;

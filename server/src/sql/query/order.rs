@@ -284,6 +284,15 @@ impl Order {
         value.as_text().filter(|text| text.len() > CURSOR_TEXT_BYTES && self.may_be_long(key))
     }
 
+    /// The first of the caller's keys, as far as one index can give them.
+    pub(super) fn indexable_fields(&self) -> Vec<&'static Field> {
+        let fits = |key: &&SortKey| key.role == Role::Asked && key.descending == self.keys[0].descending;
+        let fields = self.keys.iter().take_while(fits).map_while(SortKey::own_field);
+        fields
+            .take_while(|field| !matches!(field.kind, Kind::Enum(_)) && !self.entity.key.contains(&field.index))
+            .collect()
+    }
+
     pub fn has_long(&self, values: &[Value]) -> bool {
         self.keys.iter().zip(values).any(|(key, value)| self.long(key, value).is_some())
     }

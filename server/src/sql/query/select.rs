@@ -100,6 +100,11 @@ impl Select {
         Self { is_visible: true, ..Self::new(entity, columns, view.readable(entity).and(cond)) }
     }
 
+    /// What decides which index serves it.
+    pub fn shape(&self) -> (&'static Entity, &Cond, Option<&Order>) {
+        (self.entity, &self.cond, self.order.as_ref())
+    }
+
     pub fn only(self, field: &'static Field) -> Self {
         Self { columns: vec![(field, Cond::TRUE)], ..self }
     }

@@ -20,9 +20,9 @@ use tokio::{
     time::timeout,
 };
 
-use super::MOST_WAIT;
+use super::{GRACE, MOST_WAIT, Pools, is_closed};
 use crate::{
-    schema::{Code, Error, Result, classify_driver},
+    schema::{Result, classify_driver},
     sql::Cost,
     store::{
         meter::{self, Meter},
@@ -41,12 +41,19 @@ pub struct OpenConnections {
 }
 
 /// A connection in use, with its permits. If the caller leaves, the statement runs on, so they stay taken until it ends.
-struct InUse(Option<(PoolConnection<Postgres>, [Option<OwnedSemaphorePermit>; 2])>);
+struct InUse(Option<(PoolConnection<Postgres>, [Option<OwnedSemaphorePermit>; 2])>, Duration);
 
 impl Drop for InUse {
     fn drop(&mut self) {
+        let limit = self.1;
         if let (Some((mut connection, permits)), Ok(runtime)) = (self.0.take(), Handle::try_current()) {
-            runtime.spawn(async move { drop((connection.ping().await, connection, permits)) });
+            runtime.spawn(async move {
+                // No statement may take longer, so the link is dead then.
+                if timeout(limit.saturating_add(GRACE), connection.ping()).await.is_err() {
+                    connection.close_on_drop();
+                }
+                drop((connection, permits));
+            });
         }
     }
 }
@@ -68,6 +75,7 @@ impl OpenConnections {
         &self,
         statement: &Statement,
         cost: Cost,
+        (pools, limit): (&Pools, Duration),
         mut meter: Meter<'_>,
         each: Each<'_>,
     ) -> Option<Result<()>> {
@@ -95,19 +103,24 @@ impl OpenConnections {
         let Ok(permit) = timeout(MOST_WAIT, self.permits.clone().acquire_owned()).await else {
             return Some(Err(classify_driver(&sqlx::Error::PoolTimedOut)));
         };
+        let permit = permit.ok()?;
         let idle = locked(&self.idle).pop().filter(|(taken, _)| taken.elapsed() < Self::KEPT);
-        let was_idle = idle.is_some();
+        let (taken, connection) = match idle {
+            Some(kept) => kept,
+            None => match Box::pin(self.pool.acquire()).await.map_err(|error| classify_driver(&error)) {
+                Ok(connection) => (Instant::now(), connection),
+                Err(error) => return (!is_closed(&error)).then_some(Err(error)),
+            },
+        };
+        let mut has_rows = false;
         let read = async {
-            let (taken, connection) = match idle {
-                Some(kept) => kept,
-                None => (Instant::now(), Box::pin(self.pool.acquire()).await.map_err(|error| classify_driver(&error))?),
-            };
-            let mut in_use = InUse(None);
-            let (connection, _) = in_use.0.insert((connection, [share, permit.ok()]));
+            let mut in_use = InUse(None, limit);
+            let (connection, _) = in_use.0.insert((connection, [share, Some(permit)]));
             let mut rows = query.fetch(&mut **connection);
             while let Some(row) = rows.try_next().await.map_err(|error| classify_driver(&error))? {
                 let row = row.into();
                 meter.count(meter::weight(&row))?;
+                has_rows = true;
                 each(row)?;
             }
             drop(rows);
@@ -115,14 +128,10 @@ impl OpenConnections {
                 let mut idle = locked(&self.idle);
                 idle.extend((!self.permits.is_closed()).then_some((taken, connection)));
             }
-            Ok::<_, Error>(())
+            Ok(())
         };
-        match read.await {
-            // The database has restarted, and the others are dead too.
-            Err(error) if error.code() == Code::Unavailable && was_idle => {
-                locked(&self.idle).clear();
-                None
-            }
+        match pools.within(limit.saturating_add(GRACE), read).await {
+            Err(error) if is_closed(&error) && !has_rows => None,
             outcome => Some(outcome),
         }
     }

@@ -18,7 +18,7 @@ use rusqlite::{
 use sea_orm::{Statement, Value as Bound};
 
 use crate::{
-    schema::{Codec, Result, Value, collation, text_weight},
+    schema::{Codec, Error, Result, Value, collation, text_weight},
     sql::Columns,
     store::{
         meter::PLAIN,
@@ -26,9 +26,18 @@ use crate::{
     },
 };
 
-impl Columns for rusqlite::Row<'_> {
+/// A row, and the weight of all that its statement has given so far.
+struct Weighed<'a>(&'a rusqlite::Row<'a>, &'a Cell<usize>);
+
+impl Columns for Weighed<'_> {
     fn value(&self, at: usize, codec: Codec) -> Result<Value> {
-        let stored = self.get_ref(at)?;
+        let (stored, weight) = (self.0.get_ref(at)?, self.1);
+        weight.update(|sum| {
+            sum + if let ValueRef::Text(bytes) | ValueRef::Blob(bytes) = stored { text_weight(bytes) } else { PLAIN }
+        });
+        if weight.get() > InlineReader::BYTES {
+            return Err(Error::too_heavy());
+        }
         Ok(match codec {
             _ if stored == ValueRef::Null => Value::Null,
             Codec::Numeric | Codec::Loose => match stored {
@@ -44,7 +53,7 @@ impl Columns for rusqlite::Row<'_> {
             Codec::Uuid => Value::Uuid(uuid::Uuid::from_slice(stored.as_blob()?)?),
             Codec::Date => Value::Date(stored.as_str()?.parse()?),
             Codec::Timestamp => Value::Timestamp(chrono::DateTime::parse_from_rfc3339(stored.as_str()?)?.to_utc()),
-            Codec::Json => Value::Json(serde_json::from_str(stored.as_str()?)?),
+            Codec::Json => Value::json(serde_json::from_str(stored.as_str()?)?),
         })
     }
 }
@@ -106,14 +115,11 @@ impl InlineReader {
             for (at, value) in values(statement).enumerate() {
                 prepared.raw_bind_parameter(at + 1, Self::parameter(value)?).ok()?;
             }
-            let columns = prepared.column_count();
-            let (mut rows, mut converted, mut weight) = (prepared.raw_query(), Vec::new(), 0);
+            let (mut rows, mut converted, weight) = (prepared.raw_query(), Vec::new(), Cell::new(0));
             while let Some(row) = rows.next().ok()? {
-                let cell = |at| if let Ok(ValueRef::Text(text)) = row.get_ref(at) { text_weight(text) } else { PLAIN };
-                weight += (0..columns).map(cell).sum::<usize>();
-                converted.push((weight <= Self::BYTES).then(|| convert(row))?.ok()?);
+                converted.push(convert(&Weighed(row, &weight)).ok()?);
             }
-            Some((converted, weight))
+            Some((converted, weight.get()))
         };
         let rows = read();
         locked(&self.idle).push(connection);

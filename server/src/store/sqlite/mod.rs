@@ -13,7 +13,8 @@ use std::{
 
 use inline::InlineReader;
 use sea_orm::{
-    ConnectionTrait, DatabaseConnection, DbBackend, Statement,
+    ConnectionTrait, DatabaseConnection, DatabaseTransaction, DbBackend, Statement, TransactionOptions,
+    TransactionTrait,
     sqlx::{
         self, ConnectOptions,
         sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
@@ -112,7 +113,7 @@ impl SqliteFile {
             .disable_statement_logging();
         let writing = options.clone().journal_mode(SqliteJournalMode::Wal);
         // Erased values are overwritten, so that a purge leaves nothing in the file.
-        let writing = writing.pragma("secure_delete", "ON");
+        let writing = writing.pragma("secure_delete", "ON").pragma("cache_size", "-16384");
         let reading = options.pragma("query_only", "ON");
         let writer = Pool::new(writing.clone(), None, 1);
         let record_writer = match attach {
@@ -145,6 +146,32 @@ impl SqliteFile {
             }
         }
         Ok(file)
+    }
+
+    /// A write waits on for as long as the one before it fills the log, as a large import does, from whichever process.
+    pub async fn begin(&self, pool: &Arc<Pool>, options: TransactionOptions) -> Result<(Lease, DatabaseTransaction)> {
+        let first = Instant::now();
+        loop {
+            let started = Instant::now();
+            let begin = async {
+                let lease = pool.lease().await?;
+                let transaction = lease.connection().begin_with_options(options).await?;
+                Ok((lease, transaction))
+            };
+            let outcome = begin.await;
+            let has_waited =
+                outcome.is_err() && options.sqlite_transaction_mode.is_some() && started.elapsed() >= MOST_WAIT;
+            if !(has_waited && first.elapsed() < limits::LARGE_CHANGE_WAIT && self.is_being_written()) {
+                return outcome;
+            }
+        }
+    }
+
+    fn is_being_written(&self) -> bool {
+        let mut log = self.path.canonicalize().unwrap_or_default().into_os_string();
+        log.push("-wal");
+        let written = std::fs::metadata(log).and_then(|log| log.modified());
+        written.is_ok_and(|time| time.elapsed().unwrap_or_default() < MOST_WAIT / 2)
     }
 
     pub async fn copy_to(&self, destination: &Path) -> Result<()> {

@@ -7,8 +7,8 @@ pub mod view;
 
 use axum::{
     Router,
-    extract::{OriginalUri, Path},
-    http::{HeaderMap, StatusCode, header},
+    extract::Path,
+    http::{HeaderMap, StatusCode, Uri, header},
     middleware,
     response::{IntoResponse, Redirect, Response},
     routing::get,
@@ -52,13 +52,13 @@ async fn session(browser: Browser) -> Response {
     json_response(&serde_json::json!({"user": browser.user.as_ref().map(|user| user.id), "proof": browser.proof()}))
 }
 
-async fn shell(browser: Browser, OriginalUri(uri): OriginalUri) -> Response {
+async fn shell(browser: Browser, uri: Uri) -> Response {
     if browser.user.is_none() {
         return browser.sign_in_page(uri.path_and_query().map_or("/console", |here| here.as_str()), None);
     }
     let page = html! {
         (DOCTYPE)
-        html lang="en" {
+        html lang="en" data-root="/" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";

@@ -6,7 +6,7 @@ use serde_json::{Map, json};
 
 use super::tools;
 use crate::{
-    modules::net::parse_origin,
+    modules::net::{base_of, parse_base_url},
     schema::{Error, Exposure, Registry, Result},
 };
 
@@ -22,8 +22,8 @@ pub fn files(instances: &[(&str, &str)], registry: &Registry) -> Result<Vec<(Str
     let (name, mut servers) = (kebab_case(registry.name), Map::new());
     for (instance, url) in if instances.is_empty() { &[LOCAL] } else { instances } {
         let url =
-            parse_origin(url).map_err(|why| Error::invalid(format!("The URL of the instance {instance}: {why}.")))?;
-        let server = json!({"type": "http", "url": format!("{}/mcp", url.origin().ascii_serialization())});
+            parse_base_url(url).map_err(|why| Error::invalid(format!("The URL of the instance {instance}: {why}.")))?;
+        let server = json!({"type": "http", "url": format!("{}/mcp", base_of(&url))});
         if servers.insert(kebab_case(instance), server).is_some() {
             return Err(Error::invalid(format!("Two instances are named {instance}.")));
         }

@@ -47,7 +47,7 @@ impl Admission {
 
 /// A file is not held in memory, and may take as long as it keeps moving.
 fn takes_files(route: &str) -> bool {
-    route.starts_with("/links/")
+    route.contains("/links/{")
         || ["/api/v1/files", "/-/import", "/files/{field}"].iter().any(|end| route.ends_with(end))
 }
 

@@ -14,6 +14,7 @@ mod server;
 mod session;
 pub mod streams;
 mod token_cache;
+mod under_path;
 
 pub use admission::admit;
 pub use auth::{Bearer, authenticate};
@@ -26,3 +27,4 @@ pub use rate::{Address, limit_anonymous};
 pub use resource::{RESOURCE_METADATA, Resource};
 pub use server::{HttpSettings, Server, SharedServer, cors, detached, wrong_method};
 pub use session::{cookie_name, form_proof, holder_of, session_cookie, user_of};
+pub use under_path::under_path;

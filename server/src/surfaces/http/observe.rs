@@ -9,10 +9,13 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
-use tracing::Instrument;
+use tracing::{Instrument, field::Empty};
 
 use super::server::Server;
-use crate::schema::{Code, Error};
+use crate::{
+    engine::traces::{TRACEPARENT, joined, note_failure},
+    schema::{Code, Error, SPANS},
+};
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
 
@@ -53,13 +56,25 @@ pub async fn observe<F: Future<Output = Response>>(
     let route = request.extensions().get::<MatchedPath>().cloned();
     let method = request.method().clone();
     request.extensions_mut().insert(RequestId(id.clone()));
-    let mut response = next(request).instrument(tracing::info_span!("request", request_id = id)).await;
+    let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
+    let span = tracing::debug_span!(
+        target: SPANS, "request", otel.name = format!("{method} {route}"), otel.kind = "server", http.route = route,
+        http.request.method = %method, onefold.request_id = id, http.response.status_code = Empty, error.type = Empty,
+        otel.status_code = Empty,
+    );
+    let span = joined(span, request.headers().get(TRACEPARENT).and_then(|parent| parent.to_str().ok()));
+    let logged = span.in_scope(|| tracing::info_span!("request", request_id = id));
+    let mut response = next(request).instrument(logged).instrument(span.clone()).await;
 
     if let Some(Problem(error)) = response.extensions_mut().remove() {
         *response.body_mut() = Body::from(error.publish(&id).to_string());
         response.headers_mut().remove(header::CONTENT_LENGTH);
     }
-    let (route, status) = (route.as_ref().map_or("unknown", MatchedPath::as_str), response.status().as_u16());
+    let status = response.status().as_u16();
+    span.record("http.response.status_code", i64::from(status));
+    if status >= 500 {
+        note_failure(&span, response.status().as_str());
+    }
     tracing::info!(request_id = id, %method, route, status, micros = started.elapsed().as_micros() as u64, "answered");
     server.engine.metrics.count_request(route, response.status().as_str());
     let headers = response.headers_mut();

@@ -32,7 +32,7 @@ impl Resource {
     /// The `WWW-Authenticate` header that tells a client where to get a token, and with which scopes.
     pub fn challenge(self, settings: &HttpSettings, error: Option<&str>, scope: Scope) -> String {
         let error = error.map(|error| format!("error=\"{error}\", ")).unwrap_or_default();
-        let metadata = format!("{}{RESOURCE_METADATA}{}", settings.issuer(), self.path());
+        let metadata = format!("{}{RESOURCE_METADATA}{}{}", settings.origin(), settings.path(), self.path());
         format!("Bearer {error}resource_metadata=\"{metadata}\", scope=\"{}\"", scope.names().join(" "))
     }
 }

@@ -18,6 +18,7 @@ use crate::{
     engine::Engine,
     modules::{
         assistant::Inference,
+        net::base_of,
         oauth::{ClientDocuments, Provider},
     },
     schema::{Code, Error, Result},
@@ -100,11 +101,20 @@ impl HttpSettings {
 
     /// The public URL without a final slash: one string, everywhere.
     pub fn issuer(&self) -> String {
+        base_of(&self.public_url)
+    }
+
+    pub fn origin(&self) -> String {
         self.public_url.origin().ascii_serialization()
     }
 
+    /// The path that it is served under, or nothing.
+    pub fn path(&self) -> &str {
+        self.public_url.path().trim_end_matches('/')
+    }
+
     pub fn origins(&self) -> Vec<String> {
-        [self.issuer()].into_iter().chain(self.allowed_origins.iter().cloned()).collect()
+        [self.origin()].into_iter().chain(self.allowed_origins.iter().cloned()).collect()
     }
 }
 

@@ -8,9 +8,13 @@ use crate::{
     schema::{AuthMethod, Caller, Result, secrets},
 };
 
-/// Over https the prefix stops a neighbouring host from setting the cookie.
+/// Over https the prefix stops a neighbouring host from setting the cookie. That one does not go with a path.
 pub fn cookie_name(server: &Server) -> &'static str {
-    if server.settings.public_url.scheme() == "https" { "__Host-onefold_session" } else { "onefold_session" }
+    match (server.settings.public_url.scheme(), server.settings.path()) {
+        ("https", "") => "__Host-onefold_session",
+        ("https", _) => "__Secure-onefold_session",
+        _ => "onefold_session",
+    }
 }
 
 /// A script of our own pages sends the forms' proof in this header, to act with the session.

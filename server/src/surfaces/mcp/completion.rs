@@ -49,7 +49,7 @@ impl Exchange<'_> {
         Ok(completion(names.into_iter().map(Into::into).collect()))
     }
 
-    /// Those whose label has each typed word, those that start so first. A template takes only the id.
+    /// The one with that id, and those whose label has each typed word, those that start so first. A template takes only the id.
     async fn records(&self, entity: &str, typed: &str, with_label: bool) -> Result<Json, Failure> {
         let view = self.requester.view(self.engine.registry);
         let Ok(entity) = view.readable_entity(entity) else { return Ok(completion(Vec::new())) };
@@ -63,8 +63,15 @@ impl Exchange<'_> {
             false if labels.is_empty() => Vec::new(),
             false => vec![having("starts_with", typed), json!({"and": words})],
         };
+        let by_id = entity.parse_id(typed.trim()).ok().filter(|_| !typed.trim().is_empty()).map(|key| {
+            entity
+                .key_fields()
+                .zip(&key)
+                .map(|(field, value)| (field.name.to_owned(), field.kind.to_json(value)))
+                .collect()
+        });
         let mut values = Vec::new();
-        for filter in filters {
+        for filter in by_id.map(Json::Object).into_iter().chain(filters) {
             let query = json!({"entity": entity.name, "filter": filter, "fields": labels, "sort": labels, "limit": OFFERED + 1});
             let page = self.tool(CoreTool::ListRecords, query).await.map_err(|error| self.rpc_error(error))?;
             for record in page.get("records").and_then(Json::as_array).into_iter().flatten() {

@@ -1,7 +1,7 @@
 //! The authorization endpoint: it checks a client's request, and always asks the person.
 
 use axum::{
-    extract::OriginalUri,
+    http::Uri,
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
@@ -114,7 +114,7 @@ impl<'a> Request<'a> {
     }
 }
 
-pub async fn ask(browser: Browser, OriginalUri(uri): OriginalUri) -> Result<Response, Failure> {
+pub async fn ask(browser: Browser, uri: Uri) -> Result<Response, Failure> {
     let form = Form::parse(uri.query().unwrap_or_default().as_bytes())?;
     let request = Request::read(&browser, &form).await?;
     let (resource, scope) = match request.terms() {

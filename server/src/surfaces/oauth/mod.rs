@@ -22,13 +22,25 @@ use crate::{
     modules::oauth::{ALGORITHMS, PRIVATE_KEY_JWT, public_keys},
     schema::{Result, Scope},
     surfaces::{
-        http::{Problem, RESOURCE_METADATA, Resource, SharedServer, json_response, wrong_method},
+        http::{HttpSettings, Problem, RESOURCE_METADATA, Resource, SharedServer, json_response, wrong_method},
         pages::guard_page,
     },
 };
 
+const SERVER_METADATA: &str = "/.well-known/oauth-authorization-server";
+
+/// Where clients look for the metadata of `/mcp`, of the API and of the issuer: RFC 9728 and RFC 8414 put the path last.
+pub fn discovery_routes(settings: &HttpSettings) -> [String; 3] {
+    let path = settings.path();
+    [
+        format!("{RESOURCE_METADATA}{path}/mcp"),
+        format!("{RESOURCE_METADATA}{path}/api/v1"),
+        format!("{SERVER_METADATA}{path}"),
+    ]
+}
+
 /// The routes that programs call carry no cookie, so a page of any origin may.
-pub fn router() -> Router<SharedServer> {
+pub fn router(settings: &HttpSettings) -> Router<SharedServer> {
     let describe = |resource: Resource| {
         get(move |State(server): State<SharedServer>| async move {
             json_response(&json!({
@@ -40,11 +52,15 @@ pub fn router() -> Router<SharedServer> {
             }))
         })
     };
-    Router::new()
+    let [of_mcp, of_api, of_issuer] = discovery_routes(settings);
+    // Some clients add the name to the issuer's own path instead.
+    let added = (of_issuer != SERVER_METADATA).then(|| Router::new().route(SERVER_METADATA, get(metadata)));
+    added
+        .unwrap_or_default()
         .route(RESOURCE_METADATA, describe(Resource::Mcp))
-        .route(&format!("{RESOURCE_METADATA}/mcp"), describe(Resource::Mcp))
-        .route(&format!("{RESOURCE_METADATA}/api/v1"), describe(Resource::Api))
-        .route("/.well-known/oauth-authorization-server", get(metadata))
+        .route(&of_mcp, describe(Resource::Mcp))
+        .route(&of_api, describe(Resource::Api))
+        .route(&of_issuer, get(metadata))
         .route("/oauth/jwks", get(jwks))
         .route("/oauth/register", post(clients::register))
         .route("/oauth/token", post(token::issue))

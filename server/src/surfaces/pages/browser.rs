@@ -67,10 +67,11 @@ impl Browser {
 
     pub fn with_cookie(&self, secret: &str, response: impl IntoResponse) -> Response {
         let secure = if self.server.settings.public_url.scheme() == "https" { "; Secure" } else { "" };
+        let path = self.server.settings.path();
         (
             [(
                 header::SET_COOKIE,
-                format!("{}={secret}; Path=/; HttpOnly; SameSite=Lax{secure}", cookie_name(&self.server)),
+                format!("{}={secret}; Path={path}/; HttpOnly; SameSite=Lax{secure}", cookie_name(&self.server)),
             )],
             response,
         )
@@ -102,9 +103,12 @@ impl Browser {
 
     /// One of our own pages, and never another site.
     pub fn own_page(&self, next: &str) -> String {
-        let home = &self.server.settings.public_url;
-        let next = home.join(next).ok().filter(|url| url.origin() == home.origin() && url.path() != "/");
-        next.map_or("/account".into(), String::from)
+        let settings = &self.server.settings;
+        let (home, root) = (&settings.public_url, format!("{}/", settings.path()));
+        let next = if next.starts_with('/') { format!("{}{next}", settings.path()) } else { next.into() };
+        let is_own =
+            |url: &url::Url| url.origin() == home.origin() && url.path().starts_with(&root) && url.path() != root;
+        home.join(&next).ok().filter(is_own).map_or("/account".into(), String::from)
     }
 }
 
@@ -118,7 +122,7 @@ pub struct PostedAnyTime(pub Browser, pub Form);
 async fn read_form(request: Request, server: &SharedServer, takes_origin: bool) -> Result<(Browser, Form), Failure> {
     let (mut parts, body) = request.into_parts();
     let browser = Browser::from_request_parts(&mut parts, server).await?;
-    let is_from_home = parts.headers.get(header::ORIGIN).map(|origin| *origin == server.settings.issuer());
+    let is_from_home = parts.headers.get(header::ORIGIN).map(|origin| *origin == server.settings.origin());
     if is_from_home == Some(false) {
         return Err(
             Error::forbidden(format!("Forms are taken only from pages at {}.", server.settings.issuer())).into()

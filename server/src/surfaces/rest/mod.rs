@@ -55,7 +55,8 @@ async fn document(State(server): State<SharedServer>, Extension(Bearer(caller)):
         None if server.settings.public_docs => openapi::whole(registry),
         caller => openapi::document(&Requester::new(caller, Surface::Rest).view(registry)),
     };
-    document["servers"] = serde_json::json!([{"url": "/"}]);
+    document["servers"] =
+        serde_json::json!([{"url": Some(server.settings.path()).filter(|path| !path.is_empty()).unwrap_or("/")}]);
     json_response(&document)
 }
 
