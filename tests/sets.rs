@@ -95,6 +95,21 @@ async fn a_clash_in_a_set_names_its_row_and_keys_have_no_gaps() {
 }
 
 #[tokio::test]
+async fn what_the_database_refuses_in_a_set_names_its_row() {
+    let world = World::new().await;
+    let check = match world.app.database().url().starts_with("sqlite") {
+        true => {
+            "CREATE TRIGGER small BEFORE INSERT ON shelf WHEN NEW.capacity = 13 BEGIN SELECT RAISE(ABORT, 'no'); END"
+        }
+        false => "ALTER TABLE shelf ADD CHECK (capacity <> 13)",
+    };
+    world.sql(check).await;
+    let file = lines("code,capacity", 2..=700, |n| format!("s{n},{}", if n == 3 { 13 } else { 1 }));
+    let refusal = import(&world.admin, "shelf", "", file).await;
+    assert!(refusal["detail"].as_str().unwrap().contains("line 3:"), "{refusal}");
+}
+
+#[tokio::test]
 async fn an_import_of_any_size_is_undone_and_its_counts_are_whole() {
     let World { app: _app, admin } = World::new().await;
     let imported = import(&admin, "shelf", "", lines("code", 1..=10_600, |n| format!("s{n}"))).await;
@@ -106,6 +121,18 @@ async fn an_import_of_any_size_is_undone_and_its_counts_are_whole() {
     admin.undo(&[&slot]).await.unwrap();
 
     let unconfirmed = admin.rest("POST changes/undo", json!({"change_ids": [imported["_change_id"]]})).await.body;
+    let approval = async |ids: Json| {
+        let asking = admin.request("POST changes/undo").header("onefold-approval", "ask");
+        send(asking.json(&json!({"change_ids": ids, "dry_run": true}))).await.body["approval"]
+            .as_str()
+            .unwrap()
+            .to_owned()
+    };
+    let later = import(&admin, "genre", "", lines("name", 1..=500, |n| format!("G{n}"))).await;
+    let both = json!({"change_ids": [imported["_change_id"], later["_change_id"]], "confirm": true});
+    let given =
+        admin.request("POST changes/undo").header("onefold-approval", approval(json!([imported["_change_id"]])).await);
+    Refusal(send(given.json(&both)).await.body).is(422, "have changed");
     Refusal(unconfirmed).is(422, "delete 10600 shelf records").is(422, "and 10595 more");
     assert_eq!(undo("dry_run").await["counts"], json!({"shelf": {"delete": 10_600}}));
     assert_eq!((&undo("confirm").await["undone"], admin.count("shelf").await), (&json!(10_600), json!(0)));

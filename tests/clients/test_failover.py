@@ -81,6 +81,27 @@ def test_each_wait_on_a_silent_link_ends(server: Replica, link: Link) -> None:
     assert_recovers(server, after=0)
 
 
+def test_a_commit_that_outlasts_the_wait_keeps_its_files(cluster: Cluster, tmp_path: Path) -> None:
+    onefold = Onefold(tmp_path, cluster.url())
+    onefold.run("migrate")
+    cluster.execute(
+        "CREATE FUNCTION slowly() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(8); RETURN NULL; END';"
+        "CREATE CONSTRAINT TRIGGER slow AFTER INSERT ON attachment INITIALLY DEFERRED "
+        "FOR EACH ROW EXECUTE FUNCTION slowly()"
+    )
+    # The demo stores a file in the transaction that attaches it.
+    command, settings = (
+        [onefold.binary, "serve", "--demo"],
+        {"ONEFOLD_STATEMENT_TIMEOUT_MS": "1500", "ONEFOLD_LISTEN": "127.0.0.1:0"},
+    )
+    gave_up = subprocess.run(command, env=onefold.settings | settings, capture_output=True, timeout=120)
+    assert b"did not answer in time" in gave_up.stderr
+    with serving(onefold, tmp_path / "log") as server:
+        until("the commit", lambda: server.get(f"{ENTITIES}/attachment")["records"])
+        [attachment] = server.get(f"{ENTITIES}/attachment")["records"]
+        assert server.send(Call("GET", f"{ENTITIES}/attachment/{attachment['id']}/files/file")).status == 200
+
+
 def test_behind_a_pooler_the_time_limit_holds_and_nothing_stays_on_the_connection(
     cluster: Cluster, tmp_path: Path
 ) -> None:

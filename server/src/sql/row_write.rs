@@ -16,6 +16,7 @@ pub struct RowWrite {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum WriteKind {
+    /// Into one of the runtime's own tables.
     Insert,
     /// A row that has a taken value is left out.
     InsertIfFree,
@@ -103,15 +104,16 @@ impl RowWrite {
             |skipped| listed(columns().skip(skipped).map(|(name, at)| format!("t.{name} = {}", source(at))), " AND ");
         let names = || listed(columns().map(|(name, _)| name), ",");
         // A set that fails ends its transaction, so SQLite need not keep a copy of each page to take it back by itself.
+        // That would override the clauses in a trigger, so it is only for the runtime's own tables, which have none.
         let or = if dialect == Dialect::Sqlite && !is_one { "OR FAIL " } else { "" };
         let sql = match self.kind {
             WriteKind::Insert => format!("INSERT {or}INTO {table} ({}) {rows}", names()),
-            WriteKind::InsertIfFree => format!("INSERT {or}INTO {table} ({}) {rows} ON CONFLICT DO NOTHING", names()),
+            WriteKind::InsertIfFree => format!("INSERT INTO {table} ({}) {rows} ON CONFLICT DO NOTHING", names()),
             WriteKind::Update(finding) => {
                 let set = self.columns.len() - finding;
                 let assigned = listed(columns().take(set).map(|(name, at)| format!("{name} = {}", source(at))), ",");
                 let from = if is_one { rows } else { format!(" FROM ({rows}) AS v") };
-                format!("UPDATE {or}{table} AS t SET {assigned}{from} WHERE {}", matching(set))
+                format!("UPDATE {table} AS t SET {assigned}{from} WHERE {}", matching(set))
             }
             WriteKind::Delete if is_one => format!("DELETE FROM {table} AS t WHERE {}", matching(0)),
             WriteKind::Delete if dialect == Dialect::Postgres => {

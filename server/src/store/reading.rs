@@ -126,7 +126,7 @@ impl Session {
         let pools = (!postgres.has_pooler()).then(|| postgres.pools())?;
         let read =
             pools.open.read(statement, cost, (&pools, self.store.statement_timeout), self.meter(Rows::Kept), each);
-        read.instrument(self.span(&statement.sql)).await
+        read.instrument(self.unlogged_span(&statement.sql)).await.inspect(|_| tracing::trace!(sql = statement.sql))
     }
 
     async fn stream(&self, statement: Statement, cost: Cost, rows: Rows, each: Each<'_>) -> Result<()> {
@@ -223,8 +223,9 @@ impl Session {
         let quickly = match (&self.store.backend, self.transaction.is_none() && is_small) {
             #[cfg(feature = "sqlite")]
             (Backend::Sqlite(file), true) => {
-                let _span = self.span(&statement.sql).entered();
-                file.inline.read(&statement, convert).map(|(rows, weight)| self.hold(weight).map(|()| rows))
+                let read = self.unlogged_span(&statement.sql).in_scope(|| file.inline.read(&statement, convert));
+                read.inspect(|_| tracing::trace!(sql = statement.sql))
+                    .map(|(rows, weight)| self.hold(weight).map(|()| rows))
             }
             #[cfg(feature = "postgres")]
             (Backend::Postgres(postgres), true) => {

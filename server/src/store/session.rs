@@ -156,6 +156,10 @@ impl Session {
     /// A statement's part of a trace. Outside one, as in the polling of the queues, there is none.
     pub(super) fn span(&self, sql: &str) -> Span {
         tracing::trace!(sql);
+        self.unlogged_span(sql)
+    }
+
+    pub(super) fn unlogged_span(&self, sql: &str) -> Span {
         if !tracing::span_enabled!(target: SPANS, tracing::Level::DEBUG) || Span::current().is_none() {
             return Span::none();
         }
@@ -205,6 +209,11 @@ impl Session {
     /// The runtime's own fixed SQL. Both databases take `$1` for a value.
     pub fn statement(&self, sql: &str, values: Vec<Value>) -> Statement {
         Statement::from_sql_and_values(self.dialect().backend(), sql, values)
+    }
+
+    /// Says that it may have written many rows by SQL that was not counted.
+    pub fn expect_long_commit(&self) {
+        self.written.fetch_add(500_000, Ordering::Relaxed);
     }
 
     /// Says that this transaction may change who a token stands for.
@@ -298,7 +307,8 @@ impl Session {
             Some(open) if commit => {
                 self.in_time(statements, async { Ok(open.commit().await?) }).instrument(self.span("COMMIT")).await
             }
-            Some(open) => self.in_time(0, async { Ok(open.rollback().await?) }).await,
+            // It may have to wait for a statement whose caller has left.
+            Some(open) => self.in_time(1, async { Ok(open.rollback().await?) }).await,
             None => Ok(()),
         };
         // Before the next writer's turn, which must see it.

@@ -58,7 +58,7 @@ impl Session {
             waiting.bytes = 0;
             std::mem::take(&mut waiting.sets)
         };
-        if sets.is_empty() { Ok(()) } else { self.send(sets).await }
+        if sets.is_empty() { Ok(()) } else { self.send(sets).await.map_err(Error::of_set) }
     }
 
     #[boxed]

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::{
     history::History,
     outcome::Unchecked,
-    pages::{Numbers, Place, next_page, places_of},
+    pages::{Extent, Numbers, extents_of, next_page},
     reverse::{reverse_entry, undo_context},
 };
 use crate::{
@@ -32,28 +32,41 @@ type Stale = (&'static Entity, Key, Option<Record>);
 
 #[derive(Default)]
 struct Undo {
-    /// Of the records that have further entries to come. `None` for one that has changed since.
-    histories: HashMap<(&'static str, String), Option<History>>,
+    /// Of the records that may have further entries to come. A history is `None` once its record has changed since.
+    open: HashMap<(&'static str, String), (Extent, Option<History>)>,
     stale: Vec<Stale>,
     touched: Unchecked,
 }
 
 impl Undo {
+    /// Call once the records of the page are locked. `first` is the number of the oldest entry to undo.
+    async fn open(&mut self, work: &Work, page: &[AuditEntry], first: i64) -> Result<()> {
+        let identified = page.iter().map(|entry| ((entry.entity.name, entry.entity.format_id(&entry.key)), entry.seq));
+        let new: HashMap<_, _> = identified.filter(|(identity, _)| !self.open.contains_key(identity)).collect();
+        let extents = extents_of(work, new.values().copied().collect(), first).await?;
+        let opened = |(identity, seq)| Some((identity, (*extents.get(&seq)?, Some(History::default()))));
+        self.open.extend(new.into_iter().filter_map(opened));
+        Ok(())
+    }
+
     /// Gives `false` where there is no use in going on.
-    async fn reverse(&mut self, work: &Work, entry: &AuditEntry, place: Place) -> Result<bool> {
+    async fn reverse(&mut self, work: &Work, entry: &AuditEntry) -> Result<bool> {
         let (entity, identity) = (entry.entity, (entry.entity.name, entry.entity.format_id(&entry.key)));
-        let current = match known_holder(work, &with_key(entity, &entry.key), &entity.key_fields().collect::<Vec<_>>())
-        {
+        let known = known_holder(work, &with_key(entity, &entry.key), &entity.key_fields().collect::<Vec<_>>());
+        let was_locked = known.is_some();
+        let current = match known {
             Some(known) => known,
             None => {
                 let select = Select::whole(entity, Cond::key(entity, &entry.key)).locked(LockType::Update);
                 fetch_records(work, &select).await?.pop()
             }
         };
-        let Some(mut history) = self.histories.remove(&identity).unwrap_or_else(|| Some(History::default())) else {
-            self.histories.insert(identity, None);
+        let (extent, history) = self.open.remove(&identity).ok_or_else(|| Error::internal("an audit entry is gone"))?;
+        let Some(mut history) = history else {
+            self.open.insert(identity, (extent, None));
             return Ok(true);
         };
+        let (is_latest, is_earliest) = (was_locked && entry.seq == extent.latest, entry.seq == extent.earliest);
         spill_journal(work).await?;
         // The right comes first, so that only those who have it learn whether something has changed.
         let step = async {
@@ -62,7 +75,7 @@ impl Undo {
                 Some(current) => Some(mask_fields(work, &work.view(), current).await?),
                 None => None,
             };
-            if !history.is_as_left_by(work, entry, place.is_latest, current.as_ref().zip(seen.as_ref())).await? {
+            if !history.is_as_left_by(work, entry, is_latest, current.as_ref().zip(seen.as_ref())).await? {
                 return Ok(None);
             }
             let last = reverse_entry(work, entry, current.clone()).await?;
@@ -71,11 +84,11 @@ impl Undo {
         };
         match step.await {
             Ok(Some((last, by_right))) => {
-                self.histories.extend((!place.is_earliest).then(|| (identity.clone(), Some(history))));
-                self.touched.add(identity, current, last, by_right, place.is_earliest);
+                self.open.extend((!is_earliest).then(|| (identity.clone(), (extent, Some(history)))));
+                self.touched.add(identity, current, last, by_right, is_earliest);
             }
             Ok(None) => {
-                self.histories.insert(identity, None);
+                self.open.insert(identity, (extent, None));
                 self.stale.push((entity, entry.key.clone(), current.map(Record::abridged)));
             }
             // What went wrong may only follow from a record that was skipped.
@@ -93,11 +106,22 @@ pub async fn undo_all(work: &Work, change_ids: &[Uuid]) -> Result<usize> {
     let unseen = unseen_values(work, &numbers.updates).await?;
     let (work, mut undo, mut left) = (&work.in_sets(), Undo::default(), &numbers.all[..]);
     let (first, is_large) = (left.last().copied().unwrap_or_default(), left.len() > limits::SELECTED_RECORDS);
+    if is_large && work.gate().is_some() && approvals_span(work, &numbers) {
+        return Err(Error::field(
+            "change_ids",
+            format!(
+                "These changes made more than {} writes, to records whose need of approval may depend on each other. \
+                 Undo fewer at a time, or ask the operator.",
+                limits::SELECTED_RECORDS
+            ),
+        ));
+    }
     'pages: while !left.is_empty() {
         let page = next_page(work, &mut left).await?;
         look_up_records(work, &page).await?;
-        for (entry, place) in page.iter().zip(places_of(work, &page, first).await?) {
-            if !undo.reverse(work, entry, place).await? {
+        undo.open(work, &page, first).await?;
+        for entry in &page {
+            if !undo.reverse(work, entry).await? {
                 break 'pages;
             }
         }
@@ -120,6 +144,17 @@ pub async fn undo_all(work: &Work, change_ids: &[Uuid]) -> Result<usize> {
     Ok(forgotten + visible_entries(work).await?.len())
 }
 
+/// Whether the condition of an approval may look at another record that is written. It must see that as it was at first,
+/// and a large undo forgets as it goes.
+fn approvals_span(work: &Work, numbers: &Numbers) -> bool {
+    let entities = &work.view().registry.entities;
+    let is_written = |entity: &Entity| numbers.entities.contains(entity.audit_name);
+    let may_look_at_written = |entity: &Entity| {
+        numbers.entities.len() > 1 || entity.relations.iter().any(|relation| is_written(&entities[relation.target]))
+    };
+    entities.iter().any(|entity| is_written(entity) && !entity.approvals.is_empty() && may_look_at_written(entity))
+}
+
 /// Locks the records of these entries, and finds out whether the unique values of those that come back are free.
 async fn look_up_records(work: &Work, page: &[AuditEntry]) -> Result<()> {
     let mut coming = BTreeMap::<_, Vec<_>>::new();
@@ -134,7 +169,7 @@ async fn look_up_records(work: &Work, page: &[AuditEntry]) -> Result<()> {
         coming.entry(entry.entity.name).or_default().push(record);
     }
     for records in coming.values() {
-        look_ahead(work, records[0].entity, records, Some(LockType::Update)).await?;
+        look_ahead(work, records[0].entity, records, &Cond::TRUE, LockType::Update).await?;
     }
     Ok(())
 }

@@ -2,7 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use sea_orm::sea_query::{Expr, ExprTrait, Order, Query};
+use sea_orm::{
+    QueryResult,
+    sea_query::{Expr, ExprTrait, Order, Query},
+};
 use uuid::Uuid;
 
 use super::changes::cannot;
@@ -21,6 +24,8 @@ const REMOVED: &str = "it touched an entity that has since been removed";
 pub struct Numbers {
     pub all: Vec<i64>,
     pub updates: Vec<i64>,
+    /// The names in the audit of their entities.
+    pub entities: HashSet<String>,
 }
 
 impl Numbers {
@@ -52,6 +57,7 @@ impl Numbers {
                 ),
             ];
             obstacle = obstacle.into_iter().chain(obstacles.into_iter().enumerate().find(|(_, (is, _))| *is)).min();
+            numbers.entities.insert(entity);
             Ok(())
         };
         work.db().each_slowly(entries, note).await?;
@@ -87,36 +93,27 @@ pub async fn next_page(work: &Work, left: &mut &[i64]) -> Result<Vec<AuditEntry>
     Ok(page)
 }
 
-/// Where an entry stands among those of its record.
-#[derive(Clone, Copy, Default)]
-pub struct Place {
-    pub is_latest: bool,
-    /// Among those since the first that is undone.
-    pub is_earliest: bool,
+/// The numbers of a record's last entry, and of its first among those since `first`.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub earliest: i64,
+    pub latest: i64,
 }
 
-/// Call once their records are locked.
-pub async fn places_of(work: &Work, page: &[AuditEntry], first: i64) -> Result<Vec<Place>> {
-    let others = |range: Expr| {
-        let of_record =
-            Expr::cust("other.entity = onefold_audit.entity AND other.record_key = onefold_audit.record_key");
-        let mut others = Query::select();
-        others.expr(Expr::cust("count(*)")).from_as(AuditRow::TABLE.name, "other").and_where(of_record);
-        Expr::from(others.and_where(range).take())
-    };
+/// Takes one entry of each record, and gives their extents by the numbers of those.
+pub async fn extents_of(work: &Work, entries: Vec<i64>, first: i64) -> Result<HashMap<i64, Extent>> {
     // Adding 0 keeps PostgreSQL to the index by record. Just after an import it does not know how large the others are.
-    let earlier = Expr::cust("other.seq + 0").gte(first).and(Expr::cust("other.seq + 0 < onefold_audit.seq"));
-    let mut select = lookup(AuditRow::seq, [AuditRow::seq.is_in(page.iter().map(|entry| entry.seq))]).0;
-    select.exprs([others(Expr::cust("other.seq + 0 > onefold_audit.seq")), others(earlier)]);
-    let mut places = HashMap::new();
-    for row in work.db().query(work.db().build(&select)).await? {
-        let (seq, later, earlier): (i64, i64, i64) = row.try_get_many_by_index()?;
-        places.insert(seq, Place { is_latest: later == 0, is_earliest: earlier == 0 });
-    }
-    // Other records are locked only when their turn comes.
-    let place = |entry: &AuditEntry| {
-        let place = places.get(&entry.seq).copied().unwrap_or_default();
-        Place { is_latest: place.is_latest && work.writes_sets_of(entry.entity), ..place }
+    let of_record = |figure: &'static str| {
+        let same = Expr::cust("other.entity = onefold_audit.entity AND other.record_key = onefold_audit.record_key");
+        let mut others = Query::select();
+        others.expr(Expr::cust(figure)).from_as(AuditRow::TABLE.name, "other").and_where(same);
+        Expr::from(others.and_where(Expr::cust("other.seq + 0").gte(first)).take())
     };
-    Ok(page.iter().map(place).collect())
+    let mut select = lookup(AuditRow::seq, [AuditRow::seq.is_in(entries)]).0;
+    select.exprs(["min(other.seq + 0)", "max(other.seq + 0)"].map(of_record));
+    let extent = |row: &QueryResult| {
+        let (seq, earliest, latest) = row.try_get_many_by_index()?;
+        Ok((seq, Extent { earliest, latest }))
+    };
+    work.db().query(work.db().build(&select)).await?.iter().map(extent).collect()
 }

@@ -10,7 +10,7 @@ use super::{
     rehearsal::Rehearsals,
 };
 use crate::{
-    engine::{Call, Engine, Work, answer_write},
+    engine::{Call, Engine, Verb, Work, answer_write},
     schema::{Action, Confirmation, Error, Object, Result},
 };
 
@@ -38,8 +38,9 @@ impl Approval {
     }
 }
 
-async fn fingerprint_of(work: &Work) -> Result<Fingerprint> {
-    let (entries, mut fingerprint) = (entries_in(work, work.persons_view()).await?, Fingerprint::default());
+pub(super) async fn fingerprint_of(work: &Work) -> Result<Fingerprint> {
+    let entries = entries_in(work, work.persons_view()).await?;
+    let mut fingerprint = std::mem::take(&mut work.state().fingerprint);
     fingerprint.add(work, entries.iter().map(|(entry, seen)| (entry, seen)));
     Ok(fingerprint)
 }
@@ -82,6 +83,10 @@ async fn rehearse_once(
         Ok(shown) => Ok(shown),
         Err(error) => Err(error.into_confirmation()?),
     };
-    let only_deletes = work.state().entries.iter().all(|entry| entry.action == Action::Delete);
+    let only_deletes = {
+        let state = work.state();
+        state.entries.iter().all(|entry| entry.action == Action::Delete)
+            && state.forgotten.keys().all(|(_, verb)| *verb == Verb::Delete.as_str())
+    };
     Ok((outcome, fingerprint_of(&work).await?, only_deletes))
 }

@@ -38,6 +38,7 @@ const MOST_NAMES: usize = 64;
 pub struct Attempts {
     pub has_lost: AtomicBool,
     pub has_run_code: AtomicBool,
+    pub avoids_sets: AtomicBool,
     /// What the last one had to share at its commit.
     shared: Mutex<BTreeSet<Lock>>,
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value as Json, json};
 
 use super::{
+    approval::fingerprint_of,
     journal::{JournalEntry, flush_journal},
     work::Work,
 };
@@ -41,6 +42,11 @@ pub async fn visible_changes(work: &Work) -> Result<Vec<Json>> {
 pub async fn forget_writes(work: &Work) -> Result<()> {
     for (entry, seen) in visible_entries(work).await? {
         *work.state().forgotten.entry((seen.entity.name, entry.verb().as_str())).or_default() += 1;
+    }
+    // A rehearsal, which gives an approval, has no attempts.
+    if work.unit.attempts.is_none() || work.state().approval.is_some() {
+        let fingerprint = fingerprint_of(work).await?;
+        work.state().fingerprint = fingerprint;
     }
     flush_journal(work).await
 }

@@ -17,7 +17,7 @@ use super::{
     transaction::UnitOptions,
 };
 use crate::{
-    engine::{Approved, Engine, Known, Requester},
+    engine::{Approved, Engine, Fingerprint, Known, Requester},
     schema::{Caller, Entity, Error, Record, Result, Timestamp},
     store::Session,
 };
@@ -122,6 +122,8 @@ pub struct UnitState {
     pub known: Known,
     /// The writes that the caller can see and the journal no longer has, counted by entity and action.
     pub forgotten: IndexMap<(&'static str, &'static str), usize>,
+    /// Of those writes, where an approval is asked for or given.
+    pub fingerprint: Fingerprint,
     /// The records that it has deleted, and that hooks may still ask for: each whole, and as the caller saw it.
     pub gone: HashMap<(&'static str, String), (Record, Option<Record>)>,
     /// The entities in which it has written text that is searched.

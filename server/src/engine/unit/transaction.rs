@@ -179,7 +179,18 @@ pub async fn attempt<T, F: Future<Output = Result<T>>>(
         state.given_keys.clear();
         // Code may have caught a lost race, and failed in another way.
         let error = state.failure.take().filter(Error::is_lost_race).unwrap_or(error);
-        if work.unit.writes { work.db().after_write(error) } else { error }
+        match &work.unit.attempts {
+            // Only row by row can it be told which record is at fault.
+            Some(attempts) if error.is_of_set() && error.code().status() != 503 && work.unit.writes => {
+                if attempts.avoids_sets.swap(true, Ordering::Relaxed) {
+                    work.db().after_write(error)
+                } else {
+                    error.lost_race()
+                }
+            }
+            _ if work.unit.writes => work.db().after_write(error),
+            _ => error,
+        }
     })
 }
 
@@ -190,6 +201,9 @@ pub async fn prepare_commit(db: &Session, units: &[Work]) -> Result<()> {
     let mut reworded = BTreeMap::new();
     for work in units {
         let (state, registry) = (work.state(), work.engine().registry);
+        if state.has_own_sql {
+            db.expect_long_commit();
+        }
         let entities = registry.entities.iter().filter(|_| state.has_own_sql).chain(state.reworded.iter().copied());
         reworded.extend(entities.filter_map(|entity| Some((entity.name, WordTable::of(entity, db.dialect())?))));
     }
@@ -234,7 +248,10 @@ pub async fn end_transaction(db: Arc<Session>, units: Vec<Work>, commits: bool) 
         Ok(())
     };
     effects.retain(|_| commits && ended.is_ok());
-    effects.append(&mut cleanups);
+    // A commit that has failed may yet take effect, so what a cleanup would find says nothing.
+    effects.extend(
+        cleanups.into_iter().filter(|_| ended.as_ref().err().is_none_or(|error| error.code() != Code::Unavailable)),
+    );
     for (operation, effect) in effects {
         if let Err(error) = guarded(EFFECT_TIMEOUT, effect).await {
             tracing::error!(operation, ?error, "an effect failed after the transaction");

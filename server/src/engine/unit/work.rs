@@ -259,7 +259,7 @@ impl Work {
         self.state().after_commit.push(Box::pin(effect));
     }
 
-    /// Runs `cleanup` once the transaction has ended, whichever way.
+    /// Runs `cleanup` once the transaction is known to have ended, whichever way.
     pub fn at_end(&self, cleanup: impl Future<Output = Result<()>> + Send + 'static) {
         self.state().at_end.push(Box::pin(cleanup));
     }

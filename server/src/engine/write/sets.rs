@@ -1,7 +1,10 @@
 //! Work on many records. It is the code for one record, whose writes wait to be sent together, and whose lookups have
 //! been made for many at once. What has not been looked up, it asks the database one by one.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::atomic::Ordering,
+};
 
 use onefold_macros::boxed;
 use sea_orm::sea_query::LockType;
@@ -31,7 +34,8 @@ impl Work {
     /// [`Work::end_sets`] must follow, unless the job fails.
     pub fn in_sets(&self) -> Work {
         let mut work = self.clone();
-        work.takes_sets = true;
+        work.takes_sets =
+            !self.unit.attempts.as_ref().is_some_and(|attempts| attempts.avoids_sets.load(Ordering::Relaxed));
         work
     }
 
@@ -83,21 +87,36 @@ fn any_alike(entity: &'static Entity, fields: &[&'static Field], is_key: bool, r
     }
 }
 
-/// Finds the records that have the keys and the unique values of these, which need have no other values.
+/// Finds the records that have the keys and the unique values of these, which need have no other values. It locks those
+/// that pass `among`. Of the others it keeps nothing.
 #[boxed]
-pub async fn look_ahead(work: &Work, entity: &'static Entity, coming: &[Record], lock: Option<LockType>) -> Result<()> {
+pub async fn look_ahead(
+    work: &Work,
+    entity: &'static Entity,
+    coming: &[Record],
+    among: &Cond,
+    lock: LockType,
+) -> Result<()> {
     for (at, fields) in unique_sets(entity).enumerate().filter(|_| work.writes_sets_of(entity)) {
         let (names, asked): (Vec<_>, Vec<_>) =
             coming.iter().filter_map(|record| Some((name_of(record, &fields)?, record))).unzip();
         if asked.is_empty() {
             continue;
         }
-        let select = Select::whole(entity, any_alike(entity, &fields, at == 0, &asked));
-        let found = fetch_lightly(work, &lock.into_iter().fold(select, Select::locked), &mut 0).await?;
-        if found.iter().all(|record| !record.is_abridged) {
+        let (alike, mut found) = (any_alike(entity, &fields, at == 0, &asked), [Vec::new(), Vec::new()]);
+        let selects = [
+            Select::whole(entity, alike.clone().and(among.clone())).locked(lock),
+            Select::whole(entity, alike.and(among.clone().negate())),
+        ];
+        for (select, found) in selects.iter().zip(&mut found).filter(|(select, _)| !select.cond.is(false)) {
+            *found = fetch_lightly(work, select, &mut 0).await?;
+        }
+        if found.iter().flatten().all(|record| !record.is_abridged) {
+            let [found, others] = found;
             let holders = &mut work.state().known.holders;
             holders.extend(names.into_iter().map(|name| (name, None)));
             holders.extend(found.into_iter().filter_map(|record| Some((name_of(&record, &fields)?, Some(record)))));
+            others.iter().filter_map(|record| name_of(record, &fields)).for_each(|name| drop(holders.remove(&name)));
         }
     }
     Ok(())

@@ -117,7 +117,9 @@ pub async fn update_each(work: &Work, entity: &'static Entity, records: Vec<Reco
         };
         if let Some(old) = current.filter(|old| !old.is_deleted()) {
             let title = old.title();
-            update_one(work, old, edit).await.map_err(|error| error.during(title))?;
+            update_one(work, old, edit)
+                .await
+                .map_err(|error| if error.is_of_set() { error } else { error.during(title) })?;
         }
     }
     work.end_sets().await

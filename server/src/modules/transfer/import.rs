@@ -160,7 +160,8 @@ impl Importer<'_> {
             record
         });
         let coming: Vec<_> = coming.collect();
-        look_ahead(work, entity, &coming, options.is_upsert().then_some(LockType::NoKeyUpdate)).await?;
+        let updatable = if options.is_upsert() { work.view().readable(entity) } else { Cond::FALSE };
+        look_ahead(work, entity, &coming, &updatable, LockType::NoKeyUpdate).await?;
         if options.is_upsert() {
             look_up_references(work, &coming).await?;
         }
@@ -327,7 +328,7 @@ impl Importer<'_> {
                         references.add(work, is_new.then_some(&record), (at, number)).await?;
                         weight += record.weight();
                     }
-                    Err(error) if error.is_lost_race() => return Err(error),
+                    Err(error) if error.is_lost_race() || error.is_of_set() => return Err(error),
                     Err(error) => {
                         // Later rows are looked at only while this one has left the transaction as it was.
                         let goes_on =

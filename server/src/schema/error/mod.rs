@@ -72,6 +72,7 @@ struct Parts {
     lost_race: bool,
     too_heavy: bool,
     unfit: Option<Unfit>,
+    of_set: bool,
     violation: Option<Violation>,
     /// Whether code has got it from a call of its `Cx`, rather than made it for the caller.
     is_passed_on: bool,
@@ -101,6 +102,7 @@ impl Error {
             lost_race: false,
             too_heavy: false,
             unfit: None,
+            of_set: false,
             violation: None,
             is_passed_on: false,
             needed_scope: None,
@@ -262,6 +264,16 @@ impl Error {
             self.0.detail = "The call lost a race with another, and stored nothing. It may have had its outside effects, so it was not run again.".into();
         }
         self
+    }
+
+    /// It has come from a statement that wrote many rows, and so is not about the record at hand.
+    pub(crate) fn of_set(mut self) -> Self {
+        self.0.of_set = true;
+        self
+    }
+
+    pub(crate) fn is_of_set(&self) -> bool {
+        self.0.of_set
     }
 
     pub(crate) fn is_lost_race(&self) -> bool {
