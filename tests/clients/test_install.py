@@ -72,13 +72,14 @@ def own_binary(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
 
 
 def from_packages(sources: Path) -> list[str | Path]:
-    left_out = ["--exclude", "xtask", "--exclude", "onefold-bench"]
-    run(CHECKOUT, "cargo", "package", "--workspace", *left_out, "--no-verify", "--allow-dirty", "--target-dir", sources)
+    names = ["onefold", "onefold-app", "onefold-macros"]
+    packages = [f"--package={name}" for name in names]
+    run(CHECKOUT, "cargo", "package", *packages, "--no-verify", "--allow-dirty", "--target-dir", sources)
     crates = {}
     for archive in sources.glob("package/*.crate"):
         run(sources, "tar", "-xmf", archive)
         crates[archive.stem.rsplit("-", 1)[0]] = sources / archive.stem
-    assert sorted(crates) == ["onefold", "onefold-app", "onefold-macros"]
+    assert sorted(crates) == names
     # These stand in for the registry, where the crates are not published.
     patches = [f'--config=patch.crates-io.{name}.path="{crates[name]}"' for name in ("onefold", "onefold-macros")]
     return ["--path", crates["onefold-app"], *patches]
