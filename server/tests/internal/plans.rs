@@ -1,4 +1,4 @@
-//! Asks the database how it would run a tenant's pages: each must seek in an index, and sort nothing.
+//! Asks the database how it would run statements that must seek in an index.
 //!
 //! `ONEFOLD_TEST_PLAN_ROWS` sets the size of the table.
 
@@ -11,7 +11,7 @@ use crate::{
     engine::{Cx, Entity},
     modules::{identity::caller_with_id, tenancy::NewTenant},
     schema::{Exposure, Reach, Result, Role, Value},
-    sql::{Cond, Dialect, Select, View},
+    sql::{Cond, Dialect, Select, View, WordTable},
 };
 
 /// Spread evenly over fifty tenants.
@@ -84,5 +84,40 @@ async fn a_tenants_pages_seek_in_an_index_that_starts_with_the_tenant() {
                 "{plan}"
             );
         }
+    }
+}
+
+/// Searched by its text.
+#[entity]
+pub struct Remark {
+    #[field(key)]
+    pub id: i64,
+    #[field(search)]
+    pub text: String,
+}
+
+#[tokio::test]
+async fn a_write_seeks_its_new_words_although_all_were_new_when_statistics_were_taken() {
+    let mut app = App::new("plans", "1");
+    app.declared.entities.push(<Remark as Entity>::__descriptor().clone());
+    let app = TestApp::start(app).await.unwrap();
+    let dialect = app.engine.store.dialect();
+    if dialect == Dialect::Postgres {
+        return; // It renews its statistics by itself.
+    }
+    let words = WordTable::of(app.engine.registry.entity("remark").unwrap(), dialect).unwrap();
+    let plans = async |cx: &Cx| {
+        let load = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 5000) \
+                    INSERT INTO remark (text, version, created_at, updated_at) SELECT 'word', 1, '', '' FROM n; ANALYZE";
+        cx.work.db().script(load).await?;
+        let mut plans = Vec::new();
+        for statement in [words.due(0), words.any_due()] {
+            let rows = cx.work.db().fetch(&format!("EXPLAIN QUERY PLAN {statement}"), Vec::new()).await?;
+            plans.push(rows.iter().map(|row| row.try_get_by_index::<String>(3).unwrap()).collect::<String>());
+        }
+        Ok(plans)
+    };
+    for plan in app.admin().transact(plans).await.unwrap() {
+        assert!(plan.contains("_due"), "{plan}");
     }
 }

@@ -158,10 +158,15 @@ impl WordTable {
 
     /// Whether any row is out of date.
     pub fn any_due(self) -> String {
-        format!(
-            "SELECT 1 FROM {0} WHERE tokens IS NULL UNION ALL SELECT 1 FROM {0} WHERE k0 IS NULL LIMIT 1",
-            self.name
-        )
+        format!("SELECT 1 FROM {} UNION ALL SELECT 1 FROM {} WHERE k0 IS NULL LIMIT 1", self.due_rows(), self.name)
+    }
+
+    /// With statistics from a time when many were due, SQLite would look for them in the whole table.
+    fn due_rows(self) -> String {
+        match self.dialect {
+            Dialect::Sqlite => format!("{0} INDEXED BY {0}_due WHERE tokens IS NULL", self.name),
+            Dialect::Postgres => format!("{} WHERE tokens IS NULL", self.name),
+        }
     }
 
     pub fn remove_orphans(self) -> Option<String> {
@@ -176,8 +181,8 @@ impl WordTable {
         let texts = self.texts(&format!("CASE WHEN {is_short} THEN w{{at}} END"), ", ");
         let lock = if self.dialect == Dialect::Postgres { "FOR UPDATE SKIP LOCKED" } else { "" };
         format!(
-            "SELECT id, {is_short}, {texts} FROM {} WHERE tokens IS NULL AND id > {after} ORDER BY id LIMIT {} {lock}",
-            self.name,
+            "SELECT id, {is_short}, {texts} FROM {} AND id > {after} ORDER BY id LIMIT {} {lock}",
+            self.due_rows(),
             Self::BATCH
         )
     }
