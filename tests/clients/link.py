@@ -5,7 +5,9 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
-from threading import Event, Thread
+from threading import Event
+
+from background import in_background
 
 
 class Link(ThreadingTCPServer):
@@ -50,10 +52,8 @@ class Connection(BaseRequestHandler):
 
 @contextmanager
 def link_to(port: int) -> Iterator[Link]:
-    with Link(port) as link:
-        Thread(target=link.serve_forever, daemon=True).start()
+    with in_background(Link(port)) as link:
         try:
             yield link
         finally:
             link.ended.set()
-            link.shutdown()

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Event, Thread
+from threading import Event
 from typing import Any
 
+from background import in_background
 from sdks import Object
 
 
@@ -86,11 +87,9 @@ def scripted_model() -> Iterator[Model]:
                 self.end_headers()
                 self.wfile.write(body)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        Thread(target=server.serve_forever, daemon=True).start()
+    with in_background(ThreadingHTTPServer(("127.0.0.1", 0), Handler)) as server:
         model.url = f"http://127.0.0.1:{server.server_port}/v1"
         try:
             yield model
         finally:
             ended.set()
-            server.shutdown()

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from typing import Any
 
 from standardwebhooks.webhooks import Webhook
+
+from background import in_background
 
 ANSWER = b"<img src=x>"
 
@@ -42,9 +43,5 @@ class Endpoint(BaseHTTPRequestHandler):
 
 @contextmanager
 def receiving() -> Iterator[Receiver]:
-    with Receiver() as receiver:
-        Thread(target=receiver.serve_forever, daemon=True).start()
-        try:
-            yield receiver
-        finally:
-            receiver.shutdown()
+    with in_background(Receiver()) as receiver:
+        yield receiver

@@ -3,10 +3,10 @@
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from threading import Thread
 
 import pytest
 
+from background import in_background
 from onefold import Onefold
 from proxy import Proxy
 
@@ -26,10 +26,11 @@ SCENARIOS = {
 
 @pytest.fixture
 def url(tmp_path: Path) -> Iterator[str]:
-    with Proxy() as proxy, Onefold(tmp_path).serve("--demo", ONEFOLD_PUBLIC_URL=proxy.url) as proxy.upstream:
-        Thread(target=proxy.serve_forever, daemon=True).start()
+    with (
+        in_background(Proxy()) as proxy,
+        Onefold(tmp_path).serve("--demo", ONEFOLD_PUBLIC_URL=proxy.url) as proxy.upstream,
+    ):
         yield f"{proxy.url}/mcp"
-        proxy.shutdown()
 
 
 @pytest.mark.parametrize(

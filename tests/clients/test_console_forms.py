@@ -16,12 +16,6 @@ def site(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Site]:
         yield running
 
 
-@pytest.fixture
-def console(site: Site) -> Iterator[Console]:
-    with site.signed_in(ADMIN) as tab:
-        yield tab
-
-
 def test_one_click_sends_a_form_that_has_been_corrected(console: Console) -> None:
     console.visit("/new/artist")
     console.press("Create")

@@ -15,12 +15,6 @@ def site(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Site]:
         yield running
 
 
-@pytest.fixture
-def console(site: Site) -> Iterator[Console]:
-    with site.signed_in(ADMIN) as tab:
-        yield tab
-
-
 def offered(console: Console) -> list[str]:
     buttons = console.main.locator("header").first.locator(".actions > .button")
     return [each.get_attribute("aria-label") or each.inner_text() for each in buttons.all()]

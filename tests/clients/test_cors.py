@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
 
+from background import in_background
 from console import demo_site
 
 # Gives the status, or 0 where the browser lets the page have no answer. The header makes it send a preflight.
@@ -17,12 +17,9 @@ FETCH = """([method, url, token]) => fetch(url, {
 
 @contextmanager
 def other_site(folder: Path) -> Iterator[str]:
-    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as site:
-        Thread(target=site.serve_forever).start()
-        try:
-            yield f"http://127.0.0.1:{site.server_port}"
-        finally:
-            site.shutdown()
+    files = partial(SimpleHTTPRequestHandler, directory=folder)
+    with in_background(ThreadingHTTPServer(("127.0.0.1", 0), files)) as site:
+        yield f"http://127.0.0.1:{site.server_port}"
 
 
 def test_preflights_pass_for_an_allowed_origin_alone(tmp_path: Path) -> None:

@@ -6,10 +6,10 @@ import subprocess
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
-from threading import Thread
 
 import pytest
 
+from background import in_background
 from host_models import LAST_WORDS, Call, Messages, Model, Responses
 from onefold import Onefold, Server
 from proxy import Proxy
@@ -171,14 +171,15 @@ def test_claude_code_loads_the_skill_and_the_server_of_the_plugin(tmp_path: Path
         Call(namespace, "get_record", {"entity": "artist", "id": "1"}),
     ]
     # The plugin has a fixed port and no credentials, so a copy of it points to a proxy that adds a token.
-    with Proxy() as proxy, Onefold(tmp_path).serve("--demo", ONEFOLD_PUBLIC_URL=proxy.url) as proxy.upstream:
+    with (
+        in_background(Proxy()) as proxy,
+        Onefold(tmp_path).serve("--demo", ONEFOLD_PUBLIC_URL=proxy.url) as proxy.upstream,
+    ):
         plugin = shutil.copytree(PLUGIN, tmp_path / "plugin")
         servers = (PLUGIN / ".mcp.json").read_text()
         assert DEFAULT_URL in servers
         (plugin / ".mcp.json").write_text(servers.replace(DEFAULT_URL, proxy.url))
-        Thread(target=proxy.serve_forever, daemon=True).start()
         model = ask_claude(home, calls, "--plugin-dir", str(plugin))
-        proxy.shutdown()
 
     first, second = (json.dumps(request) for request in model.requests[:2])
     assert f"{SKILL}: Work with the records and operations of onefold-app." in first

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
 from typing import Any
 
 import pytest
 
+from background import in_background
 from faults import ENTITIES, Call, Replica, attach, serving
 from onefold import Onefold
 
@@ -53,10 +53,8 @@ class Endpoint(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def store() -> Iterator[Store]:
-    with Store() as store:
-        Thread(target=store.serve_forever, daemon=True).start()
+    with in_background(Store()) as store:
         yield store
-        store.shutdown()
 
 
 @pytest.fixture
