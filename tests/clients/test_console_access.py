@@ -137,6 +137,13 @@ def test_a_link_lifts_a_lock_and_a_reload_repeats_nothing(site: Site) -> None:
         console.sign_in(email)
 
 
+@pytest.mark.parametrize("page", ["/clients", "/connect"])
+def test_new_token_leads_to_an_open_form(console: Console, page: str) -> None:
+    console.visit(page)
+    console.press("New token")
+    expect(console.field("Name")).to_be_visible()
+
+
 def test_a_token_is_made_once_and_a_long_name_fits(site: Site) -> None:
     with site.signed_in(SALES, **PHONE) as console:
         console.visit("/clients")

@@ -5,7 +5,7 @@ import { announce } from "../changes/commit.js";
 import { request } from "../data/api.js";
 import { boot } from "../data/catalog.js";
 import { tenants } from "../data/tenants.js";
-import { activityUrl, withQuery } from "../shell/urls.js";
+import { activityUrl, NEW_TOKEN_URL, withQuery } from "../shell/urls.js";
 import { button, linkButton } from "../ui/buttons.js";
 import { openDialog } from "../ui/dialog.js";
 import { h } from "../ui/dom.js";
@@ -33,7 +33,7 @@ export async function clientsPage() {
       return rows.length ? table(["Name", "May", "Since", "Until", ""], rows) : padded(faint(isOwn ? none : "None."));
     }
     const connect = isOwn && linkButton("Connect a client", "/console/connect", { icon: "plug" });
-    const make = isOwn && linkButton("New token", "/account?open=token#token", { icon: "plus" });
+    const make = isOwn && linkButton("New token", NEW_TOKEN_URL, { icon: "plus" });
     return h("div", { class: "stack" }, [
       card("Connected clients", list("grant", "None yet. A client appears here once you have let it in."), connect),
       card("Personal tokens", list("token", "None. Scripts use these."), make),

@@ -2,6 +2,7 @@
 
 /** @import { Content } from "../ui/dom.js" */
 import { boot } from "../data/catalog.js";
+import { NEW_TOKEN_URL } from "../shell/urls.js";
 import { linkButton } from "../ui/buttons.js";
 import { h } from "../ui/dom.js";
 import { card, heading, json, notice, padded, snippet } from "../ui/page.js";
@@ -29,7 +30,7 @@ export function connectPage() {
       "Scripts and other clients",
       "Send a personal token, to the same address or to REST.",
       snippet(`curl -H "Authorization: Bearer $TOKEN" ${new URL("api/v1/entities", url)}`),
-      linkButton("New token", "/account", { look: "quiet" }),
+      linkButton("New token", NEW_TOKEN_URL, { look: "quiet" }),
     ),
     guide("Cursor", ["Add this to ", code(".cursor/mcp.json"), "."], json({ mcpServers: { [name]: { url } } })),
     guide(

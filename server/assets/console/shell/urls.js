@@ -47,6 +47,8 @@ export const runUrl = (id) => `/console/runs/${id}`;
 /** @param {string} id */
 export const proposalUrl = (id) => `/console/proposals/${id}`;
 
+export const NEW_TOKEN_URL = "/account?open=token#token";
+
 /** The path and query of a URL that leads into this console, and otherwise nothing. @param {string} href */
 export function consolePath(href) {
   const url = URL.parse(rooted(href), location.href);
