@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from threading import Thread
 from typing import Any
 
 import httpx2
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from background import in_background
 from onefold import Onefold, eventually
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -49,10 +49,8 @@ class Endpoint(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def collector() -> Iterator[Collector]:
-    with Collector() as collector:
-        Thread(target=collector.serve_forever, daemon=True).start()
+    with in_background(Collector()) as collector:
         yield collector
-        collector.shutdown()
 
 
 def texts(of: Any) -> dict[str, str]:
@@ -64,6 +62,7 @@ def test_a_callers_trace_has_its_calls_statements_runs_and_requests(onefold: One
         "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
         "OTEL_EXPORTER_OTLP_HEADERS": "x-key=k",
         "OTEL_SERVICE_NAME": "shop",
+        "ONEFOLD_LOG": "info",  # The default, at which the log has spans of its own.
     }
     with (
         onefold.serve("--demo", ONEFOLD_AI_URL=collector.url, ONEFOLD_AI_MODEL="m", **settings) as server,
@@ -75,6 +74,8 @@ def test_a_callers_trace_has_its_calls_statements_runs_and_requests(onefold: One
         assert http.post("entities/artist", json={"name": PRIVATE}).status_code == 201
         assert http.get("entities/artist", params={"filter[name]": PRIVATE, "search": PRIVATE}).json()["records"]
         assert http.get(f"entities/artist/{PRIVATE}").status_code >= 400
+        assert http.request("UNHEARD", "entities/artist").status_code == 405
+        assert http.post("entities/artist/-/import?format=csv", content=f"name\n{PRIVATE} too\n").status_code == 200
         assert http.post("ai/chat", json={"messages": [{"content": PRIVATE}]}).status_code == 502
         run = http.post("system/mcp/call", json={"name": "sales_report", "arguments": {"year": 2021}}).json()
         eventually(lambda: server.call("get_run_status", run_id=run["run_id"])["status"] == "completed")
@@ -90,6 +91,8 @@ def test_a_callers_trace_has_its_calls_statements_runs_and_requests(onefold: One
     assert ["POST /api/v1/entities/{entity}", "create_record", "INSERT"] in paths
     assert ["GET /api/v1/entities/{entity}", "list_records", "SELECT"] in paths
     assert ["POST /api/v1/system/mcp/call", "sales_report", "run sales_report", "SELECT"] in paths
+    assert any(path[0].endswith("/-/import") and path[-1] == "INSERT" for path in paths)
+    assert ["HTTP /api/v1/entities/{entity}"] in paths
     sent = spans[collector.headers["/chat/completions"]["traceparent"].split("-")[2]]
     assert path_to(sent) == ["POST /api/v1/ai/chat", "POST"]
     [failed] = [span for span in spans.values() if span.name == "get_record"]

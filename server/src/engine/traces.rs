@@ -1,6 +1,6 @@
 //! Joins spans across processes by W3C's `traceparent`. Without an exporter it does nothing.
 
-use tracing::Span;
+use tracing::{Instrument, Span};
 
 pub const TRACEPARENT: &str = "traceparent";
 
@@ -27,6 +27,10 @@ mod propagation {
         TraceContextPropagator::new().inject_context(&context, &mut carrier);
         carrier.remove(TRACEPARENT)
     }
+
+    pub fn carry<F: Future>(job: F) -> impl Future<Output = F::Output> {
+        opentelemetry::context::FutureExt::with_current_context(job)
+    }
 }
 
 #[cfg(not(feature = "otlp"))]
@@ -35,6 +39,10 @@ mod propagation {
 
     pub fn name(_: &tracing::Span) -> Option<String> {
         None
+    }
+
+    pub fn carry<F: Future>(job: F) -> F {
+        job
     }
 }
 
@@ -47,6 +55,11 @@ pub fn joined(span: Span, traceparent: Option<&str>) -> Span {
 /// What names the running span to another process, or to later work.
 pub fn traceparent() -> Option<String> {
     propagation::name(&Span::current())
+}
+
+/// Runs a job in another task, under the same span. That may be one of the log's own, so the trace goes along by itself.
+pub fn spawn_in_span<F: Future<Output: Send> + Send + 'static>(job: F) -> tokio::task::JoinHandle<F::Output> {
+    tokio::spawn(propagation::carry(job.in_current_span()))
 }
 
 /// Notes that the work of a span has failed. `kind` is a status or a code, never a message.

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     engine::{
         Engine, Handler, Reply, guarded,
-        traces::{joined, note_failure},
+        traces::{joined, note_failure, spawn_in_span},
     },
     schema::{Code, Error, Result, SPANS, limits},
     store::Session,
@@ -86,7 +86,7 @@ async fn attend_in_span(run: Arc<Run>) {
 
 async fn attend(run: Arc<Run>, span: &Span) {
     // A task of its own, so that a handler that computes for long does not hold up its lease.
-    let mut handler = AbortOnDropHandle::new(tokio::spawn(handle(run.clone()).in_current_span()));
+    let mut handler = AbortOnDropHandle::new(spawn_in_span(handle(run.clone())));
     let outcome = tokio::select! {
         outcome = &mut handler => Some(outcome.unwrap_or_else(|error| Err(error.into()))),
         () = keep_lease(&run) => return,

@@ -18,6 +18,7 @@ use crate::{
 };
 
 pub const REQUEST_ID: HeaderName = HeaderName::from_static("x-request-id");
+const METHODS: [&str; 9] = ["GET", "POST", "PATCH", "PUT", "DELETE", "HEAD", "OPTIONS", "CONNECT", "TRACE"];
 
 #[derive(Clone)]
 pub struct RequestId(pub String);
@@ -54,12 +55,13 @@ pub async fn observe<F: Future<Output = Response>>(
     let (id, started) = (format!("{:016x}", rand::random::<u64>()), Instant::now());
     // The route's pattern, never the URL: ids, filters and link secrets stay out of the log.
     let route = request.extensions().get::<MatchedPath>().cloned();
-    let method = request.method().clone();
+    // Any other is a caller's text.
+    let method = METHODS.into_iter().find(|method| request.method() == *method).unwrap_or("_OTHER");
     request.extensions_mut().insert(RequestId(id.clone()));
     let route = route.as_ref().map_or("unknown", MatchedPath::as_str);
     let span = tracing::debug_span!(
-        target: SPANS, "request", otel.name = format!("{method} {route}"), otel.kind = "server", http.route = route,
-        http.request.method = %method, onefold.request_id = id, http.response.status_code = Empty, error.type = Empty,
+        target: SPANS, "request", otel.name = format!("{} {route}", method.replace("_OTHER", "HTTP")), otel.kind = "server", http.route = route,
+        http.request.method = method, onefold.request_id = id, http.response.status_code = Empty, error.type = Empty,
         otel.status_code = Empty,
     );
     let span = joined(span, request.headers().get(TRACEPARENT).and_then(|parent| parent.to_str().ok()));
