@@ -31,12 +31,6 @@ def mcp(site: Site) -> Iterator[Session]:
         yield session
 
 
-@pytest.fixture
-def console(site: Site) -> Iterator[Console]:
-    with site.signed_in(ADMIN) as tab:
-        yield tab
-
-
 def ticket_id(mcp: Session, words: str = "download") -> str:
     return str(mcp.call("list_records", entity="ticket", filter={"subject": {"contains": words}})["records"][0]["id"])
 
@@ -237,6 +231,7 @@ def test_all_that_a_client_did_since_a_moment_is_undone(site: Site, console: Con
     console.field("Client").fill("Runaway")
     console.page.keyboard.press("Enter")
     changes = console.main.get_by_role("article")
+    expect(changes).to_have_count(3)
     expect(changes).to_contain_text(["Unwanted", "Spoiled", "Kept"])
 
     console.press("More about this change", changes.nth(1))

@@ -16,12 +16,6 @@ def site(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Site]:
         yield running
 
 
-@pytest.fixture
-def console(site: Site) -> Iterator[Console]:
-    with site.signed_in(ADMIN) as tab:
-        yield tab
-
-
 def preview_undo(console: Console, query: str) -> None:
     console.visit(f"/activity?{query}")
     console.main.get_by_role("button", name="Undo a client").click()
@@ -66,6 +60,19 @@ def test_what_is_open_stays_as_changes_arrive(site: Site, console: Console) -> N
     expect(changes.first).to_contain_text("In all: create 150 artists.")
     expect(changes.nth(1).get_by_role("definition")).to_have_text(["Looked at"])
     expect(artists).to_have_text(str(count + 150))
+
+
+def test_news_waits_for_an_open_menu(site: Site, console: Console) -> None:
+    site.create("genre", name="Before the menu")
+    console.visit("/activity")
+    changes = console.main.get_by_role("article")
+    console.press("More about this change", changes.first)
+    with console.page.expect_response(lambda answer: answer.url.endswith("/get_audit")):
+        site.create("genre", name="After the menu")
+    console.page.wait_for_timeout(1_000)  # To draw it, if it would.
+    expect(console.main.get_by_role("link", name="Show the whole change")).to_be_visible()
+    console.page.keyboard.press("Escape")
+    expect(changes.first).to_contain_text("After the menu")
 
 
 def test_undo_is_offered_only_with_the_right_and_colleagues_are_named(site: Site) -> None:

@@ -14,7 +14,8 @@ import { badge, empty, faint } from "../ui/page.js";
 import { region } from "../ui/region.js";
 import { undoableAmong, undoOne, undoSince } from "./undo.js";
 
-const [RECENT_CHANGES, WRITES_ON_A_PAGE, WRITES_OF_A_CHANGE] = [6, 100, 20];
+const [RECENT_CHANGES, WRITES_OF_A_CHANGE] = [6, 20];
+export const WRITES_ON_A_PAGE = 100;
 
 /** @param {string} surface */
 export const surfaceName = (surface) => (surface === "rest" ? "REST" : words(surface));

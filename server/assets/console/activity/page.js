@@ -14,11 +14,11 @@ import { localTime, words } from "../ui/format.js";
 import { chip, empty, heading } from "../ui/page.js";
 import { pager } from "../ui/pager.js";
 import { region } from "../ui/region.js";
-import { feed, pageOfChanges } from "./feed.js";
+import { feed, pageOfChanges, WRITES_ON_A_PAGE } from "./feed.js";
 import { askWhatToUndo } from "./undo.js";
 
 const NARROWING = ["actor", "client", "entity", "id", "since", "change_id"];
-const [CHANGES_ON_A_PAGE, WRITES_ON_A_PAGE] = [25, 100];
+const CHANGES_ON_A_PAGE = 25;
 
 const query = () => Object.fromEntries(NARROWING.map((name) => [name, urlParameter(name)]));
 

@@ -3,7 +3,7 @@
 /** @import { AuditEntry, Field, Values } from "../data/types.js" */
 import { announce, askFirst, review, undone } from "../changes/commit.js";
 import { gist } from "../changes/writes.js";
-import { call, Problem, request } from "../data/api.js";
+import { call, recordsNamedBy, request } from "../data/api.js";
 import { operationNamed } from "../data/catalog.js";
 import { fieldSet } from "../fields/form.js";
 import { errorView } from "../fields/value.js";
@@ -84,7 +84,7 @@ export async function undoSince(query) {
       return node;
     } catch (error) {
       approvals.delete(chosen.change_ids.join());
-      markInTheWay((error instanceof Problem && error.others.records) || []);
+      markInTheWay(recordsNamedBy(error));
       return notice("problem", errorView(error));
     }
   });

@@ -32,6 +32,9 @@ export class Problem extends Error {
 /** @param {unknown} error */
 export const sentence = (error) => (error instanceof Error ? error.message : String(error));
 
+/** The records that an error's sentence names. @param {unknown} error @returns {{ entity: string, id: string }[]} */
+export const recordsNamedBy = (error) => (error instanceof Problem && error.others.records) || [];
+
 /** @param {number} status @param {string} text @returns {any} */
 export function answer(status, text) {
   let body;

@@ -2,7 +2,7 @@
 
 /** @import { Field } from "../data/types.js" */
 /** @import { Content } from "../ui/dom.js" */
-import { download, Problem, sentence } from "../data/api.js";
+import { download, recordsNamedBy, sentence } from "../data/api.js";
 import { isAmount } from "../data/catalog.js";
 import { plainLabel, withLabel } from "../data/labels.js";
 import { recordUrl } from "../shell/urls.js";
@@ -25,9 +25,7 @@ export function reference(entity, id, text = plainLabel(entity, id)) {
 
 /** An error's sentence, with names and links for the records that it gives by id. @param {unknown} error */
 export function errorView(error) {
-  /** @type {{ entity: string, id: string }[]} */
-  const records = (error instanceof Problem && error.others.records) || [];
-  const named = new Map(records.map((record) => [`${record.entity} ${record.id}`, record]));
+  const named = new Map(recordsNamedBy(error).map((record) => [`${record.entity} ${record.id}`, record]));
   if (!named.size) return sentence(error);
   const titles = [...named.keys()].map((title) => title.replace(/[^\w\s]/g, "\\$&"));
   const parts = sentence(error).split(new RegExp(`\\b(${titles.join("|")})(?![\\w-])`));

@@ -22,6 +22,15 @@ function keepParts(old, fresh) {
   }
 }
 
+/** An open menu would close if it were moved. @param {HTMLElement} node */
+async function afterMenusIn(node) {
+  const menu = node.querySelector(":popover-open");
+  if (!menu) return;
+  await new Promise((resolve) => menu.addEventListener("beforetoggle", resolve, { once: true }));
+  await afterPress();
+  await afterMenusIn(node);
+}
+
 /**
  * @param {() => Promise<Content>} load
  * @returns {{ node: HTMLElement, loaded: Promise<void>, reload: () => Promise<void>, refresh: () => Promise<void> }}
@@ -42,6 +51,7 @@ export function region(load) {
         .catch((error) => failure(error, reload)),
     );
     await afterPress();
+    if (!node.ariaBusy) await afterMenusIn(node);
     if (turn !== latest) return;
     // Where nothing is new, open menus and selected text stay as they are.
     if (node.ariaBusy || fresh.outerHTML !== shown) {
