@@ -50,7 +50,7 @@ enum Command {
         #[arg(long)]
         demo: bool,
     },
-    /// Load CSV, TSV, JSON Lines, JSON or xlsx files: all of their rows, or none
+    /// Load CSV, TSV, JSON Lines, JSON, xlsx, xls or ods files: all of their rows, or none
     Import(Import),
     /// Write an entity's records to standard output
     Export(Export),

@@ -150,7 +150,8 @@ pub async fn import(engine: &Engine, Import { entity, file, dir, dry_run, option
     } else {
         format!(": {created} created, {updated} updated, {unchanged} unchanged")
     };
-    say(format!("{total:>8} records {}{parts}", if dry_run { "would be imported" } else { "imported" }));
+    let records = if total == 1 { "record" } else { "records" };
+    say(format!("{total:>8} {records} {}{parts}", if dry_run { "would be imported" } else { "imported" }));
     Ok(())
 }
 
