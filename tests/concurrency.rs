@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use futures_util::future::{join, join_all};
+use onefold::serde_json::Value as Json;
 
 use crate::support::*;
 
@@ -34,13 +35,19 @@ async fn fifty_concurrent_updates_all_count() {
     assert_eq!(statuses(&join_all(versioned).await), one_winner(10, 412));
 }
 
+/// Over REST, since an agent's writes share no commit.
+async fn plainly(api: &Api, line: impl AsRef<str>, data: Json) -> Result<Json, Refusal> {
+    let answer = api.rest(line.as_ref(), data).await;
+    if answer.status < 300 { Ok(answer.body) } else { Err(Refusal(answer.body)) }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn writes_that_share_a_commit_succeed_and_fail_each_by_itself() {
     let World { app: _app, admin } = World::new().await;
     // Of each three, one is good, one repeats its key, and one is invalid.
     let create = |n: usize| {
         let data = json!({"code": (n / 3).to_string(), "room": (n % 3 == 2).then_some("not a room")});
-        admin.tool("create_record", json!({"entity": "shelf", "data": data}))
+        plainly(&admin, "POST entities/shelf", data)
     };
     let outcomes = join_all((0..60).map(create)).await;
     assert!(outcomes.chunks(3).all(|three| statuses(three) == [200, 409, 422]), "{:?}", statuses(&outcomes));
@@ -54,10 +61,48 @@ async fn writes_that_share_a_commit_succeed_and_fail_each_by_itself() {
     let customer =
         |id: Option<i64>, email| json!({"customer_id": id, "first_name": "A", "last_name": "B", "email": email});
     admin.create("customer", customer(Some(1), "a@example.com")).await;
-    let twin = json!({"entity": "customer", "data": customer(Some(9_000), "a@example.com")});
-    admin.refused("create_record", twin).await.is(409, "email");
+    plainly(&admin, "POST entities/customer", customer(Some(9_000), "a@example.com"))
+        .await
+        .unwrap_err()
+        .is(409, "email");
     let next = admin.create("customer", without(&customer(None, "b@example.com"), &["customer_id"])).await;
     assert_eq!(next["customer_id"], 2, "a refused key is not used up");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn updates_that_share_a_commit_all_count() {
+    let World { app: _app, admin } = World::new().await;
+    admin.fill("shelf", (0..12).map(|n| json!({"code": n.to_string()}))).await;
+    // Each shelf gets three additions, one that is too large, and a room that only one can have.
+    let edits =
+        [1, 2, 4, 100].map(|more| json!({"capacity": {"add": more}})).into_iter().chain([json!({"room": "AA"})]);
+    let update = |(n, data)| plainly(&admin, format!("PATCH entities/shelf/{n}"), data);
+    let outcomes = join_all(edits.flat_map(|data| (0..12).map(move |n| (n, data.clone()))).map(update)).await;
+    assert_eq!(statuses(&outcomes), [vec![200; 37], vec![409; 11], vec![422; 12]].concat());
+    assert_eq!(admin.column("shelf", "capacity", json!({})).await, json!(vec![17; 12]));
+    assert_eq!(admin.column("shelf", "version", json!({"room": "AA"})).await, json!([5]));
+    let audit = admin.audit(json!({"entity": "shelf"})).await;
+    let audited = |written: &Json| audit.iter().filter(|entry| entry["change_id"] == written["_change_id"]).count();
+    assert_eq!((outcomes.iter().flatten().map(audited).collect(), audit.len()), (vec![1; 37], 12 + 37));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn updates_that_share_a_commit_keep_each_callers_rules() {
+    let world = World::with_demo().await;
+    let admin = &world.admin;
+    admin.create("employee", json!({"last_name": "B", "first_name": "B", "email": "other@example.com"})).await;
+    admin.update("customer", 1, json!({"support_rep_id": 2})).await.unwrap();
+    let (sales, other) = (world.user("sales", &["sales"]).await, world.user("other", &["sales"]).await);
+    let allowed = [(admin, [200, 200, 404]), (&sales, [404, 200, 404]), (&other, [200, 404, 404])];
+    let (calls, expected): (Vec<_>, Vec<_>) = (0..90)
+        .map(|n| {
+            let ((caller, statuses), at) = (allowed[n % 3], n / 3 % 3);
+            let line = format!("PATCH entities/customer/{}", [1, 2, 99][at]);
+            (async move { caller.rest(&line, json!({"city": n.to_string()})).await.status }, statuses[at])
+        })
+        .unzip();
+    assert_eq!(join_all(calls).await, expected);
+    assert_eq!(admin.column("customer", "version", json!({"customer_id": {"lte": 2}})).await, json!([22, 21]));
 }
 
 #[tokio::test(flavor = "multi_thread")]

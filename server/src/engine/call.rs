@@ -12,12 +12,12 @@ use super::{
     outcome::{Answer, Outcome},
     requester::Requester,
     runtime::{Engine, overloaded},
-    traces::note_failure,
+    traces::{note_failure, spawn_in_span},
 };
 use crate::{
     engine::{
-        Approval, Next, UnitOptions, Work, check_approval, confirmation_of, guarded, handler::no_preview, idempotent,
-        may_group, note_member, pass_gate, preview_of, rehearse, retrying, write_in_group,
+        Approval, Next, UnitOptions, Work, check_approval, confirmation_of, grouped_entity, guarded,
+        handler::no_preview, idempotent, note_member, pass_gate, preview_of, rehearse, retrying, write_in_group,
     },
     schema::{CoreTool, Error, FieldErrors, Kind, Object, Operation, Result, SPANS, Value, json_weight, spelling},
     sql::View,
@@ -184,11 +184,11 @@ async fn answer_read(engine: &Engine, mut call: Call) -> Result<Answer> {
 async fn start_write(engine: &Engine, call: Call) -> Result<Object> {
     let permit =
         (charge_arguments(engine, &call)?, engine.writes.clone().try_acquire_owned().map_err(|_| overloaded())?);
-    if may_group(engine, &call) {
-        return write_in_group(engine, call, permit).await;
+    if let Some(entity) = grouped_entity(engine, &call) {
+        return write_in_group(engine, call, entity, permit).await;
     }
     let engine = engine.clone();
-    tokio::spawn(async move { (write_alone(&engine, &call).await, permit).0 }.in_current_span()).await?
+    spawn_in_span(async move { (write_alone(&engine, &call).await, permit).0 }).await?
 }
 
 pub async fn write_alone(engine: &Engine, call: &Call) -> Result<Object> {

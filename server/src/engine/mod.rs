@@ -60,7 +60,7 @@ pub use unit::{
     approval::{Approval, check_approval, rehearse},
     fingerprint::Fingerprint,
     gate::pass_gate,
-    group::{Groups, may_group, write_in_group},
+    group::{Groups, grouped_entity, write_in_group},
     idempotency::{authorize_replay, expire_answers, forget_answer, idempotent, witnesses_of},
     isolation::{begin_code, hold_read, note_written},
     journal::{

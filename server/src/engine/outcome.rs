@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde::{Serialize, Serializer, ser::SerializeMap};
+use serde::{Serialize, Serializer, ser::Error as _};
 use serde_json::{Value as Json, value::RawValue};
 
 use crate::schema::{Confirmation, Error, Object, Result};
@@ -34,20 +34,22 @@ impl Outcome {
 #[derive(Default)]
 pub struct Answer {
     pub members: Object,
-    /// The further member `records`, where a page has been written straight from its rows.
-    pub records: Option<Box<RawValue>>,
+    /// The further member `records` as JSON text, where a page has been written straight from its rows.
+    pub records: Option<String>,
 }
 
 impl Answer {
     pub fn into_members(self) -> Result<Object> {
         let Some(records) = self.records else { return Ok(self.members) };
-        Ok([("records".into(), serde_json::from_str(records.get())?)].into_iter().chain(self.members).collect())
+        Ok([("records".into(), serde_json::from_str(&records)?)].into_iter().chain(self.members).collect())
     }
 
     pub fn to_text(&self) -> Result<String> {
-        let mut text = Vec::with_capacity(self.records.as_ref().map_or(0, |records| records.get().len()) + 512);
-        serde_json::to_writer(&mut text, self)?;
-        Ok(String::from_utf8(text)?)
+        let mut members = Vec::with_capacity(512);
+        serde_json::to_writer(&mut members, &self.members)?;
+        let members = String::from_utf8(members)?;
+        let Some(records) = &self.records else { return Ok(members) };
+        Ok([r#"{"records":"#, records, if self.members.is_empty() { "" } else { "," }, &members[1..]].concat())
     }
 }
 
@@ -59,10 +61,7 @@ impl From<Object> for Answer {
 
 impl Serialize for Answer {
     fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-        let mut object = to.serialize_map(None)?;
-        self.records.iter().try_for_each(|records| object.serialize_entry("records", records))?;
-        self.members.iter().try_for_each(|(name, value)| object.serialize_entry(name, value))?;
-        object.end()
+        RawValue::from_string(self.to_text().map_err(S::Error::custom)?).map_err(S::Error::custom)?.serialize(to)
     }
 }
 

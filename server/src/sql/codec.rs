@@ -1,8 +1,17 @@
 //! Binds a value to a statement, and reads it from a row, in the form of its codec.
 
+use std::fmt::Write;
+
 use sea_orm::{ColIdx, DbErr, QueryResult, Value as Bound};
 
-use crate::schema::{Codec, Result, Value};
+use crate::schema::{Codec, Result, Value, json_weight};
+
+/// With room from the start, since a text that grows is copied.
+fn text_of(json: &serde_json::Value) -> String {
+    let mut text = String::with_capacity(json_weight(json));
+    let _ = write!(text, "{json}");
+    text
+}
 
 /// PostgreSQL wants the type of a null too.
 pub fn bind(codec: Codec, value: &Value) -> Bound {
@@ -16,7 +25,7 @@ pub fn bind(codec: Codec, value: &Value) -> Bound {
         (_, Value::Uuid(id)) => (*id).into(),
         (_, Value::Date(date)) => (*date).into(),
         (_, Value::Timestamp(time)) => (*time).into(),
-        (_, Value::Json(json)) => json.to_string().into(),
+        (_, Value::Json(json)) => text_of(json).into(),
         (Codec::Bool, Value::Null) => Bound::Bool(None),
         (Codec::Int64, Value::Null) => Bound::BigInt(None),
         (Codec::Float, Value::Null) => Bound::Double(None),

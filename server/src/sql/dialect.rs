@@ -30,7 +30,14 @@ pub enum Match {
 
 /// A table's or a column's name, for SQL.
 pub fn quoted(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
+    let mut sql = String::with_capacity(name.len() + 2);
+    push_quoted(&mut sql, name);
+    sql
+}
+
+pub(super) fn push_quoted(sql: &mut String, name: &str) {
+    // Where two parts meet, the quotation mark is doubled.
+    name.split('"').for_each(|part| sql.extend(["\"", part, "\""]));
 }
 
 impl Dialect {

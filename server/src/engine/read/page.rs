@@ -1,7 +1,7 @@
 //! Reads a page of records.
 
 use futures_util::future::BoxFuture;
-use serde_json::{Value as Json, value::RawValue};
+use serde_json::Value as Json;
 
 use super::{
     cursor::{cursor_after, start_of_page},
@@ -36,14 +36,14 @@ pub struct Page {
 pub enum Records {
     Values(Vec<Object>),
     /// Written straight from the rows.
-    Text(Box<RawValue>),
+    Text(String),
 }
 
 impl Page {
     pub fn is_empty(&self) -> bool {
         match &self.records {
             Records::Values(values) => values.is_empty(),
-            Records::Text(text) => text.get() == "[]",
+            Records::Text(text) => text == "[]",
         }
     }
 }
@@ -87,7 +87,7 @@ pub async fn read_page(work: &Work, listing: &Listing<'_>) -> Result<Page> {
     for bands in order.stretches(&select.after) {
         if rows.len() <= *limit {
             (select.bands, select.limit) = (bands, Some(limit + 1 - rows.len()));
-            rows.extend(fetch_rows(work, &select).await?);
+            rows.append(&mut fetch_rows(work, &select).await?);
         }
     }
     let found = rows.len();
@@ -136,7 +136,7 @@ fn read_page_in_snapshot<'a>(work: &'a Work, listing: &'a Listing<'_>) -> BoxFut
 }
 
 /// The records as JSON text, unless they have related ones or computed values, or a model needs a note about them.
-fn write_page(work: &Work, selection: &Selection, rows: &[Row]) -> Result<Option<Box<RawValue>>> {
+fn write_page(work: &Work, selection: &Selection, rows: &[Row]) -> Result<Option<String>> {
     let is_tool = work.is_tool_call();
     if !selection.related.is_empty()
         || !selection.terms.is_empty()
@@ -144,6 +144,6 @@ fn write_page(work: &Work, selection: &Selection, rows: &[Row]) -> Result<Option
     {
         return Ok(None);
     }
-    let shown: Vec<_> = rows.iter().map(|row| row.record.shown(|field| selection.shows(field))).collect();
-    Ok(Some(serde_json::value::to_raw_value(&shown)?).filter(|text| !is_tool || text.get().len() <= FILL))
+    let text = selection.entity.json_text(rows.iter().map(|row| &row.record), |field| selection.shows(field))?;
+    Ok(Some(text).filter(|text| !is_tool || text.len() <= FILL))
 }

@@ -211,8 +211,7 @@ impl Cx {
     /// Creates a record.
     pub async fn create<N: NewRecord>(&self, new: N) -> Result<N::Entity> {
         let (entity, data) = (entity_of::<N::Entity>(&self.work)?, new.__data().0);
-        to_typed(&self.work, atomically(&self.work, create_one(&self.work, entity, &data, Creation::Fresh)).await?)
-            .await
+        to_typed(&self.work, atomically(&self.work, create_one(&self.work, entity, data, Creation::Fresh)).await?).await
     }
 
     /// Changes the fields that the patch gives.

@@ -160,7 +160,7 @@ pub async fn record_before(
         // What other programs have stored goes back as it was, whatever the declaration says.
         let value = match field.column.existing {
             Some(_) => faults.keep(field.name, field.recall(&value)),
-            None => field.admit(&value, &mut faults),
+            None => field.admit(value, &mut faults),
         };
         value.into_iter().for_each(|value| record.set(field, value));
         record.spellings.extend(spellings[field.audit_name].as_str().map(|spelling| (field.index, spelling.into())));

@@ -10,6 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use sea_orm::sea_query::LockType;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tracing::{Instrument, Span};
 
@@ -20,7 +21,7 @@ use super::{
     work::Work,
 };
 use crate::{
-    engine::{Call, Engine, answer_write, reserve_keys, write_alone},
+    engine::{Call, Engine, answer_write, look_ahead, reserve_keys, with_key, write_alone},
     schema::{Code, CoreTool, Entity, Error, Object, Result, Source},
     sql::Dialect,
     store::{Charge, Session},
@@ -33,10 +34,22 @@ pub type WritePermit = (Charge, OwnedSemaphorePermit);
 
 struct Queued {
     call: Call,
+    entity: &'static Entity,
     answer: oneshot::Sender<Result<Object>>,
     came: Instant,
     span: Span,
     _permit: WritePermit,
+}
+
+impl Queued {
+    fn is_update(&self) -> bool {
+        self.call.operation.tool == Some(CoreTool::UpdateRecord)
+    }
+
+    /// Writes of one kind go to the database as a set.
+    fn kind(&self) -> (&'static str, bool) {
+        (self.entity.name, self.is_update())
+    }
 }
 
 #[derive(Default)]
@@ -63,33 +76,35 @@ fn spoils_group(error: &Error, dialect: Dialect) -> bool {
         || error.is_lost_race()
 }
 
-/// Whether the write runs no hook, whose effects would repeat. On PostgreSQL updates stay out: they lock rows,
-/// and run side by side there anyway.
-pub fn may_group(engine: &Engine, Call { requester, operation, arguments, controls }: &Call) -> bool {
-    let is_plain = operation.tool == Some(CoreTool::CreateRecord)
-        || (operation.tool == Some(CoreTool::UpdateRecord) && engine.store.dialect() == Dialect::Sqlite);
-    let entity = arguments["entity"].as_str().and_then(|name| engine.registry.entity(name));
+/// The entity of a plain write that runs no hook, whose effects would repeat.
+pub fn grouped_entity(engine: &Engine, call: &Call) -> Option<&'static Entity> {
+    let Call { requester, operation, arguments, controls } = call;
     let is_simple = |entity: &Entity| {
         let moves = entity.transitions().filter(|(_, each)| arguments["transition"] == each.name);
         let runs_code = entity.hooks.is_some() || moves.filter_map(|(_, each)| each.operation).next().is_some();
         let is_numbered = entity.fields.iter().any(|field| field.source == Source::Series);
         !runs_code && !is_numbered && entity.mapping.is_owned && !entity.builtin && !entity.has_secrets()
     };
-    is_plain
+    let is_plain = matches!(operation.tool, Some(CoreTool::CreateRecord | CoreTool::UpdateRecord))
         // An agent locks its budget, which would hold up the others.
         && !requester.caller.as_ref().is_some_and(|caller| caller.is_agent)
         && !controls.dry_run
         && controls.idempotency_key.is_none()
-        && controls.approval == Approval::None
-        && entity.is_some_and(is_simple)
+        && controls.approval == Approval::None;
+    engine.registry.entity(arguments["entity"].as_str()?).filter(|entity| is_plain && is_simple(entity))
 }
 
-pub async fn write_in_group(engine: &Engine, call: Call, _permit: WritePermit) -> Result<Object> {
+pub async fn write_in_group(
+    engine: &Engine,
+    call: Call,
+    entity: &'static Entity,
+    _permit: WritePermit,
+) -> Result<Object> {
     let (answer, outcome) = oneshot::channel();
     let most_leaders = if engine.store.dialect() == Dialect::Sqlite { 1 } else { 3 };
     {
         let mut waiting = engine.groups.waiting();
-        waiting.writes.push_back(Queued { call, answer, came: Instant::now(), span: Span::current(), _permit });
+        waiting.writes.push_back(Queued { call, entity, answer, came: Instant::now(), span: Span::current(), _permit });
         if waiting.leaders < most_leaders {
             waiting.leaders += 1;
             tokio::spawn(lead(engine.clone()));
@@ -142,9 +157,17 @@ async fn commit_group(engine: &Engine, group: &mut Vec<Queued>) -> Result<Option
     }
 }
 
-fn created_by(engine: &Engine, call: &Call) -> Option<&'static Entity> {
-    let name = call.arguments["entity"].as_str().filter(|_| call.operation.tool == Some(CoreTool::CreateRecord));
-    engine.registry.entity(name?)
+/// Asks the database at once what each of these writes would. `work` is that of the first.
+async fn look_ahead_for(work: &Work, alike: &[Queued]) -> Result<()> {
+    match alike {
+        [first @ Queued { entity, .. }, _, ..] if first.is_update() => {
+            let keys = alike.iter().filter_map(|write| entity.parse_id(write.call.arguments["id"].as_str()?).ok());
+            let coming: Vec<_> = keys.map(|key| with_key(entity, &key)).collect();
+            look_ahead(work, entity, &coming, &work.view().readable(entity), LockType::NoKeyUpdate).await
+        }
+        [first, _, _, ..] => reserve_keys(work, first.entity, alike.len()).await,
+        _ => Ok(()),
+    }
 }
 
 async fn run_group(
@@ -160,27 +183,27 @@ async fn run_group(
             let waiting = &mut engine.groups.waiting().writes;
             group.extend(waiting.drain(..waiting.len().min(MOST_WRITES - group.len())));
         }
-        let coming = &group[outcomes.len()..];
-        if coming.is_empty() {
-            break;
-        }
-        let is_alike = |a: &Queued, b: &Queued| {
-            a.call.operation.name == b.call.operation.name && a.call.arguments["entity"] == b.call.arguments["entity"]
-        };
-        for alike in coming.chunk_by(is_alike) {
+        let coming = &mut group[outcomes.len()..];
+        coming.sort_by_key(Queued::kind);
+        for alike in coming.chunk_by(|a, b| a.kind() == b.kind()) {
             for (at, Queued { call, span, .. }) in alike.iter().enumerate() {
                 let unit = Unit::new(engine, db.clone(), call.options(), true);
                 let work = Work::from(Unit { attempts: Some(Arc::default()), ..unit }).in_sets();
-                units.push(work.clone());
-                if let Some(entity) = created_by(engine, call).filter(|_| at == 0 && alike.len() > 2) {
-                    reserve_keys(&work, entity, alike.len()).await?;
+                match units.last().filter(|_| at > 0) {
+                    Some(earlier) => work.follow(earlier),
+                    None => look_ahead_for(&work, alike).await?,
                 }
+                units.push(work.clone());
                 let answer = attempt(&work, call.operation.timeout, |work| answer_write(work, call));
                 match answer.instrument(span.clone()).await {
                     Err(error) if work.mutations() > 0 || spoils_group(&error, db.dialect()) => return Err(error),
                     outcome => outcomes.push(outcome),
                 }
             }
+        }
+        // Rows that are locked in one round are locked in one order, so that two groups do not deadlock.
+        if coming.is_empty() || (db.dialect() == Dialect::Postgres && coming.iter().any(Queued::is_update)) {
+            break;
         }
     }
     prepare_commit(db, units).await.map(|()| outcomes)

@@ -125,7 +125,8 @@ impl JournalEntry {
 
     /// One of its [sides](JournalEntry::sides) as the audit keeps it.
     fn stored(record: &Record, fields: &[&'static Field], more: Map<String, Json>) -> Result<String> {
-        let mut text = serde_json::Serializer::new(Vec::with_capacity(256));
+        let values: usize = fields.iter().filter_map(|field| record.cell(field)).map(Value::weight).sum();
+        let mut text = serde_json::Serializer::new(Vec::with_capacity(values + 32 * fields.len()));
         let mut object = text.serialize_map(None)?;
         for (field, value) in fields.iter().filter_map(|field| Some((field, record.cell(field)?))) {
             if !field.is_secret() {

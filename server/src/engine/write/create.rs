@@ -32,7 +32,7 @@ pub enum Creation<'a> {
 pub async fn create_one(
     work: &Work,
     entity: &'static Entity,
-    data: &Map<String, Json>,
+    data: Map<String, Json>,
     creation: Creation<'_>,
 ) -> Result<Record> {
     let view = work.view();
@@ -45,6 +45,9 @@ pub async fn create_one(
     let mut faults = FieldErrors::default();
     let mut record = Record::empty(entity);
     let mut chosen = Vec::new();
+    let is_left_out = |field: &&Field| !data.keys().any(|name| field.answers_to(name));
+    let left_out: Vec<_> = entity.fields.iter().filter(is_left_out).collect();
+    let has_new_key = entity.generated_key().is_some_and(|key| is_left_out(&key));
     for (field, value) in read_data(work, entity, data, None, &mut faults).await? {
         let usual = default_value(work, entity, field)
             .filter(|usual| *usual == value && (field.default.is_some() || !field.is_left_to_database));
@@ -57,7 +60,7 @@ pub async fn create_one(
             }
         }
     }
-    for field in entity.fields.iter().filter(|field| !data.keys().any(|name| field.answers_to(name))) {
+    for field in left_out {
         match default_value(work, entity, field) {
             usual if field.is_left_to_database => {
                 record.set(field, usual.unwrap_or(Value::Null));
@@ -90,13 +93,14 @@ pub async fn create_one(
         Creation::Fresh => check_references(work, None, &record).await?,
         Creation::Imported(history) => history.iter().for_each(|(field, value)| record.set(field, value.clone())),
     }
-    let given = record.clone();
-    run_before_hook(work, Action::Create, None, Some(&mut record)).await?;
-    check_references(&work.system(), Some(&given), &record).await?;
+    if entity.hooks.is_some() {
+        let given = record.clone();
+        run_before_hook(work, Action::Create, None, Some(&mut record)).await?;
+        check_references(&work.system(), Some(&given), &record).await?;
+    }
     give_numbers(work, &mut record).await?;
     check_together(&record)?;
-    let is_given = |key: &Field| data.keys().any(|name| key.answers_to(name));
-    insert_or_explain(work, &mut record, entity.generated_key().is_some_and(|key| !is_given(key))).await?;
+    insert_or_explain(work, &mut record, has_new_key).await?;
     journal_write(work, Action::Create, None, Some(&record), None);
     run_after_hook(work, Action::Create, None, Some(&mut record)).await?;
     Ok(record)

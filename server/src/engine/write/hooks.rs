@@ -70,7 +70,7 @@ pub async fn run_before_hook(
                 action.name()
             )));
         }
-        if let Some(value) = field.admit(&field.kind.to_json(returned.get(field)), &mut faults) {
+        if let Some(value) = field.admit(field.kind.to_json(returned.get(field)), &mut faults) {
             new.set(field, value);
         }
     }

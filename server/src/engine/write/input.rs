@@ -12,7 +12,7 @@ use crate::{
 pub async fn read_data(
     work: &Work,
     entity: &'static Entity,
-    data: &Map<String, Json>,
+    data: Map<String, Json>,
     seen: Option<&Record>,
     faults: &mut FieldErrors,
 ) -> Result<Vec<(&'static Field, Value)>> {
@@ -20,6 +20,7 @@ pub async fn read_data(
     let known = view.known_fields(entity);
     let mut values: Vec<(&'static Field, Value)> = Vec::new();
     for (name, given) in data {
+        let name = name.as_str();
         let Some(field) = known.iter().copied().find(|field| field.answers_to(name)) else {
             faults.add_with(spelling::excerpt(name), || {
                 if view.computed_fields(entity).any(|field| field.name == name) {
@@ -35,18 +36,18 @@ pub async fn read_data(
             faults.add(field.name, "Is kept by the server; leave it out.");
             continue;
         }
-        let value = match seen.zip(Relative::parse(&field.kind, given)) {
+        let value = match seen.zip(Relative::parse(&field.kind, &given)) {
             // What another program has stored need not be valid, and can be sent back all the same.
             None if let Some(same) = seen
                 .and_then(|seen| seen.cell(field))
-                .filter(|same| field.column.existing.is_some() && field.kind.to_json(same) == *given) =>
+                .filter(|same| field.column.existing.is_some() && field.kind.to_json(same) == given) =>
             {
                 Some(same.clone())
             }
             None => field.admit(given, faults),
             Some((seen, relative)) => {
                 let result = relative.and_then(|relative| relative.apply(&field.kind, seen.get(field)));
-                faults.keep(field.name, result).and_then(|result| field.admit(&result, faults))
+                faults.keep(field.name, result).and_then(|result| field.admit(result, faults))
             }
         };
         match (value, values.iter().find(|(earlier, _)| earlier.index == field.index)) {

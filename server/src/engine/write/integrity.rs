@@ -6,7 +6,7 @@ use sea_orm::sea_query::LockType;
 
 use super::{
     rows::{insert_row, reload},
-    sets::{Reference, known_holder},
+    sets::{Reference, is_known_absent},
 };
 use crate::{
     engine::{Work, fetch_records},
@@ -103,7 +103,7 @@ pub async fn check_unique(work: &Work, old: Option<&Record>, new: &Record) -> Re
         }
         let scope = entity.tenant_field().filter(|_| entity.tenanted);
         let compared: Vec<_> = fields.iter().copied().chain(scope).collect();
-        if matches!(known_holder(work, new, &compared), Some(None)) {
+        if is_known_absent(work, new, &compared) {
             continue;
         }
         let same = Cond::all(compared.iter().map(|field| Cond::same(field, new.get(field))));

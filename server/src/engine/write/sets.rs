@@ -46,6 +46,11 @@ impl Work {
         self.db().catch_up().await
     }
 
+    /// Takes over the records that the unit before it in a group has looked up.
+    pub(in crate::engine) fn follow(&self, earlier: &Work) {
+        self.state().known.holders = std::mem::take(&mut earlier.state().known.holders);
+    }
+
     pub(in crate::engine) fn writes_sets_of(&self, entity: &Entity) -> bool {
         self.takes_sets && entity.mapping.is_owned && !entity.builtin && entity.hooks.is_none()
     }
@@ -128,11 +133,16 @@ pub fn known_holder(work: &Work, record: &Record, fields: &[&'static Field]) -> 
     work.state().known.holders.get(&name).cloned()
 }
 
+/// Whether it is known that no record is equal to this one in these fields.
+pub(super) fn is_known_absent(work: &Work, record: &Record, fields: &[&'static Field]) -> bool {
+    let name = name_of(record, fields).filter(|_| work.writes_sets_of(record.entity));
+    name.is_some_and(|name| work.state().known.holders.get(&name).is_some_and(Option::is_none))
+}
+
 /// Whether a new record is known to clash with none.
 pub(super) fn is_known_free(work: &Work, record: &Record, has_new_key: bool) -> bool {
     let is_free = |fields: Vec<&'static Field>| {
-        fields.iter().any(|field| record.get(field).is_null())
-            || matches!(known_holder(work, record, &fields), Some(None))
+        fields.iter().any(|field| record.get(field).is_null()) || is_known_absent(work, record, &fields)
     };
     work.writes_sets_of(record.entity) && unique_sets(record.entity).skip(has_new_key.into()).all(is_free)
 }

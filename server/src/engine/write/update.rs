@@ -44,7 +44,7 @@ pub async fn update_one(work: &Work, old: Record, edit: Edit<'_>) -> Result<Reco
     let seen = mask_fields(work, &view, &old).await?;
     let mut faults = FieldErrors::default();
     let (mut new, mut written) = (old.clone(), Vec::new());
-    for (field, value) in read_data(work, entity, edit.data, Some(&seen), &mut faults).await? {
+    for (field, value) in read_data(work, entity, edit.data.clone(), Some(&seen), &mut faults).await? {
         // Sending back what one has read is no write. A hidden value is never compared, since the answer would tell.
         if seen.cell(field) == Some(&value) {
             continue;
@@ -88,7 +88,7 @@ pub async fn update_one(work: &Work, old: Record, edit: Edit<'_>) -> Result<Reco
 /// Whether writing this would change what the caller sees of the record.
 pub async fn would_change(work: &Work, old: &Record, data: &Map<String, Json>) -> Result<bool> {
     let (seen, mut faults) = (mask_fields(work, &work.view(), old).await?, FieldErrors::default());
-    let values = read_data(work, old.entity, data, Some(&seen), &mut faults).await?;
+    let values = read_data(work, old.entity, data.clone(), Some(&seen), &mut faults).await?;
     faults.finish().map(|()| values.iter().any(|(field, value)| seen.cell(field) != Some(value)))
 }
 
@@ -104,7 +104,7 @@ pub async fn update_each(work: &Work, entity: &'static Entity, records: Vec<Reco
             _ => Some((name.clone(), value.clone())),
         });
     let absolute = absolute.flatten().collect();
-    read_data(work, entity, &absolute, None, &mut faults).await?;
+    read_data(work, entity, absolute, None, &mut faults).await?;
     faults.finish()?;
     let work = &work.in_sets();
     for record in records {

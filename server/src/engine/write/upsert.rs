@@ -6,11 +6,12 @@ use serde_json::{Map, Value as Json};
 use super::{
     create::{Creation, create_one, default_tenant},
     echo::without_echo,
+    sets::{is_known_absent, with_key},
     update::{Edit, update_one},
 };
 use crate::{
     engine::{Work, holds, known_holder, lock_all},
-    schema::{Code, Entity, Error, Field, Record, Result, Value},
+    schema::{Code, Entity, Error, Field, Key, Record, Result, Value},
     sql::Cond,
 };
 
@@ -68,6 +69,11 @@ impl UniqueKey {
         Ok(unique)
     }
 
+    pub fn of_id(entity: &'static Entity, key: &Key) -> Self {
+        let cond = Cond::key(entity, key).and(Cond::live(entity));
+        Self { values: with_key(entity, key), fields: entity.key_fields().collect(), cond }
+    }
+
     /// The live record that has it, if the caller can see that, locked for a write.
     pub async fn lock_match(&self, work: &Work) -> Result<Option<Record>> {
         let entity = self.values.entity;
@@ -83,7 +89,7 @@ impl UniqueKey {
 
     /// Whether a record with it is known not to be there.
     pub fn is_known_absent(&self, work: &Work) -> bool {
-        matches!(known_holder(work, &self.values, &self.fields), Some(None))
+        is_known_absent(work, &self.values, &self.fields)
     }
 }
 
@@ -103,7 +109,7 @@ pub async fn upsert_one(
         let data = &without_echo(work, &old, data.clone())?;
         return update_one(work, old, Edit { data, transition: None }).await;
     }
-    match create_one(work, entity, data, Creation::Fresh).await {
+    match create_one(work, entity, data.clone(), Creation::Fresh).await {
         // Another call has created it since the look, so the next attempt updates it.
         Err(error)
             if error.code() == Code::Conflict && (error.is_lost_race() || same.lock_match(work).await?.is_some()) =>

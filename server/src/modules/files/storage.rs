@@ -136,9 +136,13 @@ impl Storage {
             return matches!(error, object_store::Error::NotFound { .. });
         };
         let id = Uuid::new_v4();
-        self.folder.is_none()
-            && self.mark(id).await.is_ok()
-            && (self.store.get(&self.marks().join(id.to_string())).await.is_ok(), self.unmark(id).await).0
+        if self.folder.is_some() || self.mark(id).await.is_err() {
+            return false;
+        }
+        let may_read = self.store.get(&self.marks().join(id.to_string())).await.is_ok();
+        // The upkeep removes a mark that stays.
+        drop(self.unmark(id).await);
+        may_read
     }
 
     pub async fn remove(&self, id: Uuid) -> Result<()> {

@@ -5,8 +5,9 @@ use sea_orm::sea_query::LockType;
 
 use crate::{
     engine::{
-        Creation, Cx, Deleted, Edit, Work, begin_purge, conform_arguments, create_one, delete_all, lock_all, lock_one,
-        not_found, owner_of, purge_history, reload, restore_one, run_handler, show_written, update_one, without_echo,
+        Creation, Cx, Deleted, Edit, UniqueKey, Work, begin_purge, check_version, conform_arguments, create_one,
+        delete_all, lock_all, lock_one, not_found, owner_of, purge_history, reload, restore_one, run_handler,
+        show_written, update_one, without_echo,
     },
     schema::{Action, Entity, Error, Id, Names, Object, Operation, Record, Result, limits, with_cleared},
     sql::{Cond, parse_selection},
@@ -22,7 +23,7 @@ pub struct CreateRecord {
 /// Create one record, and get it back with its id.
 #[operation(access = public)]
 pub async fn create_record(Cx { work }: &Cx, input: CreateRecord) -> Result<Object> {
-    let record = create_one(work, work.view().entity(&input.entity)?, &input.data, Creation::Fresh).await?;
+    let record = create_one(work, work.view().entity(&input.entity)?, input.data, Creation::Fresh).await?;
     show_written(work, &record).await
 }
 
@@ -45,8 +46,9 @@ pub struct UpdateRecord {
 pub async fn update_record(Cx { work }: &Cx, input: UpdateRecord) -> Result<Object> {
     let entity = work.view().readable_entity(&input.entity)?;
     let data = with_cleared(input.data, input.clear)?;
-    let old =
-        lock_one(work, entity, &input.id.key(entity)?, Deleted::Exclude, LockType::NoKeyUpdate, input.version).await?;
+    let key = input.id.key(entity)?;
+    let old = UniqueKey::of_id(entity, &key).lock_match(work).await?.ok_or_else(|| not_found(entity, &key))?;
+    input.version.map_or(Ok(()), |version| check_version(&old, version))?;
     let data = without_echo(work, &old, data)?;
     let owner = input.transition.as_ref().map(|name| owner_of(work, entity, name)).transpose()?.flatten();
     if let Some(owner) = owner.filter(|owner| owner.is_plain_write() && work.view().may_call(owner))

@@ -103,7 +103,7 @@ impl Importer<'_> {
                 faults.add(field.name, "A deleted record cannot be imported. Leave the row out, or clear this cell.");
             } else if !self.work.view().is_admin() || field.is_digest() {
                 self.outcome.ignored.insert(field.name);
-            } else if let Some(value) = field.admit(&given, &mut faults) {
+            } else if let Some(value) = field.admit(given, &mut faults) {
                 history.push((field, value));
             }
         }
@@ -208,8 +208,9 @@ impl Importer<'_> {
         }
         let (record, is_new) = match old {
             None => {
-                let created = create_one(work, entity, &data, Creation::Imported(&history)).await;
-                let record = created.map_err(|error| self.explain(error, &data, id.as_deref()))?;
+                let given: Vec<_> = data.keys().filter_map(|name| Some(entity.field(name)?.name)).collect();
+                let created = create_one(work, entity, data, Creation::Imported(&history)).await;
+                let record = created.map_err(|error| self.explain(error, &given, id.as_deref()))?;
                 self.outcome.created += 1;
                 self.outcome.effects.update(b"+");
                 (record, true)
@@ -239,7 +240,7 @@ impl Importer<'_> {
     }
 
     /// Says what a failed create means, where the importer had an update in mind.
-    fn explain(&self, error: Error, data: &Map<String, Json>, id: Option<&str>) -> Error {
+    fn explain(&self, error: Error, given: &[&str], id: Option<&str>) -> Error {
         let (entity, options) = (self.source.entity, &self.source.options);
         let is_key = |name: &str| entity.key_fields().any(|field| field.name == name);
         let faults = error.errors().iter().map(|fault| fault.field.as_str());
@@ -258,7 +259,7 @@ impl Importer<'_> {
         }
         let is_unfit = |name: &&str| {
             entity.field(name).is_some()
-                && (!data.contains_key(*name) || (is_key(name) && id.is_some() && entity.generated_key().is_some()))
+                && (!given.contains(name) || (is_key(name) && id.is_some() && entity.generated_key().is_some()))
         };
         let unfit: Vec<_> = faults.filter(is_unfit).collect();
         let on = options.on.as_deref().filter(|on| !on.iter().all(|name| is_key(name)));
@@ -271,7 +272,7 @@ impl Importer<'_> {
             }
             (None, None) => return error,
         };
-        let cure = match unfit.iter().any(|name| is_key(name) && data.contains_key(*name)) {
+        let cure = match unfit.iter().any(|name| is_key(name) && given.contains(name)) {
             true => "For a new one, leave the id blank.".into(),
             false => format!("A new one would need: {}.", unfit.join(", ")),
         };

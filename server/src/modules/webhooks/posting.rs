@@ -26,8 +26,7 @@ use crate::{
     modules::{
         deliveries::{ATTEMPT_TIME, Courier, Delivery, DeliveryRow as Row, DeliveryState, Outcome},
         identity::resume_caller,
-        net,
-        net::is_public,
+        net::{self, is_public},
     },
     schema::{Caller, Code, Result},
     sql::{Assignment, lookup},

@@ -73,7 +73,7 @@ fn field_kinds(entity: &Entity) -> Vec<String> {
         mistakes.extend(wrong.map(|(_, why)| format!("field `{}`: {why}", field.name)));
         for (what, make) in [("default", field.default), ("backfill", field.backfill)] {
             let mut faults = FieldErrors::default();
-            make.and_then(|make| field.admit(&make(), &mut faults));
+            make.and_then(|make| field.admit(make(), &mut faults));
             mistakes.extend(faults.finish().err().map(|why| format!("a {what} does not fit: {why}")));
         }
     }

@@ -191,14 +191,17 @@ impl Field {
     }
 
     /// Parses and checks a value that is to be written.
-    pub(crate) fn admit(&self, given: &Json, faults: &mut FieldErrors) -> Option<Value> {
-        let conformed = self.shape.as_ref().filter(|_| !given.is_null());
-        let conformed = conformed.map(|shape| shape.conform(given.clone(), self.name, faults));
-        let outcome = self.given_kind().parse(conformed.as_ref().unwrap_or(given)).and_then(|value| {
+    pub(crate) fn admit(&self, given: Json, faults: &mut FieldErrors) -> Option<Value> {
+        let is_null = given.is_null();
+        let conformed = match &self.shape {
+            Some(shape) if !is_null => shape.conform(given, self.name, faults),
+            _ => given,
+        };
+        let outcome = self.given_kind().take(conformed).and_then(|value| {
             self.constraints.check(&self.kind, &value)?;
             self.column.existing.map_or(Ok(()), |column| column.check(&self.kind, &value))?;
             match &value {
-                Value::Null if given.is_null() && !self.nullable => Err("Is required, and cannot be null.".into()),
+                Value::Null if is_null && !self.nullable => Err("Is required, and cannot be null.".into()),
                 Value::Text(text)
                     if self.indexed && self.column.existing.is_none() && text.len() > limits::INDEXED_TEXT_BYTES =>
                 {

@@ -1,7 +1,6 @@
 //! One row of an entity, and its id.
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
-use serde::{Serialize, Serializer, ser::SerializeMap};
 use serde_json::{Map, Value as Json};
 use uuid::Uuid;
 
@@ -9,7 +8,7 @@ use super::{
     entity::{Entity, Relation},
     field::Field,
 };
-use crate::schema::{Kind, Result, Timestamp, Value, json_weight, spelling};
+use crate::schema::{Kind, Result, Timestamp, Value, spelling};
 
 /// Everything but the unreserved characters of RFC 3986.
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -122,12 +121,7 @@ impl Record {
 
     /// About how many bytes its values take.
     pub fn weight(&self) -> usize {
-        let weights = self.cells.iter().flatten().map(|value| match value {
-            Value::Text(text) => text.len(),
-            Value::Json(json) => json_weight(json),
-            _ => 8,
-        });
-        weights.sum()
+        self.cells.iter().flatten().map(Value::weight).sum()
     }
 
     /// Keeps little of each long value, but for keys, references and files.
@@ -172,40 +166,44 @@ impl Record {
         self.json_of(|_| true)
     }
 
-    fn members(&self, wanted: impl Fn(&Field) -> bool) -> impl Iterator<Item = (&'static str, &'static Kind, &Value)> {
-        let cells =
-            self.entity.fields.iter().zip(&self.cells).filter(move |(field, _)| !field.is_secret() && wanted(field));
-        let cells = cells.filter_map(|(field, cell)| Some((field, cell.as_ref()?)));
-        cells.flat_map(|(field, value)| field.names().map(move |name| (name, &field.kind, value)))
-    }
-
     pub fn json_of(&self, wanted: impl Fn(&Field) -> bool) -> Map<String, Json> {
         let mut members = Map::with_capacity(self.cells.len() + 1);
-        for (name, kind, value) in self.members(wanted) {
-            members.insert(name.to_owned(), kind.to_json(value));
+        for (name, field) in self.entity.members(wanted) {
+            members.extend(self.cell(field).map(|value| (name.to_owned(), field.kind.to_json(value))));
         }
         members
-    }
-
-    /// The same as [`Record::json_of`], to be written without being built first.
-    pub fn shown(&self, wanted: impl Fn(&Field) -> bool) -> impl Serialize {
-        Shown(self, wanted)
-    }
-}
-
-struct Shown<'a, F>(&'a Record, F);
-
-impl<F: Fn(&Field) -> bool> Serialize for Shown<'_, F> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut object = serializer.serialize_map(None)?;
-        for (name, kind, value) in self.0.members(&self.1) {
-            object.serialize_entry(name, &kind.shown(value))?;
-        }
-        object.end()
     }
 }
 
 impl Entity {
+    fn members(&self, wanted: impl Fn(&Field) -> bool) -> impl Iterator<Item = (&'static str, &Field)> {
+        let fields = self.fields.iter().filter(move |field| !field.is_secret() && wanted(field));
+        fields.flat_map(|field| field.names().map(move |name| (name, field)))
+    }
+
+    /// The text of a list of records as [`Record::json_of`] gives them, written without building those.
+    pub fn json_text<'a>(
+        &self,
+        records: impl ExactSizeIterator<Item = &'a Record>,
+        wanted: impl Fn(&Field) -> bool,
+    ) -> Result<String> {
+        let members: Vec<_> =
+            self.members(wanted).map(|(name, field)| (format!(",{}:", Json::from(name)), field)).collect();
+        let mut text = Vec::with_capacity(records.len() * members.len() * 32);
+        text.push(b'[');
+        for record in records {
+            text.extend_from_slice(if text.len() == 1 { b"{" } else { b",{" });
+            let present = members.iter().filter_map(|(name, field)| Some((name, field, record.cell(field)?)));
+            for (at, (name, field, value)) in present.enumerate() {
+                text.extend_from_slice(&name.as_bytes()[usize::from(at == 0)..]);
+                serde_json::to_writer(&mut text, &field.kind.shown(value))?;
+            }
+            text.push(b'}');
+        }
+        text.push(b']');
+        Ok(String::from_utf8(text)?)
+    }
+
     /// A key as callers write it. The parts of a composite key are percent-encoded and joined with commas.
     pub fn format_id(&self, key: &[Value]) -> String {
         let parts = self.key_fields().zip(key).map(|(field, value)| field.kind.to_text(value));

@@ -181,6 +181,15 @@ impl Kind {
         value.ok_or_else(|| self.expectation())
     }
 
+    /// As [`Kind::parse`], without a copy of what may be long.
+    pub fn take(&self, given: Json) -> Result<Value, String> {
+        match (self, given) {
+            (Kind::Text, Json::String(text)) => plain_text(&text).map(drop).map(|()| Value::Text(text)),
+            (Kind::Json(_), given) if !given.is_null() => plain_json(&given, 0).map(|()| Value::json(given)),
+            (_, given) => self.parse(&given),
+        }
+    }
+
     /// As [`Kind::parse`], where null is not a value.
     pub fn parse_present(&self, given: &Json) -> Result<Value, String> {
         if given.is_null() { Err(self.expectation()) } else { self.parse(given) }

@@ -20,7 +20,10 @@ use std::cmp::Ordering;
 use chrono::{DateTime, NaiveDate, Utc};
 use uuid::Uuid;
 
-use super::{case, secrets, weight::check_values};
+use super::{
+    case, secrets,
+    weight::{check_values, json_weight},
+};
 use crate::schema::collation;
 
 /// One stored value. Its field's `Kind` gives it meaning: a decimal is an `Int` of its smallest units, and an
@@ -55,6 +58,15 @@ impl Value {
             Value::Text(text) => cut(text).map(Value::Text),
             Value::Json(json) => cut(&json.to_string()).map(|cut| Value::json(cut.into())),
             _ => None,
+        }
+    }
+
+    /// About how many bytes it takes.
+    pub(crate) fn weight(&self) -> usize {
+        match self {
+            Value::Text(text) => text.len(),
+            Value::Json(json) => json_weight(json),
+            _ => 8,
         }
     }
 

@@ -246,7 +246,7 @@ fn list_items(given: Json, commas: bool) -> Result<Vec<Json>, String> {
 fn conform_object(
     members: &[Member],
     others: Option<&Shape>,
-    given: Map<String, Json>,
+    mut given: Map<String, Json>,
     path: &str,
     faults: &mut FieldErrors,
 ) -> Json {
@@ -254,18 +254,18 @@ fn conform_object(
     for member in members.iter().filter(|member| member.required && !given.contains_key(&member.name)) {
         faults.add(below(&member.name), "Is required.");
     }
-    let mut conformed = Map::new();
-    for (name, value) in given {
-        let path = below(&spelling::excerpt(&name));
-        match members.iter().find(|member| member.name == name).map(|member| &member.shape).or(others) {
-            Some(shape) => drop(conformed.insert(name, shape.conform(value, &path, faults))),
-            None => faults.add_with(path, || {
+    for (name, value) in &mut given {
+        match (members.iter().find(|member| member.name == *name), others) {
+            (Some(member), _) => *value = member.shape.conform(value.take(), &below(name), faults),
+            (None, Some(Shape::Any)) => {}
+            (None, Some(shape)) => *value = shape.conform(value.take(), &below(&spelling::excerpt(name)), faults),
+            (None, None) => faults.add_with(below(&spelling::excerpt(name)), || {
                 let accepted: Vec<&str> = members.iter().map(|member| member.name.as_str()).collect();
-                spelling::unknown("argument", &name, &accepted)
+                spelling::unknown("argument", name, &accepted)
             }),
         }
     }
-    conformed.into()
+    given.into()
 }
 
 /// Splits at the commas that are outside parentheses and quotes.

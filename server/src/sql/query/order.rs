@@ -97,7 +97,7 @@ impl SortKey {
     }
 
     /// The record's own column, where it is simply that.
-    fn own_field(&self) -> Option<&'static Field> {
+    pub(super) fn own_field(&self) -> Option<&'static Field> {
         self.term.path().filter(|path| path.is_plain()).map(|path| path.field)
     }
 }

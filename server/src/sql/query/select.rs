@@ -1,18 +1,18 @@
 //! One statement that reads records.
 
 use sea_orm::sea_query::{
-    self, Asterisk, Expr, ExprTrait, Func, LockType, OverStatement, Query, SelectStatement, WindowStatement,
+    self, Asterisk, DynIden, Expr, ExprTrait, Func, LockType, OverStatement, Query, SelectStatement, WindowStatement,
 };
 
 use super::{
     cond::Cond,
-    order::{Band, CURSOR_TEXT_BYTES, Order, RELEVANCE},
+    order::{Band, CURSOR_TEXT_BYTES, Order, RELEVANCE, SortKey},
     sql::{Joins, Sql, column},
     view::View,
 };
 use crate::{
     schema::{Codec, Entity, Field, Hop, Op, Record, Result, Timestamp, Value},
-    sql::{Columns, Dialect, Term},
+    sql::{Columns, Dialect, Term, dialect::push_quoted, quoted},
 };
 
 #[derive(Clone)]
@@ -133,15 +133,15 @@ impl Select {
     /// constant, so that an order by tenant and key is one that only the tenant's index can give.
     fn start(&self, sql: &Sql) -> Joins {
         let steered = self.entity.tenant_field().filter(|_| sql.dialect == Dialect::Postgres && self.lock.is_none());
-        let mut cond = self.cond.clone();
-        match steered.zip(self.order.as_ref().and_then(Order::key_direction)) {
-            Some((tenant, direction)) if name_twice(&mut cond, tenant) => {
+        if let Some((tenant, direction)) = steered.zip(self.order.as_ref().and_then(Order::key_direction)) {
+            let mut cond = self.cond.clone();
+            if name_twice(&mut cond, tenant) {
                 let mut from = self.filtered(sql, &cond);
                 from.select.order_by_expr(column(&from.alias, tenant), direction);
-                from
+                return from;
             }
-            _ => self.filtered(sql, &cond),
         }
+        self.filtered(sql, &self.cond)
     }
 
     pub fn count(&self, dialect: Dialect) -> SelectStatement {
@@ -160,16 +160,31 @@ impl Select {
         statement
     }
 
+    /// All the columns as one text, where each is taken as it is. That is much quicker to build.
+    fn plain_columns(&self, alias: &DynIden) -> Option<Expr> {
+        let is_plain = self.entity.mapping.is_owned && self.columns.iter().all(|(_, mask)| mask.is(true));
+        (is_plain && self.per_parent.is_none() && !self.columns.is_empty()).then(|| {
+            let (alias, mut text) = (quoted(&alias.inner()), String::with_capacity(24 * self.columns.len()));
+            for (field, _) in &self.columns {
+                text.extend([if text.is_empty() { "" } else { ", " }, &alias, "."]);
+                push_quoted(&mut text, field.column.name);
+            }
+            Expr::cust(text)
+        })
+    }
+
     fn statement(&self, dialect: Dialect) -> SelectStatement {
         let sql = Sql::new(dialect);
         self.now.inspect(|now| _ = sql.clock.set(*now));
         let mut from = self.start(&sql);
         let mut columns = Vec::new();
-        for (field, mask) in &self.columns {
+        let at_once = self.plain_columns(&from.alias);
+        for (field, mask) in self.columns.iter().filter(|_| at_once.is_none()) {
             columns.push(sql.masked(&from.alias, field, mask, Field::selected));
             // A field that is hidden is absent, which is not the same as null.
             columns.extend((!mask.is(true)).then(|| Sql::flag(sql.cond(std::slice::from_ref(&from.alias), mask))));
         }
+        columns.extend(at_once);
         columns.extend(self.terms.iter().map(|term| term.selected(&sql, &mut from)));
         let mut window = WindowStatement::new();
         let relevance = self.order.as_ref().filter(|order| order.is_ranked()).map(|_| columns.len());
@@ -179,7 +194,8 @@ impl Select {
                 Some(_) => order.apply_within(&mut window, &values),
                 None => order.apply(&mut from.select, &values, &self.bands, &self.after),
             }
-            columns.extend(order.carried().iter().zip(values).map(|(key, value)| {
+            let apart = order.carried().iter().zip(values).filter(|(key, _)| self.column_for(key).is_none());
+            columns.extend(apart.map(|(key, value)| {
                 let value = key.selected(dialect, &from.alias, value);
                 match self.cuts_sort_values && order.may_be_long(key) {
                     true => Func::cust("substr")
@@ -215,6 +231,12 @@ impl Select {
         select
     }
 
+    /// The field that has a sort value, where that need not be read a second time.
+    fn column_for(&self, key: &SortKey) -> Option<&'static Field> {
+        let field = key.own_field().filter(|_| self.cuts_sort_values && self.entity.mapping.is_owned)?;
+        self.columns.iter().any(|(read, mask)| read.index == field.index && mask.is(true)).then_some(field)
+    }
+
     pub fn decode(&self, row: &dyn Columns) -> Result<Row> {
         let mut record = Record::empty(self.entity);
         let mut at = 0..;
@@ -226,8 +248,16 @@ impl Select {
             }
         }
         let term_values = self.terms.iter().map(|term| term.read(row, next())).collect::<Result<_, _>>()?;
-        let sort_values =
-            self.order.iter().flat_map(Order::carried).map(|key| key.read(row, next())).collect::<Result<_, _>>()?;
+        let mut sort_values = Vec::new();
+        for (order, key) in self.order.iter().flat_map(|order| order.carried().iter().map(move |key| (order, key))) {
+            sort_values.push(match self.column_for(key).map(|field| record.get(field)) {
+                Some(Value::Text(text)) if order.may_be_long(key) => {
+                    Value::Text(text[..text.ceil_char_boundary(CURSOR_TEXT_BYTES + 1)].into())
+                }
+                Some(value) => value.clone(),
+                None => key.read(row, next())?,
+            });
+        }
         Ok(Row { record, term_values, sort_values })
     }
 }

@@ -100,7 +100,11 @@ impl Sql {
     }
 
     fn alias(&self) -> DynIden {
-        format!("t{}", self.aliases.replace(self.aliases.get() + 1)).into()
+        // Each column copies its table's alias, and most statements have one.
+        match self.aliases.replace(self.aliases.get() + 1) {
+            0 => "t0".into(),
+            number => format!("t{number}").into(),
+        }
     }
 
     pub fn from(&self, entity: &'static Entity) -> Joins {

@@ -123,6 +123,14 @@ pub fn is_closed(error: &Error) -> bool {
     error.unfit_connection() == Some(Unfit::Closed)
 }
 
+/// For work of which nothing has happened where its connection turns out to be closed.
+async fn again_if_closed<T, F: Future<Output = Result<T>>>(attempt: impl Fn() -> F) -> Result<T> {
+    match attempt().await {
+        Err(error) if is_closed(&error) => attempt().await,
+        outcome => outcome,
+    }
+}
+
 impl Postgres {
     pub async fn connect(url: &str, wanted: &StoreOptions) -> Result<Self> {
         let (options, _relay) = tls::options(url).await?;
@@ -144,13 +152,12 @@ impl Postgres {
         pools.clone()
     }
 
-    /// Nothing has happened yet where the connection turns out to be closed, so it tries another.
     pub async fn begin(
         &self,
         pool: impl Fn(&Pools) -> &DatabaseConnection,
         options: TransactionOptions,
     ) -> Result<(Arc<Pools>, DatabaseTransaction)> {
-        let attempt = async || {
+        again_if_closed(|| async {
             let pools = self.pools();
             let begin = async {
                 let transaction = pool(&pools).begin_with_options(options).await?;
@@ -161,25 +168,19 @@ impl Postgres {
             };
             let transaction = pools.within(MOST_WAIT + PING_TIME, begin).await?;
             Ok((pools, transaction))
-        };
-        match attempt().await {
-            Err(error) if is_closed(&error) => attempt().await,
-            begun => begun,
-        }
+        })
+        .await
     }
 
     pub async fn probe(&self, sql: &'static str) -> Result<()> {
         // Statements that are sent together are one transaction.
         let sql = format!("{}{sql}", self.opening.local_settings.as_deref().unwrap_or_default());
-        let attempt = async || {
+        again_if_closed(|| async {
             let pools = self.pools();
             let answer = sqlx::raw_sql(sqlx::AssertSqlSafe(sql.as_str())).execute(&pools.probe);
             pools.within(GRACE, async { answer.await.map(drop).map_err(|error| classify_driver(&error)) }).await
-        };
-        match attempt().await {
-            Err(error) if is_closed(&error) => attempt().await,
-            answered => answered,
-        }
+        })
+        .await
     }
 
     pub async fn close(&self) {

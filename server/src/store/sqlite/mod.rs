@@ -114,6 +114,8 @@ impl SqliteFile {
         let writing = options.clone().journal_mode(SqliteJournalMode::Wal);
         // Erased values are overwritten, so that a purge leaves nothing in the file.
         let writing = writing.pragma("secure_delete", "ON").pragma("cache_size", "-16384");
+        // A checkpoint copies a page once, however often it was written since the last.
+        let writing = writing.pragma("wal_autocheckpoint", "4000");
         let reading = options.pragma("query_only", "ON");
         let writer = Pool::new(writing.clone(), None, 1);
         let record_writer = match attach {

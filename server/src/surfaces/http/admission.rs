@@ -6,7 +6,6 @@ use axum::{
     body::{Body, Bytes, HttpBody},
     extract::{MatchedPath, Request},
     http::{HeaderValue, Method, header},
-    middleware::Next,
     response::{IntoResponse, Response},
 };
 use futures_util::stream;
@@ -74,7 +73,11 @@ async fn charged(server: &Server, response: Response, may_refuse: bool) -> Respo
     Response::from_parts(head, Bytes::from_owner(Unsent { bytes, _charge }).into())
 }
 
-pub async fn admit(server: &Server, mut request: Request, next: Next) -> Response {
+pub async fn admit<F: Future<Output = Response>>(
+    server: &Server,
+    mut request: Request,
+    next: impl FnOnce(Request) -> F,
+) -> Response {
     let size = request.body().size_hint().exact().unwrap_or(u64::MAX).min(limits::BODY_BYTES as u64);
     let is_held =
         size > 0 && !request.extensions().get::<MatchedPath>().is_some_and(|route| takes_files(route.as_str()));
@@ -92,7 +95,7 @@ pub async fn admit(server: &Server, mut request: Request, next: Next) -> Respons
     let bytes = if is_held && size > SMALL_BYTES { size as u32 } else { 0 };
     let may_refuse = request.method() == Method::GET;
     let mut response = match (server.admission.requests.try_acquire(), server.admission.bytes.try_acquire_many(bytes)) {
-        (Ok(_place), Ok(_memory)) => charged(server, next.run(request).await, may_refuse).await,
+        (Ok(_place), Ok(_memory)) => charged(server, next(request).await, may_refuse).await,
         _ => Problem(overloaded()).into_response(),
     };
     // The rest of the body may never come, and then the connection is of no further use.

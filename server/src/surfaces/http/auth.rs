@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, HeaderValue, header},
+    handler::Handler,
+    http::{HeaderMap, HeaderValue, Method, header},
     middleware::Next,
     response::{IntoResponse, Response},
 };
 use onefold_macros::boxed;
+use tower_http::cors::CorsLayer;
 
 use super::{
     gateways::TrustedGateways,
@@ -38,6 +40,22 @@ fn token(headers: &HeaderMap) -> Option<&str> {
 
 pub async fn authenticate(State(server): State<SharedServer>, request: Request, next: Next) -> Response {
     server.with_caller(Resource::Api, request, |request| next.run(request)).await
+}
+
+/// As [`authenticate`], where pages of other origins may call. CORS comes first, since a preflight carries no token.
+pub async fn authenticate_any_origin(
+    server: &SharedServer,
+    cors: &CorsLayer,
+    request: Request,
+    next: Next,
+) -> Response {
+    if request.headers().contains_key(header::ORIGIN) || request.method() == Method::OPTIONS {
+        let signed_in = move |server, request| authenticate(server, request, next);
+        return signed_in.layer(cors.clone()).call(request, server.clone()).await;
+    }
+    let mut response = server.with_caller(Resource::Api, request, |request| next.run(request)).await;
+    response.headers_mut().append(header::VARY, HeaderValue::from_static("origin"));
+    response
 }
 
 impl Server {

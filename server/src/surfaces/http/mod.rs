@@ -17,7 +17,7 @@ mod token_cache;
 mod under_path;
 
 pub use admission::admit;
-pub use auth::{Bearer, authenticate};
+pub use auth::{Bearer, authenticate, authenticate_any_origin};
 pub use body::{json_object, malformed};
 pub use connections::serve;
 pub use form::{FORM_BYTES, Form};

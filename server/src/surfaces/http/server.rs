@@ -15,7 +15,7 @@ use super::{
     token_cache::TokenCache,
 };
 use crate::{
-    engine::Engine,
+    engine::{Engine, traces::spawn_in_span},
     modules::{
         assistant::Inference,
         net::base_of,
@@ -118,7 +118,6 @@ impl HttpSettings {
     }
 }
 
-/// It runs before sign-in, since a browser's preflight carries no token.
 pub fn cors(origins: &[String]) -> CorsLayer {
     CorsLayer::new()
         .allow_origin(AllowOrigin::list(origins.iter().filter_map(|origin| HeaderValue::from_str(origin).ok())))
@@ -143,5 +142,5 @@ pub async fn wrong_method() -> Problem {
 
 /// Runs a job in a task of its own, so that it reaches its end, and cleans up, even if the client leaves.
 pub async fn detached<T: Send + 'static>(job: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(tracing::Instrument::in_current_span(job)).await?
+    spawn_in_span(job).await?
 }

@@ -5,7 +5,7 @@ use axum::{
     http::{HeaderMap, Uri},
 };
 use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value as Json};
+use serde_json::{Map, Value as Json, map::Entry};
 
 use crate::{
     engine::Approval,
@@ -21,7 +21,7 @@ const BRACKETS: usize = 24;
 
 /// The arguments in a URL's query, and in the places of its path that `pattern` names.
 pub fn in_url(registry: &Registry, pattern: &str, uri: &Uri) -> Result<Map<String, Json>> {
-    let mut given: Vec<(String, Json)> = query(uri.query().unwrap_or_default())?.into_iter().collect();
+    let mut arguments = uri.query().map(query).transpose()?.unwrap_or_default();
     let (is_of_entity, mut is_composite) = (pattern.starts_with(ENTITY), false);
     for (pattern, segment) in pattern.split('/').zip(uri.path().split('/')) {
         let Some(name) = pattern.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) else { continue };
@@ -30,33 +30,35 @@ pub fn in_url(registry: &Registry, pattern: &str, uri: &Uri) -> Result<Map<Strin
             if is_composite && name == "id" && segment.contains(',') { segment.to_owned() } else { decode(segment)? };
         is_composite |=
             is_of_entity && name == "entity" && registry.entity(&value).is_some_and(|entity| entity.key.len() > 1);
-        given.push((name.to_owned(), value.into()));
-    }
-    merged(given)
-}
-
-fn merged(given: Vec<(String, Json)>) -> Result<Map<String, Json>> {
-    let mut arguments = Map::new();
-    for (name, value) in given {
-        if arguments.insert(name.clone(), value.clone()).is_some_and(|earlier| text_of(&earlier) != text_of(&value)) {
-            return Err(Error::field(excerpt(&name), "Is given twice, with different values."));
-        }
+        merge(&mut arguments, [(name.to_owned(), value.into())])?;
     }
     Ok(arguments)
 }
 
+fn merge(arguments: &mut Map<String, Json>, further: impl IntoIterator<Item = (String, Json)>) -> Result<()> {
+    for (name, value) in further {
+        match arguments.entry(name) {
+            Entry::Vacant(place) => _ = place.insert(value),
+            Entry::Occupied(mut earlier) if text_of(earlier.get()) == text_of(&value) => _ = earlier.insert(value),
+            Entry::Occupied(earlier) => {
+                return Err(Error::field(excerpt(earlier.key()), "Is given twice, with different values."));
+            }
+        }
+    }
+    Ok(())
+}
+
 pub async fn read(registry: &Registry, route: &Route, request: Request) -> Result<Map<String, Json>> {
     let (head, body) = request.into_parts();
-    let mut given: Vec<_> = in_url(registry, &route.path, &head.uri)?.into_iter().collect();
+    let mut arguments = in_url(registry, &route.path, &head.uri)?;
     let is_versioned = matches!(route.verb, Some(EntityRoute::Update | EntityRoute::Transition | EntityRoute::Delete));
-    given.extend(in_headers(&head.headers, route.operation.commits(), is_versioned)?);
+    merge(&mut arguments, in_headers(&head.headers, route.operation.commits(), is_versioned)?)?;
 
     let body = json_object(&head.headers, body).await?;
     match route.body {
-        Body::Data => given.push(("data".into(), body.into())),
-        Body::Arguments | Body::Empty => given.extend(body),
+        Body::Data => merge(&mut arguments, [("data".into(), body.into())])?,
+        Body::Arguments | Body::Empty => merge(&mut arguments, body)?,
     }
-    let mut arguments = merged(given)?;
     // The method says as much as `confirm` would, of a delete that can be undone.
     let is_on = |flag: &Json| Kind::Bool.parse(flag) == Ok(Value::Bool(true));
     let purges = route.operation.builtin && arguments.get("purge").is_some_and(is_on);
