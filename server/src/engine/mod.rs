@@ -89,7 +89,7 @@ pub use write::{
     purge::{begin_purge, erase_record, finish_purges, former_records, purge_history},
     restore::{about_related, bring_back, check_still_referable, restore_one},
     rows::{check_weight, continue_generated_keys, delete_row, encrypt_secret, insert_row, reload, update_row},
-    sets::{Known, known_holder, look_ahead, reserve_keys, with_key},
+    sets::{Known, known_holder, lock_ahead, look_ahead, reserve_keys, with_key},
     transition::owner_of,
     update::{Edit, authorize_update, passes_rule, update_each, update_one, would_change},
     upsert::{UniqueKey, lock_match, upsert_one},

@@ -24,11 +24,11 @@ function keepParts(old, fresh) {
 
 /** An open menu would close if it were moved. @param {HTMLElement} node */
 async function afterMenusIn(node) {
-  const menu = node.querySelector(":popover-open");
-  if (!menu) return;
-  await new Promise((resolve) => menu.addEventListener("beforetoggle", resolve, { once: true }));
-  await afterPress();
-  await afterMenusIn(node);
+  // No event tells of one that is removed while open.
+  while (node.querySelector(":popover-open")) {
+    await new Promise((resolve) => setTimeout(resolve, 100));
+    await afterPress();
+  }
 }
 
 /**

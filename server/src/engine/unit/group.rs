@@ -5,12 +5,11 @@
 //! writes run one by one.
 
 use std::{
-    collections::VecDeque,
+    collections::{HashSet, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
-use sea_orm::sea_query::LockType;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 use tracing::{Instrument, Span};
 
@@ -21,9 +20,9 @@ use super::{
     work::Work,
 };
 use crate::{
-    engine::{Call, Engine, answer_write, look_ahead, reserve_keys, with_key, write_alone},
+    engine::{Call, Engine, answer_write, lock_ahead, reserve_keys, write_alone},
     schema::{Code, CoreTool, Entity, Error, Object, Result, Source},
-    sql::Dialect,
+    sql::{Cond, Dialect},
     store::{Charge, Session},
 };
 
@@ -162,8 +161,11 @@ async fn look_ahead_for(work: &Work, alike: &[Queued]) -> Result<()> {
     match alike {
         [first @ Queued { entity, .. }, _, ..] if first.is_update() => {
             let keys = alike.iter().filter_map(|write| entity.parse_id(write.call.arguments["id"].as_str()?).ok());
-            let coming: Vec<_> = keys.map(|key| with_key(entity, &key)).collect();
-            look_ahead(work, entity, &coming, &work.view().readable(entity), LockType::NoKeyUpdate).await
+            let mut met = HashSet::new();
+            let requesters = alike.iter().map(|write| &write.call.requester);
+            let callers = requesters.filter(|each| met.insert(each.caller.as_ref().map(|it| Arc::as_ptr(it).addr())));
+            let readable = Cond::any(callers.map(|each| each.view(work.engine().registry).readable(entity)));
+            lock_ahead(work, entity, &Vec::from_iter(keys), readable).await
         }
         [first, _, _, ..] => reserve_keys(work, first.entity, alike.len()).await,
         _ => Ok(()),

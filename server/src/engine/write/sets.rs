@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     engine::{Work, fetch_lightly},
-    schema::{Entity, Field, Kind, Record, Result, Value},
+    schema::{Entity, Field, Key, Kind, Record, Result, Value},
     sql::{Cond, Dialect, Select},
 };
 
@@ -124,6 +124,16 @@ pub async fn look_ahead(
             others.iter().filter_map(|record| name_of(record, &fields)).for_each(|name| drop(holders.remove(&name)));
         }
     }
+    Ok(())
+}
+
+/// Locks the records that have these keys and pass `among`, for the updates of a group. It notes only those that it finds.
+#[boxed]
+pub async fn lock_ahead(work: &Work, entity: &'static Entity, keys: &[Key], among: Cond) -> Result<()> {
+    let select = Select::whole(entity, Cond::keys(entity, keys).and(among)).locked(LockType::NoKeyUpdate);
+    let (found, key) = (fetch_lightly(work, &select, &mut 0).await?, Vec::from_iter(entity.key_fields()));
+    let whole = found.into_iter().filter(|record| !record.is_abridged);
+    work.state().known.holders.extend(whole.filter_map(|record| Some((name_of(&record, &key)?, Some(record)))));
     Ok(())
 }
 
