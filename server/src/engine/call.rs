@@ -13,6 +13,7 @@ use super::{
     requester::Requester,
     runtime::{Engine, overloaded},
     traces::{note_failure, spawn_in_span},
+    unit::isolation::Attempts,
 };
 use crate::{
     engine::{
@@ -188,13 +189,13 @@ async fn start_write(engine: &Engine, call: Call) -> Result<Object> {
         return write_in_group(engine, call, entity, permit).await;
     }
     let engine = engine.clone();
-    spawn_in_span(async move { (write_alone(&engine, &call).await, permit).0 }).await?
+    spawn_in_span(async move { (write_alone(&engine, &call, Attempts::default()).await, permit).0 }).await?
 }
 
-pub async fn write_alone(engine: &Engine, call: &Call) -> Result<Object> {
+pub async fn write_alone(engine: &Engine, call: &Call, attempts: Attempts) -> Result<Object> {
     let outcome = match call.controls.approval {
         Approval::Ask => Box::pin(retrying(|| rehearse(engine, call))).await,
-        _ => engine.write(call.options(), |work| answer_write(work, call)).await,
+        _ => engine.write_after(attempts, call.options(), |work| answer_write(work, call)).await,
     };
     match (outcome, engine.modules().find_map(Module::gate)) {
         (Err(error), Some(gate)) if error.needs_proposal() => Err(gate.propose(engine, call).await?),

@@ -79,6 +79,24 @@ impl Session {
         self.number(&STATEMENTS[usize::from(is_last)], values).await.map(drop)
     }
 
+    /// As [`Session::take_locks`], with no limit. After a second PostgreSQL would end the wait for any deadlock among those
+    /// ahead of it, also one that they are about to give up. So for a while it queues anew before that.
+    pub async fn await_locks(&self, locks: &BTreeSet<Lock>) -> Result<()> {
+        const TURNS: usize = 6;
+        self.script("SAVEPOINT locks").await?;
+        for _ in 0..TURNS {
+            match self.take_locks(locks, Duration::from_millis(800), false).await {
+                Err(error) if error.is_lost_race() => self.script("ROLLBACK TO locks").await?,
+                taken => {
+                    taken?;
+                    break;
+                }
+            }
+        }
+        self.script("RELEASE locks").await?;
+        self.take_locks(locks, Duration::ZERO, false).await
+    }
+
     /// Call first in a writer's transaction that is to be [rewound](Session::rewind), which takes what it gives.
     pub async fn hold_state(&self) -> Result<Option<i64>> {
         match self.dialect() {

@@ -15,6 +15,7 @@ use tracing::{Instrument, Span};
 
 use super::{
     approval::Approval,
+    isolation::Attempts,
     state::Unit,
     transaction::{attempt, end_transaction, guarded, prepare_commit},
     work::Work,
@@ -119,25 +120,33 @@ async fn lead(engine: Engine) {
             let Some(first) = waiting.writes.pop_front() else { return waiting.leaders -= 1 };
             first
         };
-        let mut group = vec![first];
+        let (mut group, attempts) = (vec![first], Arc::<Attempts>::default());
         // A leader that ended by a panic would stay counted.
         let span = group[0].span.clone();
-        match guarded(Duration::MAX, commit_group(&engine, &mut group)).instrument(span).await {
+        match guarded(Duration::MAX, commit_group(&engine, &mut group, &attempts)).instrument(span).await {
             Ok(Some(outcomes)) => {
                 group.into_iter().zip(outcomes).for_each(|(write, outcome)| drop(write.answer.send(outcome)))
             }
-            Ok(None) => group.into_iter().for_each(|write| drop(tokio::spawn(answer_alone(engine.clone(), write)))),
+            Ok(None) => {
+                for write in group {
+                    tokio::spawn(answer_alone(engine.clone(), write, attempts.after_group()));
+                }
+            }
             Err(error) => group.into_iter().for_each(|write| drop(write.answer.send(Err(error.clone())))),
         }
     }
 }
 
-async fn answer_alone(engine: Engine, write: Queued) {
-    drop(write.answer.send(write_alone(&engine, &write.call).instrument(write.span).await));
+async fn answer_alone(engine: Engine, write: Queued, attempts: Attempts) {
+    drop(write.answer.send(write_alone(&engine, &write.call, attempts).instrument(write.span).await));
 }
 
 /// Takes in the writes that come meanwhile. `None` where nothing was committed, and each should run alone.
-async fn commit_group(engine: &Engine, group: &mut Vec<Queued>) -> Result<Option<Vec<Result<Object>>>> {
+async fn commit_group(
+    engine: &Engine,
+    group: &mut Vec<Queued>,
+    attempts: &Arc<Attempts>,
+) -> Result<Option<Vec<Result<Object>>>> {
     let asked = Instant::now();
     let db = Arc::new(engine.store.record_writer().await.inspect_err(|_| {
         // After a time-out, those that have waited as long would only wait again.
@@ -148,7 +157,7 @@ async fn commit_group(engine: &Engine, group: &mut Vec<Queued>) -> Result<Option
         }
     })?);
     let mut units = Vec::new();
-    let outcomes = run_group(engine, &db, group, &mut units).await.ok();
+    let outcomes = run_group(engine, &db, group, attempts, &mut units).await.ok();
     match end_transaction(db, units, outcomes.is_some()).await {
         Err(error) if error.is_lost_race() => Ok(None),
         // After any other failure it is not known whether the commit took effect.
@@ -176,6 +185,7 @@ async fn run_group(
     engine: &Engine,
     db: &Arc<Session>,
     group: &mut Vec<Queued>,
+    attempts: &Arc<Attempts>,
     units: &mut Vec<Work>,
 ) -> Result<Vec<Result<Object>>> {
     db.wait_briefly_for_locks().await?;
@@ -190,7 +200,7 @@ async fn run_group(
         for alike in coming.chunk_by(|a, b| a.kind() == b.kind()) {
             for (at, Queued { call, span, .. }) in alike.iter().enumerate() {
                 let unit = Unit::new(engine, db.clone(), call.options(), true);
-                let work = Work::from(Unit { attempts: Some(Arc::default()), ..unit }).in_sets();
+                let work = Work::from(Unit { attempts: Some(attempts.clone()), ..unit }).in_sets();
                 match units.last().filter(|_| at > 0) {
                     Some(earlier) => work.follow(earlier),
                     None => look_ahead_for(&work, alike).await?,

@@ -43,6 +43,14 @@ pub struct Attempts {
     shared: Mutex<BTreeSet<Lock>>,
 }
 
+impl Attempts {
+    /// For a write that runs alone after its group has failed. If that gave way to readers, it waits for them first.
+    pub(super) fn after_group(&self) -> Self {
+        let shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Self { has_lost: (!shared.is_empty()).into(), shared: shared.into(), ..Self::default() }
+    }
+}
+
 #[derive(Default)]
 pub struct Names {
     held: BTreeSet<Lock>,
@@ -109,7 +117,11 @@ async fn take(work: &Work, mut locks: BTreeSet<Lock>) -> Result<()> {
         locks.retain(|lock| names.held.insert(*lock));
         names.patience.replace(patience).unwrap_or_default() == patience
     };
-    if is_known && locks.is_empty() { Ok(()) } else { work.db().take_locks(&locks, patience, false).await }
+    match locks.is_empty() {
+        true if is_known => Ok(()),
+        false if patience.is_zero() => Box::pin(work.db().await_locks(&locks)).await,
+        _ => work.db().take_locks(&locks, patience, false).await,
+    }
 }
 
 /// Call first in each attempt.

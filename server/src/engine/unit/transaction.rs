@@ -92,7 +92,17 @@ impl Engine {
         options: UnitOptions<'_>,
         job: impl FnOnce(Work) -> F + Clone,
     ) -> Result<T> {
-        let attempts = &Arc::<Attempts>::default();
+        self.write_after(Attempts::default(), options, job).await
+    }
+
+    /// As [`Engine::write`], with what earlier attempts have come to.
+    pub(in crate::engine) async fn write_after<T, F: Future<Output = Result<T>>>(
+        &self,
+        attempts: Attempts,
+        options: UnitOptions<'_>,
+        job: impl FnOnce(Work) -> F + Clone,
+    ) -> Result<T> {
+        let attempts = &Arc::new(attempts);
         retrying(move || self.write_in(Some(attempts.clone()), options, job.clone())).await
     }
 
