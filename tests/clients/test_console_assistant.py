@@ -212,7 +212,10 @@ def test_an_answer_streams_in_and_the_conversation_outlasts_a_reload(console: Co
     console.page.reload()
     expect(log.locator("> *")).to_contain_text(["Who is artist 2?", "Let me look.", "Done", "It is Volt."])
     expect(ask(console, "And now?")).to_contain_text("Still here.")
-    assert [each["role"] for each in model.requests[2]["messages"]] == [
+    first, last = model.requests[0]["messages"], model.requests[2]["messages"]
+    assert last[:2] == first, "a provider can reuse what it has read"
+    assert "I am looking at " in last[-1]["content"]
+    assert [each["role"] for each in last] == [
         "system",
         "user",
         "assistant",
@@ -239,6 +242,9 @@ def test_parts_refusals_and_cut_answers_show_as_what_they_are(console: Console, 
         model.script(reply)
         expect(ask(console, "Go on")).to_contain_text(shown)
         assert len(model.requests) == 1
+        assert not any({"notices", "setting"} & set(message) for message in model.requests[0]["messages"])
+    console.page.reload()
+    expect(console.page.get_by_role("log", name="Conversation")).to_contain_text("Half aThe answer was cut off")
 
 
 def test_no_more_than_128_tools_are_offered(console: Console, model: Model) -> None:

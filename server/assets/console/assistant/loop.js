@@ -54,18 +54,16 @@ export async function converse(messages, audience, signal) {
   const [tools, others] = [offered.slice(0, MOST_TOOLS), offered.slice(MOST_TOOLS)];
   const system = { role: "system", content: briefing(others.map((tool) => tool.function.name)) };
   for (let step = 0; step < MOST_STEPS; step++) {
-    const body = { messages: [system, ...messages], tools };
+    const body = { messages: [system, ...messages.map(forModel)], tools };
     const { message, finish, promptTokens } = await askModel(body, audience.say(), signal);
     if (step === 0 && isTruncated(promptTokens, JSON.stringify(body).length)) audience.warn(CONTEXT_TOO_SMALL);
     const warning = finish ? ENDINGS[finish] : "The answer broke off. Send a message to try again.";
     // A call whose arguments may be cut off is never made.
-    if (warning) {
-      audience.warn(warning);
-      delete message.tool_calls;
-    }
+    if (warning) delete message.tool_calls;
     const calls = message.tool_calls ?? [];
     if (message.content?.trim() || calls.length) messages.push(message);
     else if (!warning) throw new Error("The model gave an empty answer.");
+    if (warning) audience.warn(warning);
     audience.keep();
     if (!calls.length) return true;
     // Providers refuse a conversation in which a call has no answer, so even a stop gives one.
@@ -87,14 +85,30 @@ const isTruncated = (tokens, characters) =>
   tokens &&
   (tokens < characters / 12 || ([2048, 4096].some((size) => Math.abs(size - tokens) < 8) && tokens < characters / 4));
 
+/**
+ * A message of the person's. It has the time and the place, so that the briefing stays the same: a provider reads anew
+ * whatever follows a change, and the tools come after the briefing.
+ * @param {string} content
+ */
+export function question(content) {
+  const tenant = chosenTenant();
+  const narrowed = tenant ? `, narrowed to the tenant ${tenant.id}` : "";
+  const setting = `It is ${new Date().toString()}. I am looking at ${pathOf()}${location.search}${narrowed}.`;
+  return { role: "user", content, setting };
+}
+
+/** Without what only the panel keeps. @param {Values} message */
+const forModel = ({ setting, ...message }) => ({
+  ...message,
+  notices: undefined,
+  ...(setting && { content: `(${setting})\n\n${message.content}` }),
+});
+
 /** @param {string[]} others The tools that it is not given. */
 function briefing(others) {
-  const tenant = chosenTenant();
   return [
     boot.instructions,
     `You are the assistant in the console of ${boot.application}, acting as ${boot.user.email}.`,
-    `It is ${new Date().toString()}. They are looking at ${pathOf()}${location.search}.`,
-    tenant && `They have narrowed the console to the tenant ${tenant.id}.`,
     others.length > 0 &&
       `A step of apply_changes can call these tools too, which describe_api explains: ${others.join(", ")}.`,
     "Each write is shown to them for approval before it runs, so do not ask for it or preview it yourself.",

@@ -8,7 +8,7 @@ import { button, deliberate, submitButton } from "../ui/buttons.js";
 import { fill, h } from "../ui/dom.js";
 import { empty, faint, notice } from "../ui/page.js";
 import { callView } from "./call.js";
-import { converse, MOST_STEPS, parsed, REFUSED } from "./loop.js";
+import { converse, MOST_STEPS, parsed, question, REFUSED } from "./loop.js";
 import { recall, remember } from "./memory.js";
 import { prose } from "./prose.js";
 
@@ -57,6 +57,12 @@ export function assistantPanel(model) {
       log.append(entry);
       log.scrollTo({ top: log.scrollHeight });
     }
+    /** It is kept with the last message. @param {Parameters<typeof notice>[0]} tone @param {string} said */
+    function tell(tone, said) {
+      (own[own.length - 1].notices ??= []).push([tone, said]);
+      keep();
+      add(notice(tone, said));
+    }
     /** @type {Audience} */
     const audience = {
       say() {
@@ -68,7 +74,7 @@ export function assistantPanel(model) {
           else if (follows) log.scrollTo({ top: log.scrollHeight });
         };
       },
-      warn: (warning) => add(notice("warning", warning)),
+      warn: (warning) => tell("warning", warning),
       keep,
       call(name, args) {
         const view = callView(name, args);
@@ -77,15 +83,16 @@ export function assistantPanel(model) {
       },
     };
     if (!own.length) fill(log);
-    own.push({ role: "user", content: text });
+    own.push(question(text));
     keep();
     add(h("p", { class: "asked" }, text));
     setTurn(running);
     try {
       const finished = await converse(own, audience, running.signal);
-      if (!finished) add(notice("info", `Stopped after ${MOST_STEPS} steps. Send a message to let it go on.`));
+      if (!finished) tell("info", `Stopped after ${MOST_STEPS} steps. Send a message to let it go on.`);
     } catch (error) {
-      add(running.signal.aborted ? notice("info", "Stopped.") : notice("problem", sentence(error)));
+      if (running.signal.aborted) tell("info", "Stopped.");
+      else tell("problem", sentence(error));
     }
     if (turn === running) setTurn(undefined);
   }
@@ -126,7 +133,7 @@ export function assistantPanel(model) {
   if (messages.length)
     fill(
       log,
-      messages.map((_, at) => earlier(messages, at)),
+      messages.map((message, at) => [earlier(messages, at), noticesAfter(message)]),
     );
   node.hidden = !kept.isOpen || COVERS.matches;
   document.body.classList.toggle("assisted", !node.hidden);
@@ -147,6 +154,10 @@ function earlier(messages, at) {
   });
   return [content && prose(content), views];
 }
+
+/** @param {Values} message */
+const noticesAfter = ({ notices = [] }) =>
+  notices.map((/** @type {Parameters<typeof notice>} */ said) => notice(...said));
 
 const welcome = () =>
   empty(
