@@ -19,6 +19,7 @@ SCENARIOS = {
         "http-header-validation",
         "sep-2164-resource-not-found",
         "server-sse-multiple-streams",
+        "input-required-result-unsupported-methods",
     ],
     "2025-11-25": [*OF_BOTH, "server-initialize", "server-session-lifecycle", "ping"],
 }

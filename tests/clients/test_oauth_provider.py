@@ -114,6 +114,8 @@ def test_a_verified_stranger_is_added_where_that_is_on(open_site: Site) -> None:
     page = sign_in(account, STRANGER.upper()).response
     assert (page.status_code, str(page.url)) == (200, account)
     assert STRANGER in page.text
+    assert "You sign in without one." in page.text
+    assert "Change my password" not in page.text
     assert sorted(open_site.emails()) == sorted([*before, STRANGER])
 
 
