@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from playwright.sync_api import Browser, Locator, Page, Route, StorageState, expect, sync_playwright
+from playwright.sync_api import APIResponse, Browser, Locator, Page, Route, StorageState, expect, sync_playwright
 
 from onefold import Onefold, Server
 
@@ -50,6 +50,10 @@ class Console:
     def visit(self, path: str = "") -> None:
         self.page.goto(self.server.url(f"/console{path}"))
         self.settle()
+
+    def new_tab(self) -> "Console":
+        """It closes with the window. Closed by itself as it navigates, it can hang Chromium (crbug.com/536385539)."""
+        return Console(self.page.context.new_page(), self.server)
 
     def settle(self) -> None:
         expect(self.main.get_by_role("heading").first).to_be_visible()
@@ -106,6 +110,14 @@ class Console:
         self.page.route(pattern, lambda route: held.append(route), times=1)
         yield
         held[0].continue_()
+
+    @contextmanager
+    def late(self, pattern: str) -> Iterator[None]:
+        """The next such request reaches the server at once, and its answer is held up until the block ends."""
+        held: list[tuple[Route, APIResponse]] = []
+        self.page.route(pattern, lambda route: held.append((route, route.fetch())), times=1)
+        yield
+        held[0][0].fulfill(response=held[0][1])
 
     def picture(self, name: str) -> None:
         if folder := os.environ.get("ONEFOLD_SCREENSHOTS"):

@@ -537,14 +537,20 @@ def test_what_was_typed_outlasts_the_session(site: Site) -> None:
         expect(console.dialog).to_contain_text("Your session has ended")
         console.press("Cancel", console.dialog)
         expect(console.field("City")).to_have_value("Tromsø")
-        console.expect_refusals(401)
 
-        with console.page.context.new_page() as other:
-            other.goto(site.server.url("/console"))
-            Console(other, site.server).sign_in(email)
-        expect(console.toast).to_contain_text("You are signed in again.")
+        with console.late("**/call/update_record"):
+            console.press("Save")
+            other = console.new_tab()
+            other.visit()
+            other.sign_in(email)
+            expect(console.toast).to_contain_text("You are signed in again.")
+        # That refusal was of the session before.
+        expect(console.main.get_by_role("alert")).to_contain_text("Your session has ended")
+        console.page.wait_for_timeout(1_000)  # To ask for a sign-in, if it would.
         console.press("Save")
         expect(console.value("City")).to_have_text("Tromsø")
+        # The stream, the save, and each time that the inbox was asked for meanwhile.
+        console.expect_refusals(*[401] * max(len(console.errors), 2))
 
 
 def test_the_tools_page_shows_the_listing_of_mcp(console: Console, mcp: Session) -> None:

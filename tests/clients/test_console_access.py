@@ -91,7 +91,8 @@ def test_an_invitation_shows_on_the_overview_and_can_be_declined(site: Site) -> 
 
 def test_a_password_is_changed_once_and_a_wrong_one_is_named(site: Site) -> None:
     email = new_user(site, "changer")
-    with site.signed_in(email) as console, console.page.context.new_page() as older:
+    with site.signed_in(email) as console:
+        older = console.new_tab().page
         older.goto(site.server.url("/account"))
         console.page.goto(site.server.url("/account?open=password"))
         console.field("Current password").fill("not the one")
@@ -165,19 +166,20 @@ def test_a_token_is_made_once_and_a_long_name_fits(site: Site) -> None:
 
 
 def test_no_way_in_is_a_dead_end(site: Site) -> None:
-    with site.tab() as console, console.page.context.new_page() as second:
+    with site.tab() as console:
+        second = console.new_tab()
         console.page.goto(f"http://localhost:{site.server.port}/")
         console.page.wait_for_url(site.server.url("/console"))
         console.errors.clear()
-        second.goto(site.server.url("/console/tools"))
+        second.visit("/tools")
         console.field("Email").fill(SALES)
         console.field("Password").fill("not the one")
         console.press("Sign in")
         expect(console.main.get_by_role("alert")).to_be_visible()
         console.page.goto(console.page.url)
         console.sign_in(SALES)
-        Console(second, site.server).sign_in(SALES)
-        expect(second).to_have_title(re.compile("Tools"))
+        second.sign_in(SALES)
+        expect(second.page).to_have_title(re.compile("Tools"))
 
         console.page.goto(site.server.url("/nowhere"))
         console.press("Open the console")

@@ -78,7 +78,7 @@ export async function askModel(body, onText, signal) {
       signal.throwIfAborted();
     }
   } else {
-    add(reply, answer(response.status, await response.text()));
+    add(reply, answer(response.status, await response.text(), headers));
     reply.finish ??= "stop";
   }
   const { message } = reply;

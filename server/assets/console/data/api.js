@@ -14,6 +14,11 @@ export const proof = () => sessionHeader["X-Onefold-Session"];
 /** Fires `ended` when the server no longer knows the session, and `renewed` once the person has a new one. */
 export const session = new EventTarget();
 
+/** Takes a 401. A late one, for the session before, says nothing of this one. @param {Record<string, string>} sent */
+export function noteEnded(sent) {
+  if (sent["X-Onefold-Session"] === proof()) session.dispatchEvent(new Event("ended"));
+}
+
 /** A request that failed, with a sentence that is fit to show. */
 export class Problem extends Error {
   /** @param {{ status?: number, code?: string, detail?: string, errors?: Fault[], proposal_id?: string }} document */
@@ -35,8 +40,8 @@ export const sentence = (error) => (error instanceof Error ? error.message : Str
 /** The records that an error's sentence names. @param {unknown} error @returns {{ entity: string, id: string }[]} */
 export const recordsNamedBy = (error) => (error instanceof Problem && error.others.records) || [];
 
-/** @param {number} status @param {string} text @returns {any} */
-export function answer(status, text) {
+/** @param {number} status @param {string} text @param {Record<string, string>} sent The headers. @returns {any} */
+export function answer(status, text, sent) {
   let body;
   try {
     body = status === 204 ? {} : JSON.parse(text);
@@ -45,7 +50,7 @@ export function answer(status, text) {
     throw new Problem({ status });
   }
   if (status === 401) {
-    session.dispatchEvent(new Event("ended"));
+    noteEnded(sent);
     throw new Problem({ ...body, status, detail: "Your session has ended. Sign in again." });
   }
   if (status >= 400) throw new Problem({ ...body, status });
@@ -67,7 +72,7 @@ export async function request(path, { body, method = body ? "POST" : "GET", head
     signal?.throwIfAborted();
     throw new Problem({});
   }
-  return answer(response.status, text);
+  return answer(response.status, text, headers);
 }
 
 /** @typedef {(operation: string, args: Values, headers?: Record<string, string>) => Promise<any>} Transport */
@@ -122,7 +127,7 @@ export async function upload(path, file, onProgress, more) {
     post.addEventListener("loadend", resolve);
     post.send(file);
   });
-  return answer(post.status, post.responseText);
+  return answer(post.status, post.responseText, headers);
 }
 
 /**

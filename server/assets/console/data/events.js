@@ -1,7 +1,7 @@
 // Keeps this tab's one stream of server-sent events open, and tells pages when what they show has changed.
 
 import { rooted } from "../shell/urls.js";
-import { session, sessionHeader } from "./api.js";
+import { noteEnded, session, sessionHeader } from "./api.js";
 import { boot } from "./catalog.js";
 
 /** However many events come, a page is refreshed at most this often. */
@@ -68,7 +68,7 @@ async function stayConnected(signal) {
   for (let failures = 0; !signal.aborted; failures++) {
     const headers = { ...sessionHeader, ...(lastId && { "Last-Event-ID": lastId }) };
     const response = await fetch(rooted(url), { headers, signal, cache: "no-store" }).catch(() => undefined);
-    if (response?.status === 401) return void session.dispatchEvent(new Event("ended"));
+    if (response?.status === 401) return noteEnded(headers);
     if (response?.ok && response.body) {
       failures = 0;
       // A broken stream is opened again, like one that has ended.
