@@ -24,6 +24,15 @@ MARKUP = "<img src=x onerror=alert(1)><b>bold"
 DESKTOP: dict[str, Any] = {"viewport": {"width": 1360, "height": 850}}
 PHONE: dict[str, Any] = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
 
+# With the first, closing a page as it reloads can wait for ever (crbug.com/536385539). The list replaces Playwright's
+# own, so the others are those that it turns off.
+FEATURES_OFF = (
+    "RenderDocument,AimEnabled,AvoidCorsURLLoaderRestartOnRedirect,AvoidUnnecessaryBeforeUnloadCheckSync,"
+    "DestroyProfileOnBrowserClose,HttpsFirstBalancedModeAutoEnable,HttpsUpgrades,LensOverlay,MediaRouter,"
+    "NetworkTimeServiceQuerying,OptimizationHints,PaintHolding,PreconnectToSearch,"
+    "SuppressFullscreenFromUnfocusedView,ThirdPartyStoragePartitioning"
+)
+
 expect.set_options(timeout=15_000)
 
 
@@ -52,7 +61,7 @@ class Console:
         self.settle()
 
     def new_tab(self) -> "Console":
-        """It closes with the window. Closed by itself as it navigates, it can hang Chromium (crbug.com/536385539)."""
+        """It closes with the window."""
         return Console(self.page.context.new_page(), self.server)
 
     def settle(self) -> None:
@@ -176,10 +185,19 @@ def demo_site(folder: Path, *emails: str, **settings: str) -> AbstractContextMan
 @contextmanager
 def site_on(onefold: Onefold, flags: list[str], *emails: str, **settings: str) -> Iterator[Site]:
     """`emails` are the people who get a password."""
-    with onefold.serve(*flags, **settings) as server, sync_playwright() as playwright:
+    with onefold.serve(*flags, **settings) as server, chromium() as browser:
         for email in emails:
             onefold.run("user", "set-password", email, stdin=PASSWORD)
-        # Chromium calls home unless no name resolves.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
-        with playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline]) as browser:
-            yield Site(onefold, server, browser)
+        yield Site(onefold, server, browser)
+
+
+@contextmanager
+def chromium() -> Iterator[Browser]:
+    # It calls home unless no name resolves.
+    offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"
+    flags = [offline, f"--disable-features={FEATURES_OFF}"]
+    with (
+        sync_playwright() as driver,
+        driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags) as it,
+    ):
+        yield it

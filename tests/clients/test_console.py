@@ -512,6 +512,7 @@ def test_an_invitation_is_accepted_and_the_tenant_switch_narrows(site: Site, con
         console.press("Remove", console.rows.filter(has_text="guest@example.com"))
         console.press("Remove", console.dialog)
         expect(console.rows).to_have_count(1)
+        expect(guest.page.get_by_text("You are no longer a member of Second Desk.")).to_be_visible()
 
 
 def test_a_connected_client_and_a_token_are_revoked(site: Site, console: Console) -> None:

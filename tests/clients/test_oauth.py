@@ -2,16 +2,16 @@
 
 import json
 import os
-import shutil
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 
 import httpx2
 import pytest
-from playwright.sync_api import Page, expect, sync_playwright
+from playwright.sync_api import Page, expect
 
 from browser import open_page
+from console import chromium
 from onefold import Onefold, Server, free_port, running, wait_until_listening
 from sdks import CLIENT_NAME, PROTOCOLS, assert_acts_as, npm_session, sdk_session
 
@@ -30,12 +30,8 @@ def server(onefold: Onefold) -> Iterator[Server]:
 
 @pytest.fixture
 def phone() -> Iterator[Page]:
-    with sync_playwright() as playwright:
-        # Chromium calls home unless no name resolves.
-        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[offline])
-        yield chromium.new_page(viewport={"width": PHONE_WIDTH, "height": 667}, is_mobile=True)
-        chromium.close()
+    with chromium() as browser:
+        yield browser.new_page(viewport={"width": PHONE_WIDTH, "height": 667}, is_mobile=True)
 
 
 def sign_in_and_allow(url: str) -> None:
