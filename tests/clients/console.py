@@ -48,6 +48,8 @@ class Console:
         self.title = self.main.get_by_role("heading", level=1)
         self.rows = self.main.locator("tbody tr")
         self.errors: list[str] = []
+        self.refused: list[str] = []
+        page.on("response", lambda answer: self.refused.append(answer.url) if answer.status >= 400 else None)
         page.on("console", lambda message: self.errors.append(message.text) if message.type == "error" else None)
         page.on("pageerror", lambda error: self.errors.append(str(error)))
         page.on("request", lambda request: self.note_request(request.url))
@@ -93,10 +95,16 @@ class Console:
 
     def expect_refusals(self, *statuses: int) -> None:
         """Chromium logs every answer of 400 or above as an error. These were provoked."""
-        assert [re.sub(r"Failed to load resource: .* (\d{3}) .*", r"\1", each) for each in self.errors] == [
-            str(status) for status in statuses
-        ]
+        found = [re.sub(r"Failed to load resource: .* (\d{3}) .*", r"\1", each) for each in self.errors]
+        assert found == [str(status) for status in statuses], (self.errors, self.refused)
         self.errors.clear()
+
+    @contextmanager
+    def losing_access(self) -> Iterator[None]:
+        """An open page may read once more before it learns of the loss, and what is hidden answers 404."""
+        known = len(self.errors)
+        yield
+        self.errors[known:] = [each for each in self.errors[known:] if "status of 404" not in each]
 
     def lose_answer(self, pattern: str, times: int = 1) -> None:
         """The next such requests reach the server, and their answers do not come back."""
@@ -108,7 +116,7 @@ class Console:
         self.page.route(pattern, lose, times=times)
 
     def expect_lost(self, times: int = 1, *statuses: int) -> None:
-        assert self.errors[:times] == ["Failed to load resource: net::ERR_FAILED"] * times
+        assert self.errors[:times] == ["Failed to load resource: net::ERR_FAILED"] * times, self.errors
         del self.errors[:times]
         self.expect_refusals(*statuses)
 
@@ -165,7 +173,7 @@ class Site:
                 )
             console = Console(context.new_page(), self.server)
             yield console
-            assert console.errors == [], console.errors
+            assert console.errors == [], (console.errors, console.refused)
 
     @contextmanager
     def signed_in(self, email: str, **options: Any) -> Iterator[Console]:

@@ -42,8 +42,9 @@ def test_an_owner_runs_the_tenant_and_an_open_page_follows(site: Site) -> None:
         expect(agent.main).to_contain_text("No tickets yet")
 
         owner.press("Remove", row)
-        owner.press("Remove", owner.dialog)
-        expect(agent.toast).to_contain_text("You are no longer a member of Example Support.")
+        with agent.losing_access():
+            owner.press("Remove", owner.dialog)
+            expect(agent.toast).to_contain_text("You are no longer a member of Example Support.")
         expect(agent.main.get_by_role("heading")).to_have_text("Not found")
         owner.visit("/activity")
         changes = owner.main.get_by_role("article")
@@ -63,8 +64,9 @@ def test_an_owner_runs_the_tenant_and_an_open_page_follows(site: Site) -> None:
         owner.press("More about Help")
         owner.press("Delete the tenant")
         expect(owner.dialog).to_contain_text("delete 3 tickets")
-        owner.press("Delete", owner.dialog)
-        expect(owner.main).to_contain_text("No members")
+        with owner.losing_access():
+            owner.press("Delete", owner.dialog)
+            expect(owner.main).to_contain_text("No members")
         owner.expect_refusals(422)
     assert site.find("ticket") == site.find("tenant") == []
 
