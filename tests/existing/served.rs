@@ -395,6 +395,7 @@ async fn a_role_is_told_each_grant_that_it_lacks() {
     theirs.run(&format!("CREATE ROLE {role} LOGIN PASSWORD 'secret'; GRANT SELECT ON parcel, \"OrderLine\" TO {role}; GRANT SELECT (id, email) ON \"user\" TO {role}")).await;
     let mut url = reqwest::Url::parse(theirs.home.database.url()).unwrap();
     url.set_username(&role).and_then(|()| url.set_password(Some("secret"))).unwrap();
+    theirs.run(&format!("REVOKE TEMPORARY ON DATABASE \"{}\" FROM PUBLIC", &url.path()[1..])).await;
     let command = || theirs.home.command(&["serve", "--existing", url.as_str(), "--allow-writes"]);
     let advice =
         |text: &str, start: &str| format!("{start}{}", text.split(start).nth(1).unwrap().lines().next().unwrap());
@@ -409,6 +410,10 @@ async fn a_role_is_told_each_grant_that_it_lacks() {
     admin.update("parcel", "c", json!({"line": 1})).await.unwrap_err().is(403, "permission denied for table parcel");
     theirs.run(&advice(served.banner.split("writes of public.parcel").nth(1).unwrap(), "GRANT")).await;
     admin.update("parcel", "c", json!({"line": 1})).await.unwrap();
+    let import = async || admin.put("POST entities/parcel/-/import?name=a.csv", "code\nd\n").await.body;
+    Refusal(import().await).is(403, "permission denied to create temporary tables");
+    theirs.run(&advice(&served.banner, "GRANT TEMPORARY")).await;
+    assert_has(&import().await, json!({"created": 1}));
     drop(served);
     theirs.run(&format!("DROP OWNED BY {role}; DROP ROLE {role}")).await;
 }

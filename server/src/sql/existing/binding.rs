@@ -40,6 +40,14 @@ impl Catalog {
                 }
             }
         }
+        let is_written = |entity: &Entity| !entity.mapping.is_owned && !entity.mapping.is_read_only;
+        if self.lacks_temporary && registry.entities.iter().any(is_written) {
+            found.notices.push(format!(
+                "Imports and large undos will be refused. To allow them: GRANT TEMPORARY ON DATABASE {} TO {};",
+                quoted(&self.database),
+                self.role
+            ));
+        }
         found
     }
 

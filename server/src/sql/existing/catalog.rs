@@ -15,6 +15,8 @@ pub struct Catalog {
     pub database: String,
     /// The role that Onefold has, as SQL spells it.
     pub role: String,
+    /// Whether the role may not make temporary tables, in which large changes gather their audit entries.
+    pub lacks_temporary: bool,
     pub tables: Vec<CatalogTable>,
     /// The functions that its users have written, each with its name and its text.
     pub functions: Vec<(String, String)>,

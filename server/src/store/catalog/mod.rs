@@ -9,6 +9,8 @@ use crate::{
     sql::{Catalog, CatalogTable, Dialect, existing_row},
 };
 
+const WHO: &str = "SELECT current_database()::text, quote_ident(current_user), \
+    NOT has_database_privilege(current_database(), 'TEMPORARY')";
 const FUNCTIONS: &str = "SELECT proname::text, pg_get_functiondef(f.oid) FROM pg_proc f JOIN pg_namespace n ON n.oid = pronamespace \
     WHERE prokind IN ('f', 'p') AND nspname !~ '^pg_' AND nspname <> 'information_schema' \
     AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = 'pg_proc'::regclass AND objid = f.oid AND deptype = 'e')";
@@ -28,6 +30,7 @@ impl Store {
             dialect,
             database: String::new(),
             role: String::new(),
+            lacks_temporary: false,
             tables: Vec::new(),
             functions: Vec::new(),
             broken: Vec::new(),
@@ -35,8 +38,8 @@ impl Store {
         if dialect == Dialect::Sqlite {
             sqlite::read(&db, &mut catalog).await?;
         } else {
-            let who = db.one("SELECT current_database()::text, quote_ident(current_user)", Vec::new()).await?;
-            (catalog.database, catalog.role) = who.unwrap_or_default();
+            (catalog.database, catalog.role, catalog.lacks_temporary) =
+                db.one(WHO, Vec::new()).await?.unwrap_or_default();
             for row in db.fetch(FUNCTIONS, Vec::new()).await? {
                 catalog.functions.push(row.try_get_many_by_index()?);
             }
