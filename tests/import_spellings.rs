@@ -144,7 +144,7 @@ async fn a_refusal_names_each_bad_row_and_column() {
             json!({"status": 422, "errors": places}),
         );
     }
-    let files: [(&str, &[u8], &str); 14] = [
+    let files: [(&str, &[u8], &str); 19] = [
         ("a.csv", b"name\n\"Heroes\nB\n12\" Mix\nC\n", "on line 2 a cell starts with a quote"),
         ("a.csv&encoding=shift_jis", b"name\nK\xe9\n", "Line 2 is not Shift_JIS"),
         ("a.csv", b"n\0a\0m\0e\0", "utf-16le"),
@@ -156,6 +156,11 @@ async fn a_refusal_names_each_bad_row_and_column() {
         ("a.jsonl&encoding=utf-8", b"{\"name\": \"Zo\xeb\"}", "Set the option encoding"),
         ("a.json", b"[{\"name\": \"a\"}, {\"nmae\": \"b\"}]", "item 2: nmae: Unknown field"),
         ("a.json", b"[{\"name\": \"a\"}", "not valid JSON"),
+        ("a.json", b"[{\"name\": NaN}]", "column 11 is not valid JSON: expected value. JSON has no NaN"),
+        ("a.json", b"[{'name': 'a'}]", "its quotes are double"),
+        ("a.json", b"// Genres\r\n[]", "It starts with `//`, where"),
+        ("a.json", b"```json\n[]\n```", "It starts with ````json`"),
+        ("a.json", b"\n", "It is empty"),
         ("a.xlsx", b"name\na\n", "not an xlsx workbook"),
         ("a.numbers", b"", "Save it as xlsx or CSV"),
         ("a.csv", &[b"name\n\"".as_slice(), &vec![b'x'; 9 << 20]].concat(), "longer than 8 MiB"),

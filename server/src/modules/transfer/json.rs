@@ -40,7 +40,11 @@ fn malformed(source: &Source, error: &serde_json::Error, line: usize) -> Error {
     match error.to_string().split(" at line").next().unwrap_or_default() {
         "invalid unicode code point" => source.miscoded(line as u64),
         _ if error.is_io() => unreadable(error),
-        why => Error::invalid(format!("Line {line}, column {} is not valid JSON: {why}.", error.column())),
+        why => {
+            let is_stray = matches!(why, "expected value" | "key must be a string");
+            let rule = if is_stray { " JSON has no NaN, None or comments, and its quotes are double." } else { "" };
+            Error::invalid(format!("Line {line}, column {} is not valid JSON: {why}.{rule}", error.column()))
+        }
     }
 }
 
@@ -70,7 +74,12 @@ pub fn scan(source: &Source, each: Sink<'_>) -> Result<()> {
         (head.trim_ascii_start(), BufReader::new(Counted { text: head.as_slice().chain(text), values: &values }));
     let (is_list, wrapper) = (start.starts_with(b"["), wrapper(source, start));
     if !(is_list || start.starts_with(b"{") || start.is_empty() && source.format == Format::Jsonl) {
-        return Err(Error::invalid("It must start with [ or {, as a list of objects does."));
+        // No further than the first object, which may hold a secret.
+        let word = start.split(|byte| byte.is_ascii_whitespace() || b"[{".contains(byte)).next().unwrap_or_default();
+        return Err(Error::invalid(match excerpt(&String::from_utf8_lossy(word)).as_str() {
+            "" => "It is empty.".into(),
+            word => format!("It starts with `{word}`, where a list of objects starts with [ or {{."),
+        }));
     }
     let mut last = Default::default();
     let mut take = |number, item| {
